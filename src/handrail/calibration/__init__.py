@@ -1,0 +1,1 @@
+"""Scoring predictions, and correcting their confidence on held-out rows."""

@@ -1,0 +1,62 @@
+"""Compiling functions without touching JAX's global settings."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+
+T = TypeVar("T")
+
+# Code that JAX traces is also run on NumPy arrays, which costs no compilation.
+Array = jax.Array | np.ndarray
+
+
+@functools.cache
+def _compiler_options() -> dict[str, Any]:
+    # XLA stops at 256-bit vectors unless asked. The option does nothing on narrower processors.
+    return {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else {}
+
+
+def compiled(function: Callable[..., T], static: int = 0) -> Callable[..., T]:
+    """`jax.jit` in single precision, with the first `static` arguments fixed at compile time."""
+
+    @functools.cache
+    def jitted() -> Callable[..., T]:
+        return jax.jit(function, static_argnums=range(static), compiler_options=_compiler_options())
+
+    @functools.wraps(function)
+    def call(*args: Any) -> T:
+        with jax.enable_x64(False):
+            return jitted()(*args)
+
+    return call
+
+
+def static(**options: Any) -> Any:
+    """A field of a `pytree` that is part of the compiled program rather than its input."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+def pytree(cls: type[T]) -> type[T]:
+    """A frozen dataclass that can be passed to compiled functions."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, eq=False)(cls))
+
+
+def in_blocks(function: Callable[[np.ndarray], Any], inputs: np.ndarray, block: int) -> np.ndarray:
+    """Apply `function` to zero-padded blocks of `inputs` (features x rows); rows come last.
+
+    One block size means one compilation, and a row's result that ignores its neighbours.
+    """
+    rows = inputs.shape[-1]
+    results = []
+    for start in range(0, max(rows, 1), block):
+        padded = np.zeros((len(inputs), block), np.float32)
+        padded[:, : min(block, rows - start)] = inputs[:, start : start + block]
+        results.append(np.asarray(function(padded)))
+    return np.concatenate(results, axis=-1)[..., :rows]

@@ -1,0 +1,1 @@
+"""Curvature of the log posterior, and the Gaussians made from it."""

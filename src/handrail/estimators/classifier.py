@@ -1,0 +1,72 @@
+"""The classifier."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from handrail.arrays import Floats
+from handrail.estimators.base import BNN
+from handrail.fitting.vocp import VOCP
+from handrail.methods import Method
+from handrail.predictive import ClassPredictive
+from handrail.priors import Conditional
+
+
+class BNNClassifier(ClassifierMixin, BNN):
+    """A Bayesian neural network that predicts one of two or more classes and obeys rules.
+
+    The arguments are those of `BNNRegressor`, without `noise` and `likelihood`.
+
+    Attributes:
+        classes_: (classes,) the labels, in the order of `predict_proba`'s columns.
+    """
+
+    _task = "classification"
+
+    def __init__(
+        self,
+        rules: Any = None,
+        *,
+        method: str | Method = "auto",
+        hidden: Sequence[int] | str = "auto",
+        activation: str = "silu",
+        prior_std: float | None = None,
+        standardize: bool = True,
+        rule_prior: str | Conditional | VOCP = "conditional",
+        guard: bool = True,
+        conflicts: str = "keep",
+        rule_only: Sequence[str] | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.rules = rules
+        self.method = method
+        self.hidden = hidden
+        self.activation = activation
+        self.prior_std = prior_std
+        self.standardize = standardize
+        self.rule_prior = rule_prior
+        self.guard = guard
+        self.conflicts = conflicts
+        self.rule_only = rule_only
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def predict(self, X: Any) -> np.ndarray:
+        """(rows,): the most probable of the allowed classes."""
+        return self._streamed(X, lambda predictive: predictive.classes[predictive.proba.argmax(axis=1)])
+
+    def predict_proba(self, X: Any) -> Floats:
+        """(rows, classes): posterior probabilities; 0 for a class that a hard rule forbids."""
+        return self._streamed(X, lambda predictive: predictive.proba)
+
+    def predict_dist(self, X: Any) -> ClassPredictive:
+        """The whole predictive distribution. It holds every draw for every row of `X`."""
+        predictive: ClassPredictive = self._predictive(X)
+        return predictive

@@ -1,0 +1,86 @@
+"""The regressor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sklearn.base import RegressorMixin
+
+from handrail.arrays import Floats
+from handrail.estimators.base import BNN
+from handrail.fitting.vocp import VOCP
+from handrail.methods import Method
+from handrail.predictive import RegressionPredictive
+from handrail.priors import Conditional
+
+
+class BNNRegressor(RegressorMixin, BNN):
+    """A Bayesian neural network that predicts a number and obeys rules.
+
+    Args:
+        rules: Rule strings, `Rule` objects, functions, or a `pathlib.Path` to a rules file.
+        method: A method's name, or a settings object from `handrail.methods`.
+        hidden: Layer widths; ``()`` is a linear model, and ``"auto"`` is ``(32, 32)``.
+        activation: ``"silu"``, ``"tanh"``, ``"relu"`` or ``"rbf"``.
+        prior_std: The standard deviation of every weight and bias (thesis, eq. 1.14). By default
+            it falls with each layer's width.
+        noise: A fixed standard deviation in the target's units; ``"constant"`` to learn one;
+            ``"varying"`` to learn one for each row; or ``"auto"``.
+        likelihood: ``"normal"``, or ``"student"`` for data with outliers.
+        standardize: Whether the network sees columns and target at mean 0 and variance 1.
+        rule_prior: ``"conditional"``, ``"variational"``, a settings object from
+            `handrail.priors`, or a `VOCP` learnt earlier.
+        guard: Whether outputs are restricted to what hard range and class rules allow.
+        conflicts: Whether to ``"keep"`` or ``"drop"`` training rows that break a rule.
+        rule_only: Columns that rules may use but that the network is not shown.
+        random_state: The seed. The same one gives the same model whatever `n_jobs` is.
+        n_jobs: Chains run at once; by default, one for each core.
+        verbose: Whether to show progress; by default, on a terminal only.
+    """
+
+    _task = "regression"
+
+    def __init__(
+        self,
+        rules: Any = None,
+        *,
+        method: str | Method = "auto",
+        hidden: Sequence[int] | str = "auto",
+        activation: str = "silu",
+        prior_std: float | None = None,
+        noise: float | str = "auto",
+        likelihood: str = "normal",
+        standardize: bool = True,
+        rule_prior: str | Conditional | VOCP = "conditional",
+        guard: bool = True,
+        conflicts: str = "keep",
+        rule_only: Sequence[str] | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+    ) -> None:
+        self.rules = rules
+        self.method = method
+        self.hidden = hidden
+        self.activation = activation
+        self.prior_std = prior_std
+        self.noise = noise
+        self.likelihood = likelihood
+        self.standardize = standardize
+        self.rule_prior = rule_prior
+        self.guard = guard
+        self.conflicts = conflicts
+        self.rule_only = rule_only
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def predict(self, X: Any) -> Floats:
+        """(rows,): the function's posterior mean, moved to the nearest allowed value if need be."""
+        return self._streamed(X, lambda predictive: predictive.mean)
+
+    def predict_dist(self, X: Any) -> RegressionPredictive:
+        """The whole predictive distribution. It holds every draw for every row of `X`."""
+        predictive: RegressionPredictive = self._predictive(X)
+        return predictive

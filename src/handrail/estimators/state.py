@@ -1,0 +1,59 @@
+"""Everything that a fitted estimator knows, which is also what its file holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from handrail.calibration.metrics import Baseline
+from handrail.diagnostics import Diagnosis
+from handrail.fitting.pipeline import Plan
+from handrail.fitting.vocp import VOCP
+from handrail.predictor import Predictor
+from handrail.rules import Rule
+from handrail.rules.grammar import parse
+from handrail.rules.syntax import Statement
+from handrail.storage.records import storable
+
+storable("baseline")(Baseline)
+storable("diagnosis")(Diagnosis)
+
+
+@storable("state")
+@dataclass(frozen=True, eq=False)
+class FittedState:
+    """`arguments` are the estimator's at the time of the fit; `rows` counts the training rows."""
+
+    arguments: dict[str, Any]
+    predictor: Predictor
+    diagnosis: Diagnosis
+    vocp: VOCP | None
+    baseline: Baseline
+    margin: float
+    rows: int
+
+    @staticmethod
+    def storable_arguments(arguments: dict[str, Any], statements: Sequence[Statement], plan: Plan) -> dict[str, Any]:
+        """Put values in the place of files and generators, so that the fit can be repeated."""
+        names = arguments["rule_only"]
+        return arguments | {
+            "rules": None if arguments["rules"] is None else tuple(statements),
+            "method": arguments["method"] if isinstance(arguments["method"], str) else plan.method,
+            "hidden": arguments["hidden"] if isinstance(arguments["hidden"], str) else plan.architecture.widths,
+            "rule_only": tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else names,
+            "random_state": plan.seed,
+        }
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        """The arguments as a user would write them."""
+
+        def as_written(statement: Statement) -> str | Rule:
+            extra = statement.weight / parse(statement.text).weight
+            return statement.text if extra == 1 else Rule(statement.text, extra)
+
+        rules, names = self.arguments["rules"], self.arguments["rule_only"]
+        return self.arguments | {
+            "rules": None if rules is None else [as_written(statement) for statement in rules],
+            "rule_only": list(names) if isinstance(names, tuple) else names,
+        }

@@ -1,0 +1,114 @@
+"""Choosing the network, the likelihood and the weight prior for a table."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from handrail.errors import InputError, RuleError, require_between, require_choice, require_count
+from handrail.fitting.table import TrainingTable
+from handrail.likelihoods import Categorical, Continuous, Likelihood
+from handrail.likelihoods.continuous import NOISE_SHAPES
+from handrail.methods import Method
+from handrail.model import Model
+from handrail.networks.activations import ACTIVATIONS
+from handrail.networks.mlp import MLP
+from handrail.networks.monotone import MonotoneMLP
+from handrail.priors.gaussian import scaled_by_width
+from handrail.rules.monotone import MonotoneRule
+from handrail.tables.encoding import Encoder, Scaling
+
+DEFAULT_HIDDEN = (32, 32)
+_FEWEST_ROWS_FOR_VARYING_NOISE = 100
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The estimators' arguments of the same names, checked."""
+
+    hidden: Sequence[int] | int | str = "auto"
+    activation: str = "silu"
+    prior_std: float | None = None
+    noise: float | str = "auto"
+    likelihood: str = "normal"
+
+    def __post_init__(self) -> None:
+        for width in self.widths:
+            require_count("Each width in hidden", width)
+        require_choice("activation", self.activation, ACTIVATIONS)
+        require_choice("likelihood", self.likelihood, NOISE_SHAPES)
+        if self.prior_std is not None:
+            require_between("prior_std", self.prior_std)
+        if isinstance(self.noise, str):
+            require_choice("noise", self.noise, ["auto", "constant", "varying"])
+        else:
+            require_between("noise", self.noise)
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The width of each hidden layer."""
+        if isinstance(self.hidden, str):
+            require_choice("hidden", self.hidden, ["auto"])
+            return DEFAULT_HIDDEN
+        given = self.hidden if isinstance(self.hidden, Iterable) else [self.hidden]
+        return tuple(int(w) if isinstance(w, np.integer) else w for w in given)
+
+    def build(self, table: TrainingTable, encoder: Encoder, method: Method, may_vary: bool = True) -> Model:
+        """The model, without its rules' terms."""
+        likelihood = self._likelihood(table, encoder, may_vary and method._suits_varying_noise)
+        network = self._network(table, encoder, likelihood)
+        if self.prior_std is None:
+            return Model.of(network, likelihood, scaled_by_width(network.shapes, method._prior_gain), tunable=True)
+        return Model.of(network, likelihood, [np.full(shape, self.prior_std) for shape in network.shapes])
+
+    def _likelihood(self, table: TrainingTable, encoder: Encoder, may_vary: bool) -> Likelihood:
+        if len(table.classes):
+            return Categorical(len(table.classes))
+        if isinstance(self.noise, numbers.Real):
+            scale, noise = float(self.noise), "fixed"
+        else:
+            scale, noise = Scaling.of(table.schema.target.name, table.y).scale, str(self.noise)
+        if noise == "auto":
+            varies = may_vary and self.widths and len(table.y) >= _FEWEST_ROWS_FOR_VARYING_NOISE
+            noise = "varying" if varies else "constant"
+        return Continuous(np.asarray(scale / encoder.target.scale, np.float32), noise, self.likelihood)
+
+    def _network(self, table: TrainingTable, encoder: Encoder, likelihood: Likelihood) -> MLP:
+        plain = encoder.width, self.widths, likelihood.outputs, self.activation
+        # A column that the network never sees gives ties, which every monotone rule allows.
+        rules = [rule for rule in table.rules.monotone if rule.column in encoder.columns]
+        if not rules:
+            return MLP(*plain)
+        directions = _directions(rules, encoder, likelihood.outputs if len(table.classes) > 2 else 1)
+        towers = sorted({tuple(row) for row in directions.tolist() if any(row)})
+        if min(self.widths, default=len(towers)) < len(towers):
+            raise InputError(f"These monotone rules need hidden layers at least {len(towers)} wide.")
+        feeds = [towers.index(tuple(row)) if any(row) else None for row in directions.tolist()]
+        noise_outputs = tuple(range(len(feeds), likelihood.outputs))
+        return MonotoneMLP(*plain, tuple(towers), (*feeds, *[None] * len(noise_outputs)), noise_outputs)
+
+
+def _directions(rules: list[MonotoneRule], encoder: Encoder, outputs: int) -> np.ndarray:
+    """Outputs x inputs: 1 where the output must rise with the input, -1 where it must fall."""
+    directions = np.zeros((outputs, encoder.width), int)
+    first: dict[int, MonotoneRule] = {}
+    for rule in rules:
+        if rule.chosen is None or outputs == 1:
+            wanted = np.array([rule.sign if rule.chosen is None or rule.chosen[1] else -rule.sign])
+        else:
+            # Raising these logits together against the rest raises their classes' probability.
+            fewer = rule.chosen if 2 * rule.chosen.sum() <= outputs else ~rule.chosen
+            wanted = fewer * (rule.sign if fewer is rule.chosen else -rule.sign)
+        position = encoder.position(rule.column)
+        so_far, earlier = directions[:, position], first.setdefault(rule.column, rule)
+        # Beside one set of rising logits there is room for one separate set of falling ones.
+        fits = not (so_far * wanted).any() and np.sign(so_far.sum()) == -np.sign(wanted.sum()) and len(set(so_far)) == 2
+        repeats = np.array_equal(np.where(np.sign(so_far) == np.sign(wanted.sum()), so_far, 0), wanted)
+        if so_far.any() and not (fits or repeats):
+            advice = "If the column should have no effect, use 'ignores'." if outputs == 1 else "Put 'prefer' before one."
+            raise RuleError(f"The hard rules {earlier.text!r} and {rule.text!r} contradict each other or cannot both be built in. {advice}")
+        directions[:, position] = np.where(wanted, wanted, so_far)
+    return directions

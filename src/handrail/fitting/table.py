@@ -1,0 +1,174 @@
+"""The training table: checked, described, and tied to the rules."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.multiclass import type_of_target
+
+from handrail.arrays import Floats
+from handrail.errors import DataWarning, InputError, counted, listing, suggestion, warn
+from handrail.rules.consistency import check_rules, count_conflicts
+from handrail.rules.ruleset import RuleSet
+from handrail.rules.syntax import Statement
+from handrail.tables.columns import Column, as_label
+from handrail.tables.encoding import MOST_ENCODED_CATEGORIES
+from handrail.tables.frames import as_frame, as_series
+from handrail.tables.schema import Schema, find_name
+
+MOST_COLUMNS = 10_000
+MOST_CLASSES = 1_000
+# Text in which nearly every cell differs is an identifier or prose, and cannot generalise.
+_DISTINCT_SHARE = 0.5
+_FEWEST_DISTINCT = 20
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingTable:
+    """`rows` and `y` are in the user's units; `features` are the columns that the network sees."""
+
+    rules: RuleSet
+    rows: Floats
+    y: Floats
+    classes: np.ndarray
+    features: list[int]
+
+    @property
+    def schema(self) -> Schema:
+        """The columns and the target."""
+        return self.rules.schema
+
+
+def target_values(target: Column, cells: pd.Series) -> Floats:
+    """Numbers, or class codes. A missing target is an error."""
+    if (missing := cells.isna().to_numpy()).any():
+        raise InputError(
+            f"y is missing (NaN) in {counted(int(missing.sum()), 'row')} (first: row "
+            f"{int(missing.argmax()) + 1}). Leave those rows out."
+        )
+    return target.known_codes(cells) if target.categories else target.values(cells)
+
+
+def _describe_target(cells: pd.Series, classifies: bool) -> tuple[Column, np.ndarray]:
+    name = "y" if cells.name is None or isinstance(cells.name, int) else str(cells.name)
+    if not classifies:
+        values = target_values(Column(name), cells)
+        return Column(name, low=float(values.min()), high=float(values.max())), np.zeros(0)
+    present = cells.dropna().to_numpy()
+    if present.dtype.kind == "f":
+        Column(name).values(cells)  # refuses infinities
+    try:
+        classes = np.unique(present)
+    except TypeError:
+        raise InputError(f"Unknown label type: {name!r} mixes text and numbers. Convert it to one.") from None
+    if classes.dtype.kind in "fc" and len(classes) > _FEWEST_DISTINCT // 2 and type_of_target(classes) == "continuous":
+        raise InputError(f"Unknown label type: {name!r} is continuous. Use BNNRegressor, or band it into classes.")
+    if not 2 <= len(classes) <= MOST_CLASSES:
+        raise InputError(
+            f"{name!r} has {len(classes):,} class{'es' * (len(classes) != 1)} ({listing(map(as_label, classes), 3)}). "
+            f"A classifier needs 2 to {MOST_CLASSES:,}."
+        )
+    return Column.of_labels(name, [as_label(label) for label in classes]), classes
+
+
+def _is_free_text(column: Column, cells: pd.Series) -> bool:
+    distinct = len(column.categories)
+    declared = isinstance(cells.dtype, pd.CategoricalDtype) and distinct < cells.count()
+    return not declared and distinct >= _FEWEST_DISTINCT and distinct > _DISTINCT_SHARE * cells.count()
+
+
+def _positions(names: Collection[str], schema: Schema) -> set[int]:
+    positions = set()
+    for name in [names] if isinstance(names, str) else names:
+        if (found := find_name(str(name), schema.names)) is None:
+            raise InputError(f"rule_only names {name!r}, which X lacks. {suggestion(name, schema.names)}")
+        positions.add(schema.names.index(found))
+    return positions
+
+
+def prepare(
+    table: Any,
+    target: Any,
+    statements: Sequence[Statement],
+    *,
+    classifies: bool,
+    rule_only: Collection[str] = (),
+    drops_conflicts: bool = False,
+    earlier: tuple[Schema, np.ndarray] | None = None,
+) -> tuple[TrainingTable, np.ndarray]:
+    """Check everything that can be checked before fitting; also return which rows were kept.
+
+    `earlier` is the schema and classes of a learnt prior, which the table must then follow.
+    """
+    frame, named = as_frame(table)
+    cells = as_series(target, len(frame))
+    if len(frame) < 2:
+        raise InputError(f"X has {counted(len(frame), 'sample')}. Fitting needs at least 2 rows.")
+    if not 1 <= frame.shape[1] <= MOST_COLUMNS:
+        raise InputError(f"X has {frame.shape[1]:,} columns. It needs 1 to {MOST_COLUMNS:,}.")
+    if earlier is None:
+        target_column, classes = _describe_target(cells, classifies)
+        schema = Schema.of(frame, target_column, named)
+        if cells.name in frame and frame[cells.name].reset_index(drop=True).equals(cells.reset_index(drop=True)):
+            raise InputError(f"X holds the target, {cells.name!r}. Drop that column from X.")
+    else:
+        schema, classes = earlier
+        frame = schema.align(frame, named, "the learnt prior")
+    y = target_values(schema.target, cells)
+    mentioned = RuleSet.of(statements, schema).columns
+    hidden = _positions(rule_only, schema)
+    if earlier is None:
+        schema = _without_free_text(schema, frame, mentioned, hidden)
+    used = [i for i, column in enumerate(schema.columns) if column.kind != "unused"]
+    rows = schema.rows(frame, used)
+    rules = RuleSet.of(statements, schema if earlier is None else _widened(schema, rows))
+    check_rules(rules, rows)
+    kept = ~count_conflicts(rules, rows, y, drops_conflicts) | (not drops_conflicts)
+    if kept.sum() < 2:
+        raise InputError("Fewer than 2 training rows obey the rules. Check them, or set conflicts='keep'.")
+    features = [i for i in used if i not in hidden and i not in rules.ignored]
+    return TrainingTable(rules, rows[kept], y[kept], classes, features), kept
+
+
+def _without_free_text(
+    schema: Schema, frame: pd.DataFrame, mentioned: Collection[int], hidden: Collection[int]
+) -> Schema:
+    """Forget the columns that nothing will read, so that their text never reaches a saved file."""
+    columns = list(schema.columns)
+    for index, column in enumerate(schema.columns):
+        is_free_text = index not in hidden and index not in mentioned and _is_free_text(column, frame[column.name])
+        if is_free_text:
+            warn(
+                f"Column {column.name!r} was left out: most of its values differ, like an identifier or "
+                "free text. If it holds numbers or dates, convert it; otherwise drop it.",
+                DataWarning,
+            )
+        elif index not in hidden and len(column.categories) > MOST_ENCODED_CATEGORIES:
+            warn(
+                f"Column {column.name!r} has {len(column.categories):,} categories. The network tells apart "
+                f"the {MOST_ENCODED_CATEGORIES} commonest and treats the rest as one. Group them to choose how.",
+                DataWarning,
+            )
+        if is_free_text or (index in hidden and index not in mentioned):
+            columns[index] = Column(column.name, "unused")
+    return dataclasses.replace(schema, columns=tuple(columns))
+
+
+def _widened(schema: Schema, rows: Floats) -> Schema:
+    """Extend an earlier table's ranges over these rows too."""
+    columns = []
+    for column, values in zip(schema.columns, rows.T, strict=True):
+        if column.kind == "category":
+            if np.any(values < 0):
+                warn(f"Column {column.name!r} has categories that the learnt prior never met. They are treated as one.", DataWarning)
+            columns.append(column)
+        else:
+            known = np.append(values[~np.isnan(values)], [column.low, column.high])
+            whole = column.whole and bool(np.all(known == np.round(known)))
+            columns.append(dataclasses.replace(column, low=float(known.min()), high=float(known.max()), whole=whole))
+    return dataclasses.replace(schema, columns=tuple(columns))

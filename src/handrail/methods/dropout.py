@@ -1,0 +1,79 @@
+"""Monte Carlo dropout."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from handrail.compiling import Array
+from handrail.errors import InputError
+from handrail.methods.noise import settle_noise
+from handrail.methods.optimising import Optimising, ascend
+from handrail.model import Data, Model, flatten
+from handrail.posterior import Posterior, Trace
+from handrail.running import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dropout(Optimising):
+    """Hidden units are dropped at random in training and in prediction (Gal and Ghahramani, 2016).
+
+    A mask is shared by all rows, so each draw is one function and can be held to the rules.
+
+    Args:
+        rate: The probability that a unit is dropped.
+        masks: Masks averaged in each training step.
+        draws: Masks kept for prediction.
+    """
+
+    name: ClassVar[str] = "dropout"
+
+    steps: int = 5000
+    batch_size: int | None = 128
+    rate: float = 0.02
+    masks: int = 4
+    draws: int = 400
+
+    _prior_gain: ClassVar[float] = 1.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_counts("masks", "draws")
+        self._require_positive("rate", below=1)
+
+    def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
+        if not model.network.hidden:
+            raise InputError("Dropout needs a hidden layer. For a linear model, use method='laplace'.")
+        model = settle_noise(model, data, run)
+        kept = run.rng.random((self.draws, sum(model.network.hidden))) >= self.rate
+        masks = np.column_stack([np.ones(self.draws), kept / (1 - self.rate)])[:, _source_units(model)]
+        start = [model.initial(run.rng)]
+        model, weights, objective = ascend(
+            model, data, run, self._schedule, start, _direction, self, lambda w: w * masks[:8].astype(np.float32)
+        )
+        return Posterior(model, (weights * masks).astype(np.float32), Trace(objective=objective))
+
+
+def _source_units(model: Model) -> np.ndarray:
+    """For each weight, the hidden unit that it leaves, counted from 1; or 0 if there is none."""
+    sources, first = [], 1
+    for position, shape in enumerate(model.network.shapes):
+        leaves_hidden_layer = len(shape) == 2 and position > 0
+        sources.append(np.broadcast_to(first + np.arange(shape[-1]) if leaves_hidden_layer else 0, shape))
+        first += shape[-1] * leaves_hidden_layer
+    return flatten([*sources, np.zeros(model.size - model.network_size)]).astype(int)
+
+
+def _direction(settings: Dropout, weights: Array, key: Array, model: Model, data: Data) -> tuple[Array, Array]:
+    kept = jax.random.uniform(key, (settings.masks, sum(model.network.hidden))) >= settings.rate
+    masks = jnp.column_stack([jnp.ones(settings.masks), kept / (1 - settings.rate)])[:, _source_units(model)]
+
+    def objective(w: Array) -> Array:
+        return jax.vmap(model.log_fit, (0, None))(w * masks, data).mean() + model.prior.log_density(w)
+
+    value, gradient = jax.value_and_grad(objective)(weights)
+    return value, gradient

@@ -1,0 +1,132 @@
+"""Network, likelihood, prior and rules as one log density over a flat vector."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from handrail.compiling import Array, pytree, static
+from handrail.likelihoods import Continuous, Likelihood
+from handrail.networks.mlp import MLP
+from handrail.priors.gaussian import GaussianPrior
+from handrail.rules.base import Term
+
+
+@pytree
+class Data:
+    """Training rows in the network's units. `counts` is how often each row enters the likelihood."""
+
+    inputs: Array  # inputs x rows
+    targets: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, inputs: np.ndarray, targets: np.ndarray) -> Data:
+        """Every row once."""
+        return cls(inputs.astype(np.float32), targets.astype(np.float32), np.ones(len(targets), np.float32))
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return len(self.targets)
+
+    def __getitem__(self, rows: Array | slice) -> Data:
+        return Data(self.inputs[:, rows], self.targets[rows], self.counts[rows])
+
+    def batch(self, key: Array, size: int | None) -> Data:
+        """A random minibatch, scaled so that its log likelihood estimates the whole table's."""
+        if size is None or size >= self.rows:
+            return self
+        batch = self[jax.random.randint(key, (size,), 0, self.rows)]
+        return dataclasses.replace(batch, counts=batch.counts * (self.rows / size))
+
+
+def flatten(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """The network's arrays, and then the likelihood's own parameters, as one vector."""
+    return np.concatenate([np.ravel(array) for array in arrays]).astype(np.float32)
+
+
+@pytree
+class Model:
+    """All that a method sees. Arrays are inputs to compiled code, so new values never recompile."""
+
+    network: MLP = static()
+    likelihood: Likelihood
+    prior: GaussianPrior
+    terms: tuple[Term, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        network: MLP,
+        likelihood: Likelihood,
+        std: Sequence[np.ndarray],
+        mean: Sequence[np.ndarray] | None = None,
+        tunable: bool = False,
+    ) -> Model:
+        """A model without rules, from the prior of each of the network's arrays."""
+        own = likelihood.own_prior_std
+        centre = flatten([*(mean or map(np.zeros_like, std)), np.zeros_like(own)])
+        return cls(network, likelihood, GaussianPrior(centre, flatten([*std, own]), tunable))
+
+    @property
+    def size(self) -> int:
+        """The length of the flat vector."""
+        return len(self.prior.std)
+
+    @property
+    def network_size(self) -> int:
+        """How much of the flat vector belongs to the network."""
+        return sum(map(math.prod, self.network.shapes))
+
+    @property
+    def learns_one_noise_level(self) -> bool:
+        """Whether the flat vector ends in a constant noise level."""
+        return self.size > self.network_size
+
+    def with_noise(self, std: float) -> Model:
+        """The same regression model, with its noise fixed."""
+        assert isinstance(self.likelihood, Continuous)
+        likelihood = Continuous(np.asarray(std, np.float32), "fixed", self.likelihood.shape)
+        size = self.network_size
+        prior = dataclasses.replace(self.prior, mean=self.prior.mean[:size], std=self.prior.std[:size])
+        return dataclasses.replace(self, likelihood=likelihood, prior=prior)
+
+    def split(self, weights: Array) -> tuple[list[Array], Array]:
+        """The network's arrays, and the likelihood's own parameters."""
+        arrays, start = [], 0
+        for shape in self.network.shapes:
+            arrays.append(weights[start : start + math.prod(shape)].reshape(shape))
+            start += math.prod(shape)
+        return arrays, weights[start:]
+
+    def initial(self, rng: np.random.Generator) -> np.ndarray:
+        """A random starting point that is plausible under the prior."""
+        start = flatten([*self.network.init(rng), np.zeros(self.size - self.network_size)])
+        reach = 2 * np.asarray(self.prior.std)
+        return np.asarray(self.prior.mean + np.clip(start, -reach, reach))
+
+    def outputs(self, weights: Array, inputs: Array) -> Array:
+        """The network's raw outputs x rows."""
+        return self.network.apply(self.split(weights)[0], inputs)
+
+    def describe(self, weights: Array, inputs: Array) -> Array:
+        """The likelihood's description of each row."""
+        return self.likelihood.describe(self.outputs(weights, inputs), self.split(weights)[1])
+
+    def log_fit(self, weights: Array, data: Data) -> Array:
+        """The log likelihood plus the rules' factor (thesis, eq. 2.9), from one pass of the network."""
+        blocks = [*(term.inputs for term in self.terms), data.inputs]
+        described = self.describe(weights, jnp.concatenate(blocks, axis=1))
+        *parts, rest = jnp.split(described, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=1)
+        total = jnp.sum(data.counts * self.likelihood.log_prob(rest, data.targets))
+        return sum((term.log_weight(part) for term, part in zip(self.terms, parts, strict=True)), total)
+
+    def log_density(self, weights: Array, data: Data) -> Array:
+        """The log posterior, up to the evidence."""
+        return self.log_fit(weights, data) + self.prior.log_density(weights)

@@ -1,0 +1,6 @@
+"""Distributions over outputs: what `predict_dist` returns, whatever the method."""
+
+from handrail.predictive.classification import ClassPredictive
+from handrail.predictive.regression import RegressionPredictive
+
+__all__ = ["ClassPredictive", "RegressionPredictive"]

@@ -1,0 +1,69 @@
+"""Shapes of observation noise, each with mean 0 and variance 1."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import special
+
+from handrail.arrays import Floats
+
+
+class Noise(Protocol):
+    """Integrals run from 0 to z, so that a narrow interval near 0 keeps its precision."""
+
+    def log_density(self, z: Floats) -> Floats:
+        """log p(z)."""
+
+    def mass(self, z: Floats) -> Floats:
+        """The integral of p."""
+
+    def inverse_mass(self, mass: Floats) -> Floats:
+        """The z at which `mass` is reached; `mass` lies in [-1/2, 1/2]."""
+
+    def moments(self, z: Floats) -> tuple[Floats, Floats]:
+        """Antiderivatives of z p(z) and z^2 p(z), for finite z."""
+
+
+@dataclass(frozen=True)
+class NormalNoise:
+    """The standard normal distribution."""
+
+    def log_density(self, z: Floats) -> Floats:
+        return -0.5 * z * z - 0.5 * math.log(2 * math.pi)
+
+    def mass(self, z: Floats) -> Floats:
+        return 0.5 * special.erf(z / math.sqrt(2))
+
+    def inverse_mass(self, mass: Floats) -> Floats:
+        return math.sqrt(2) * special.erfinv(2 * mass)
+
+    def moments(self, z: Floats) -> tuple[Floats, Floats]:
+        density = np.exp(self.log_density(z))
+        return -density, self.mass(z) - z * density
+
+
+@dataclass(frozen=True)
+class StudentNoise:
+    """Student's t with four degrees of freedom, the usual robust choice, at variance 1.
+
+    With s = z / sqrt(2 + z^2) the density is (3 / (4 sqrt 2)) (1 + z^2 / 2)^(-5/2) and the mass
+    is s (3 - s^2) / 4, so nothing here needs a special function.
+    """
+
+    def log_density(self, z: Floats) -> Floats:
+        return math.log(0.75 / math.sqrt(2)) - 2.5 * np.log1p(0.5 * z * z)
+
+    def mass(self, z: Floats) -> Floats:
+        sine = np.sin(np.arctan(z / math.sqrt(2)))
+        return sine * (3 - sine * sine) / 4
+
+    def inverse_mass(self, mass: Floats) -> Floats:
+        return math.sqrt(2) * np.tan(np.arcsin(2 * np.sin(np.arcsin(2 * mass) / 3)))
+
+    def moments(self, z: Floats) -> tuple[Floats, Floats]:
+        angle = np.arctan(z / math.sqrt(2))
+        return -(np.cos(angle) ** 3) / math.sqrt(8), np.sin(angle) ** 3 / 2

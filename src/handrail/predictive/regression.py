@@ -1,0 +1,129 @@
+"""The predictive distribution of a number."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from handrail.arrays import Bools, Floats
+from handrail.errors import InputError, require_between, require_count
+from handrail.predictive.intervals import Intervals
+from handrail.predictive.mixture import Mixture
+from handrail.predictive.noise import Noise
+
+
+class RegressionPredictive:
+    """p(y | x, data) for each row: the average over posterior draws (thesis, eq. 1.17).
+
+    Everything is NumPy float64 in the target's units. Under a hard rule each draw is moved to
+    the nearest allowed value, and its noise is cut to the allowed values and renormalised.
+
+    Attributes:
+        unchecked: (rows,) True where a missing value kept a hard rule from being applied.
+    """
+
+    def __init__(
+        self,
+        draws: Floats,
+        noise_std: Floats,
+        noise: Noise,
+        allowed: Intervals,
+        unchecked: Bools,
+        seed: int,
+        gaussian: tuple[Floats, Floats] | None = None,
+    ) -> None:
+        """`draws` and `noise_std` are rows x draws, before the guard.
+
+        `gaussian` is the function's mean and variance where those are known in closed form.
+        They stand in for the draws in the rows that no rule restricts.
+        """
+        self._draws = allowed.nearest(np.ascontiguousarray(draws))
+        centre, scale = self._draws, np.ascontiguousarray(noise_std)
+        self._closed_variance = np.zeros(len(draws))
+        if gaussian is not None:
+            exact = allowed.is_everything
+            self._closed_variance = np.where(exact, gaussian[1], 0)
+            centre = np.where(exact[:, None], gaussian[0][:, None], centre)
+            scale = np.sqrt(scale**2 + self._closed_variance[:, None])
+        self._mixture = Mixture(centre, scale, noise, allowed)
+        self._rng = np.random.default_rng(seed)
+        self.unchecked = unchecked
+
+    def __len__(self) -> int:
+        return len(self._draws)
+
+    def __repr__(self) -> str:
+        return f"RegressionPredictive(rows={len(self)}, draws={self._draws.shape[1]})"
+
+    @property
+    def draws(self) -> Floats:
+        """(draws, rows): the function under each posterior draw, without noise."""
+        return self._draws.T.copy()
+
+    @property
+    def mean(self) -> Floats:
+        """(rows,): the function's posterior mean, at the nearest allowed value. It is `predict`."""
+        return self._mixture.allowed.nearest(self._mixture.centre.mean(axis=1))
+
+    @property
+    def std(self) -> Floats:
+        """(rows,): the standard deviation of y; its square is the sum of the next two squares."""
+        _, between, within = self._mixture.moments
+        return np.sqrt(between + within)
+
+    @property
+    def epistemic_std(self) -> Floats:
+        """(rows,): how much the draws disagree about y's mean. More data would shrink it."""
+        return np.sqrt(self._mixture.moments[1] + self._closed_variance)
+
+    @property
+    def aleatoric_std(self) -> Floats:
+        """(rows,): the noise that would remain if the function were known."""
+        return np.sqrt(np.maximum(self._mixture.moments[2] - self._closed_variance, 0))
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        """Quantiles of y, noise included: (rows,) for one level, (levels, rows) for several."""
+        levels = np.asarray(q)
+        if levels.dtype.kind not in "iuf" or not np.all((levels >= 0) & (levels <= 1)):
+            raise InputError(f"q must lie between 0 and 1, not {q!r}.")
+        found = [self._mixture.quantile(float(level)) for level in levels.flat]
+        return np.reshape(found, (*levels.shape, len(self)))
+
+    def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
+        """(lower, upper), each (rows,): the central interval that holds y with this probability."""
+        require_between("level", level, 0, 1)
+        lower, upper = self.quantile([(1 - level) / 2, (1 + level) / 2])
+        return lower, upper
+
+    def cdf(self, y: ArrayLike) -> Floats:
+        """(rows,): P(Y <= y), for one value or for one value a row."""
+        return self._mixture.cdf(self._per_row(y))
+
+    def log_prob(self, y: ArrayLike) -> Floats:
+        """(rows,): the log density of y, per unit of the target.
+
+        It is -inf where a hard rule forbids y, and a log probability at a lone allowed value.
+        """
+        return self._mixture.log_prob(self._per_row(y))
+
+    def sample(self, n: int = 1, random_state: int | np.random.Generator | None = None) -> Floats:
+        """(n, rows): values of y, noise included. By default the model's seed starts the stream."""
+        require_count("n", n)
+        rng = self._rng if random_state is None else np.random.default_rng(random_state)
+        return self._mixture.sample(n, rng)
+
+    def _mass_in(self, event: Intervals) -> Floats:
+        """(rows,): the probability of a set of values, given once or for each row."""
+        total = np.zeros(len(self))
+        for lower, upper in zip(event.lower.T, event.upper.T, strict=True):
+            total += np.maximum(self.cdf(upper) - self.cdf(np.nextafter(lower, -np.inf)), 0) * (lower <= upper)
+        return total
+
+    def _per_row(self, y: ArrayLike) -> Floats:
+        try:
+            values = np.broadcast_to(np.asarray(y, dtype=float).ravel(), len(self))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"y must be a number, or {len(self)} numbers: one a row.") from error
+        if np.isnan(values).any():
+            raise InputError("y holds NaN. Leave out the rows that have no target.")
+        return values

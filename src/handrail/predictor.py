@@ -1,0 +1,104 @@
+"""From rows in the user's units to a predictive distribution in the user's units."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from handrail.arrays import Bools, Floats
+from handrail.errors import DataWarning, HandrailWarning, InputError, RuleWarning
+from handrail.likelihoods import Categorical
+from handrail.likelihoods.continuous import NOISE_SHAPES
+from handrail.posterior import Posterior
+from handrail.predictive import ClassPredictive, RegressionPredictive
+from handrail.rules.base import Predictive
+from handrail.rules.ruleset import RuleSet
+from handrail.tables.columns import UNSEEN
+from handrail.tables.encoding import Encoder
+from handrail.tables.schema import Schema
+
+_NUMBERS_AT_ONCE = 2**20
+
+
+class Flag(NamedTuple):
+    """A note on some rows. It is also warned of, unless `category` is None."""
+
+    note: str
+    rows: Bools
+    advice: str
+    category: type[HandrailWarning] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Everything that a prediction needs."""
+
+    encoder: Encoder
+    rules: RuleSet
+    posterior: Posterior
+    classes: np.ndarray
+    seed: int
+
+    @property
+    def schema(self) -> Schema:
+        """The table that the model was fitted to."""
+        return self.rules.schema
+
+    def needed_columns(self, guard: bool) -> set[int]:
+        """The columns that a prediction reads."""
+        guarded = (column for rule in self.rules.guards for column in rule.columns if guard)
+        return {*self.encoder.columns, *guarded}
+
+    def predictive(self, rows: Floats, guard: bool) -> Predictive:
+        """The distribution for each row."""
+        allowed, unchecked = (self.rules if guard else RuleSet((), self.schema)).guard(rows)
+        draws, closed_form = self.posterior.outputs(self.encoder.inputs(rows))
+        if not (finite := np.isfinite(draws).all(axis=(0, 1))).all():
+            raise InputError(
+                f"The network overflows at {self.schema.describe(rows[~finite][0])}, which is "
+                "extremely far from the training data. Check that row's units."
+            )
+        likelihood = self.posterior.model.likelihood
+        if isinstance(likelihood, Categorical):
+            pooled = None if closed_form is None else probit(*closed_form).T
+            return ClassPredictive(draws.transpose(2, 1, 0), self.classes, allowed, unchecked, pooled)
+        target = self.encoder.target
+        gaussian = None
+        if closed_form is not None and likelihood.shape == "normal":
+            gaussian = target.undo(closed_form[0][0]), target.scale**2 * closed_form[1][0]
+        means, noise_std = target.undo(draws[:, 0].T), target.scale * draws[:, 1].T.astype(float)
+        noise = NOISE_SHAPES[likelihood.shape]
+        return RegressionPredictive(means, noise_std, noise, allowed, unchecked, self.seed, gaussian)
+
+    def flags(self, rows: Floats, guard: bool) -> Iterator[Flag]:
+        """Each reason to take some rows' predictions with care."""
+        for rule in self.rules.guards if guard else []:
+            if np.any(mask := rule.unchecked(rows)):
+                advice = "A value that it needs is missing or undefined. Fill it in, or check those rows by hand."
+                yield Flag(f"rule not checked: {rule.text}", mask, advice, RuleWarning)
+        for feature in self.encoder.features:
+            name, values = self.schema.names[feature.column], rows[:, feature.column]
+            if feature.levels and np.any(mask := values == UNSEEN):
+                advice = "It is treated as none of the known ones. Check the spelling, or fit again with it."
+                yield Flag(f"unseen category in {name}", mask, advice, DataWarning)
+            if np.any(mask := np.isnan(values)):
+                stand_in = "no category" if feature.levels else "the training mean"
+                advice = f"No training row lacked it, so {stand_in} stands in, and the spread does not allow for that."
+                yield Flag(f"missing {name}", mask, advice, None if feature.marks_missing else DataWarning)
+
+    def blocks(self, rows: Floats, guard: bool) -> Iterator[tuple[slice, Predictive]]:
+        """The same, a stretch of rows at a time, so that memory does not grow with the table."""
+        per_row = len(self.posterior.weights) * max(1, len(self.classes))
+        step = 128 * int(np.clip(_NUMBERS_AT_ONCE // per_row // 128, 1, 256))
+        for start in range(0, max(len(rows), 1), step):
+            stretch = slice(start, start + step)
+            yield stretch, self.predictive(rows[stretch], guard)
+
+
+def probit(logits: Floats, variance: Floats) -> Floats:
+    """Logits whose softmax approximates the average over Gaussian logits (thesis, eq. 2.21)."""
+    centred = logits - logits.mean(axis=0)
+    return np.asarray(centred / np.sqrt(1 + np.pi * variance / 8))

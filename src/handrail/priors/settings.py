@@ -1,0 +1,72 @@
+"""Settings of the thesis's two output-constrained priors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from handrail.errors import require_between, require_choice, require_count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditional:
+    """The conditional prior, COCP (thesis, section 2.2): each rule is a factor of the density.
+
+    Args:
+        points: Points at which each rule is evaluated. Its factor is their average.
+        placement: ``"informed"`` mixes training rows moved into the region, its edge, spread-out
+            points and counterexamples found in warm-up. ``"uniform"`` is the thesis's.
+        margin: How far a side that a rule leaves open extends past the data, in data ranges.
+        penalty: ``"slope"`` keeps its gradient however far a rule is broken. ``"thesis"`` is
+            eqs. 2.12 and 2.13 for ranges, and a Dirichlet factor for each permitted class.
+        gamma: The strength of rules on a number: log density lost per standard deviation of the
+            target by which the rule is broken on average.
+        concentration: The Dirichlet's c for permitted classes; forbidden ones have 1.
+    """
+
+    points: int = 256
+    placement: str = "informed"
+    margin: float = 0.1
+    penalty: str = "slope"
+    gamma: float = 10_000.0
+    concentration: float = 300.0
+
+    def __post_init__(self) -> None:
+        require_count("points", self.points)
+        require_choice("placement", self.placement, ["informed", "uniform"])
+        require_choice("penalty", self.penalty, ["slope", "thesis"])
+        require_between("gamma", self.gamma)
+        require_between("concentration", self.concentration, 1)
+        if self.margin != 0:
+            require_between("margin", self.margin)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variational(Conditional):
+    """The variational prior, VOCP (thesis, section 2.3): a Gaussian learnt from the rules alone.
+
+    It takes range, class, Gaussian and probabilistic rules. Others stay conditional.
+
+    Args:
+        steps: Gradient steps.
+        learning_rate: The optimiser's.
+        optimizer: ``"adam"``, or the thesis's ``"adagrad"``.
+        anchor: The weight of the KL divergence from the plain prior, which keeps the result
+            wide enough to learn from data. The thesis has 0, and stops early instead.
+        shrink: The learnt standard deviations are divided by this. The thesis's fairness runs
+            use 30 to 40.
+    """
+
+    steps: int = 1500
+    learning_rate: float = 0.02
+    optimizer: str = "adam"
+    anchor: float = 1.0
+    shrink: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("steps", self.steps)
+        require_between("learning_rate", self.learning_rate)
+        require_choice("optimizer", self.optimizer, ["adam", "adagrad"])
+        require_between("shrink", self.shrink)
+        if self.anchor != 0:
+            require_between("anchor", self.anchor)

@@ -1,0 +1,148 @@
+"""Checks on a set of rules, made before any fitting."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from handrail.arrays import Bools, Floats
+from handrail.errors import RuleError, RuleWarning, counted, warn
+from handrail.rules.classes import class_mask
+from handrail.rules.logic import MIRRORED, holds
+from handrail.rules.monotone import MonotoneRule
+from handrail.rules.region import Region
+from handrail.rules.restriction import RestrictionRule
+from handrail.rules.ruleset import RuleSet, allows_nothing
+from handrail.rules.syntax import TARGET, AllOf, Cell, Compare, Node
+
+_PROBES = 512
+
+
+def check_rules(ruleset: RuleSet, rows: Floats) -> None:
+    """Refuse empty regions and contradictions; warn where a guard can undo a monotone rule."""
+    rng = np.random.default_rng(0)  # whether rules are accepted must not depend on the user's seed
+    samples = {}
+    for rule in ruleset.rules:
+        sample = Region(rule.condition, ruleset.schema).sample(_PROBES, rng)
+        samples[rule] = np.vstack([sample, rows[holds(rule.condition, rows)][:_PROBES]])
+        if not rule.covers(samples[rule]).any():
+            raise RuleError(
+                f"In the rule {rule.text!r}: its region is empty. No input that meets the condition "
+                "could be found, so the rule would never apply. Check the signs and 'and'/'or'."
+            )
+    _check_guards(ruleset, rows, [samples[rule] for rule in ruleset.guards], rng)
+    _check_structure(ruleset)
+
+
+def count_conflicts(ruleset: RuleSet, rows: Floats, y: Floats, dropping: bool) -> Bools:
+    """Warn of the training rows that break each rule, and return them."""
+    any_conflict = np.zeros(len(rows), bool)
+    for rule in ruleset.rules:
+        conflicts = rule.conflicts(rows, y)
+        any_conflict |= conflicts
+        if conflicts.any():
+            fate = "They were left out." if dropping else (
+                "They were kept. Check the rule and those rows; to leave them out, set conflicts='drop'."
+            )
+            warn(
+                f"The rule {rule.text!r} is broken by {counted(int(conflicts.sum()), 'training row')} "
+                f"of {len(rows):,} (first: row {int(conflicts.argmax()) + 1}). {fate}",
+                RuleWarning,
+            )
+    return any_conflict
+
+
+def _check_guards(ruleset: RuleSet, rows: Floats, samples: list[Floats], rng: np.random.Generator) -> None:
+    guards, schema = ruleset.guards, ruleset.schema
+    if not guards:
+        return
+    advice = "Change one of them, or put 'prefer' before it."
+    if np.any(stuck := allows_nothing(ruleset.allowed(rows, guards))):
+        raise RuleError(f"{ruleset.describe_clash(rows[stuck][0])} {advice}")
+
+    def joint(rules: Any) -> Floats:
+        return Region(AllOf(tuple(rule.condition for rule in rules)), schema).sample(_PROBES, rng)
+
+    # Each region, the overlap of each two that could clash, and random overlaps of many.
+    permits = {rule: rule.allowed(sample[:64][np.arange(64) % len(sample)]) for rule, sample in zip(guards, samples, strict=True)}
+    suspects = (p for p in itertools.combinations(guards, 2) if allows_nothing(permits[p[0]] & permits[p[1]]).any())
+    mixed = joint([])
+    for index in rng.permutation(len(guards)):
+        moved = Region(guards[index].condition, schema).move_into(mixed, rng)
+        mixed = np.where(rng.random((len(mixed), 1)) < 0.7, moved, mixed)
+    reported = set()
+    for points in itertools.chain(samples, map(joint, suspects), [mixed]):
+        active = [rule for rule in guards if rule.covers(points).any()]
+        stuck = allows_nothing(ruleset.allowed(points, active))
+        if not stuck.any():
+            continue
+        row = points[stuck][0]
+        rules = tuple(ruleset.clashing(row))
+        # Bounds taken from the row, as in `low <= y <= high`, may cross only for rows that cannot occur.
+        has_fixed_bounds = all(_has_fixed_bounds(rule) for rule in rules)
+        if has_fixed_bounds or allows_nothing(ruleset.allowed(joint(rules), rules)).all():
+            raise RuleError(f"{ruleset.describe_clash(row)} {advice}")
+        if rules not in reported:
+            reported.add(rules)
+            warn(
+                f"{ruleset.describe_clash(row)} No training row is like that; predicting for one "
+                "that is will be an error. If such rows can occur, narrow the rules with a condition.",
+                RuleWarning,
+            )
+
+
+def _comparisons(condition: Node) -> list[Compare]:
+    return [node for node, _ in condition.walk() if isinstance(node, Compare)]
+
+
+def _has_fixed_bounds(rule: RestrictionRule[Any]) -> bool:
+    return all(c.columns == {TARGET} for c in _comparisons(rule.demand) if TARGET in c.columns)
+
+
+def _check_structure(ruleset: RuleSet) -> None:
+    for guard in ruleset.guards:
+        for column in guard.columns & set(ruleset.ignored):
+            raise RuleError(
+                f"The hard rules {ruleset.ignored[column].text!r} and {guard.text!r} contradict each "
+                f"other: the second makes the output depend on {ruleset.schema.names[column]!r}."
+            )
+        for rule in ruleset.monotone:
+            if can_undo(guard, rule):
+                warn(
+                    f"The guard for {guard.text!r} can undo {rule.text!r}, and the guard wins. "
+                    "Run audit() to look for a pair of rows where it does.",
+                    RuleWarning,
+                )
+
+
+def can_undo(guard: RestrictionRule[Any], rule: MonotoneRule) -> bool:
+    """False only where the guard provably keeps the monotone rule.
+
+    That is so when it does not mention the column, or when it is a ceiling that lifts (or a
+    floor that appears) as the column moves the way that raises the subject.
+    """
+    if rule.column not in guard.columns:
+        return False
+    comparisons = _comparisons(guard.implication)
+    on_target = {_pushes(c, rule) for c in comparisons if TARGET in c.columns}
+    on_column = {_direction(c, rule.column) * rule.sign for c in comparisons if rule.column in c.columns}
+    return (on_target, on_column) not in (({-1}, {1}), ({1}, {-1}))
+
+
+def _direction(comparison: Compare, column: int) -> int:
+    """1 if raising the column can only make the comparison true, -1 if false, 0 if unknown."""
+    sides = (comparison.left, comparison.operator, comparison.right)
+    for side, operator, other in (sides, (sides[2], MIRRORED[sides[1]], sides[0])):
+        if side == Cell(column) and not other.columns & {column, TARGET}:
+            return {">": 1, "<": -1}.get(operator[0], 0)
+    return 0
+
+
+def _pushes(comparison: Compare, rule: MonotoneRule) -> int:
+    """1 if the comparison is a floor for the rule's subject, -1 if a ceiling, 0 if neither."""
+    if rule.chosen is None:
+        return _direction(comparison, TARGET)
+    allowed = class_mask(comparison, np.zeros((1, 0)), len(rule.chosen))[0]
+    return 1 if np.all(allowed == rule.chosen) else -1 if np.all(allowed != rule.chosen) else 0

@@ -1,0 +1,84 @@
+"""Monotone rules: `strength increases with age`."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+import numpy as np
+
+from handrail.arrays import Floats
+from handrail.compiling import Array, pytree
+from handrail.rules.base import Predict, Term, TermContext, soft_hinge
+from handrail.rules.binding import Binder
+from handrail.rules.pairs import PairRule
+from handrail.rules.region import Region
+from handrail.rules.subjects import chosen_classes, subject_score, subject_values
+from handrail.rules.syntax import Statement, Trend
+
+_STEPS = np.array([0.02, 0.1, 0.4, -0.02, -0.1, -0.4])  # as shares of the column's extent
+_WALL_WIDTH = 0.01
+# Summing probabilities in float64 can move a tie by a few of its last bits.
+_ROUNDING = 1e-14
+
+
+@pytree
+class MonotoneTerm(Term):
+    """-gamma times the average fall across a pair."""
+
+    chosen: Array | None
+    scale: Array  # signed, so that a fall is positive; 0 where a point has no partner
+    strength: Array
+
+    def statistic(self, outputs: Array) -> Array:
+        first, second = jnp.split(subject_score(outputs, self.chosen), 2)
+        return self.scale * (first - second)
+
+    def log_weights(self, statistic: Array) -> Array:
+        return -self.strength * soft_hinge(statistic, _WALL_WIDTH)
+
+
+class MonotoneRule(PairRule):
+    """Raising one column never lowers (or never raises) the subject. Ties are allowed."""
+
+    kind = "monotone"
+
+    def __init__(self, statement: Statement, binder: Binder) -> None:
+        super().__init__(statement, binder)
+        assert isinstance(statement.demand, Trend)
+        self.sign = statement.demand.sign
+        self.chosen = chosen_classes(statement.demand.subject, binder)
+        column = binder.column(self.column)
+        if column.kind not in ("number", "boolean"):
+            raise binder.error(f"{column.name!r} must be a number for that, not a {column.kind}.")
+
+    @classmethod
+    def accepts(cls, statement: Statement, classifies: bool) -> bool:
+        return isinstance(statement.demand, Trend)
+
+    @property
+    def _extent(self) -> float:
+        span = Region(self.condition, self.schema, margin=0.1).extent(self.column)
+        return float(span.upper.max() - span.lower.min())
+
+    def _other_values(self, values: Floats) -> Floats:
+        column = self.schema.columns[self.column]
+        if column.kind == "boolean":
+            return 1 - values[None]
+        steps = _STEPS * self._extent
+        if column.whole and self._extent >= 1:
+            steps = np.unique(np.sign(steps) * np.ceil(np.abs(steps)))
+        # Stay within the data, or as near to it as the row itself is.
+        low, high = np.minimum(column.low, values), np.maximum(column.high, values)
+        return np.clip(values + steps[:, None], low, high)
+
+    def pair_excess(self, first: Floats, second: Floats, predict: Predict, each_draw: bool) -> Floats:
+        before, after = (subject_values(predict(rows), self.chosen, each_draw) for rows in (first, second))
+        fall = self.sign * np.sign(second[:, self.column] - first[:, self.column]) * (before - after)
+        return fall - _ROUNDING * np.abs(before)
+
+    def term(self, rows: Floats, context: TermContext) -> Term:
+        inputs, reach, change = self._paired_inputs(rows, context)
+        # Short steps are magnified, or the wall's width would hide every fall across them.
+        length = np.maximum(np.abs(change) / (self._extent or 1.0), 0.02)
+        scale = self.sign * np.sign(change) / (reach * np.sqrt(length))
+        strength = np.float32(context.gamma * self.weight / len(rows))
+        return MonotoneTerm(inputs, self.chosen, scale.astype(np.float32), np.asarray(strength))

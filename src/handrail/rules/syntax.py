@@ -1,0 +1,149 @@
+"""The tree that a rule's text is parsed into."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Node:
+    """Any part of a rule."""
+
+    def children(self) -> Iterator[Node]:
+        """The parts directly below this one."""
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            yield from (v for v in (value if isinstance(value, tuple) else (value,)) if isinstance(v, Node))
+
+    def walk(self) -> Iterator[tuple[Node, int]]:
+        """This part and all below it, each with its depth."""
+        pending: list[tuple[Node, int]] = [(self, 1)]
+        while pending:
+            node, depth = pending.pop()
+            yield node, depth
+            pending.extend((child, depth + 1) for child in node.children())
+
+    @property
+    def columns(self) -> frozenset[int]:
+        """The columns mentioned, once names have been bound."""
+        return frozenset(node.index for node, _ in self.walk() if isinstance(node, Cell))
+
+
+@dataclass(frozen=True)
+class Number(Node):
+    value: float
+
+
+@dataclass(frozen=True)
+class Text(Node):
+    value: str
+
+
+@dataclass(frozen=True)
+class Name(Node):
+    value: str
+
+
+@dataclass(frozen=True)
+class Cell(Node):
+    """A name bound to a column's position."""
+
+    index: int
+
+
+TARGET = -1  # the position that stands for the target
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    """Arithmetic or a named function."""
+
+    function: str
+    arguments: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Compare(Node):
+    left: Node
+    operator: str
+    right: Node
+
+
+@dataclass(frozen=True)
+class AllOf(Node):
+    parts: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class AnyOf(Node):
+    parts: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Not(Node):
+    part: Node
+
+
+ALWAYS = AllOf(())
+
+
+@dataclass(frozen=True)
+class Chance(Node):
+    """P(event)."""
+
+    event: Node
+
+
+@dataclass(frozen=True)
+class Restriction(Node):
+    """A condition that the target must meet."""
+
+    condition: Node
+
+
+@dataclass(frozen=True)
+class Trend(Node):
+    subject: Node
+    sign: int
+    column: Name
+
+
+@dataclass(frozen=True)
+class Ignoring(Node):
+    subject: Node
+    column: Name
+
+
+@dataclass(frozen=True)
+class About(Node):
+    subject: Node
+    values: tuple[Node, ...]
+    tolerance: Node | None
+
+
+@dataclass(frozen=True)
+class Parity(Node):
+    subject: Node
+    column: Name
+    tolerance: Node | None
+
+
+@dataclass(frozen=True)
+class Custom(Node):
+    """A demand given as Python code instead of text."""
+
+    function: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Statement(Node):
+    """A whole rule."""
+
+    text: str
+    prefer: bool
+    condition: Node
+    demand: Node
+    weight: float

@@ -1,0 +1,71 @@
+"""Taking whatever the user passes as `X` and `y` into pandas."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+
+from handrail.errors import InputError, listing
+
+
+def _is_polars(value: object) -> bool:
+    return type(value).__module__.partition(".")[0] == "polars"
+
+
+def _from_polars(series: Any) -> pd.Series:
+    if series.dtype.is_numeric() or series.dtype.is_temporal():
+        return pd.Series(series.to_numpy(), name=series.name or None)
+    return pd.Series(series.to_list(), name=series.name or None)
+
+
+def _from_array(table: Any) -> pd.DataFrame:
+    if sparse.issparse(table):
+        raise InputError("Sparse input is not supported. Pass X.toarray().")
+    try:
+        if isinstance(table, np.ma.MaskedArray):
+            table = table.astype(float).filled(np.nan)
+        elif isinstance(table, list | tuple) and np.asarray(table).dtype.kind in "US":
+            table = np.array(table, dtype=object)  # or NumPy turns the numbers into text too
+        return pd.DataFrame(check_array(table, dtype=None, ensure_all_finite=False))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X must be a table of rows and columns. {error}") from error
+
+
+def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
+    """The table with text for column names, and whether those names came from the user."""
+    if _is_polars(table) and hasattr(table, "get_columns"):
+        frame = pd.DataFrame({series.name: _from_polars(series) for series in table.get_columns()})
+    else:
+        frame = table if isinstance(table, pd.DataFrame) else _from_array(table)
+    named = list(frame.columns) != list(range(frame.shape[1]))
+    names = pd.Index([str(name) if named else f"x{name}" for name in frame.columns])
+    if names.has_duplicates:
+        repeated = listing(names[names.duplicated()].unique())
+        raise InputError(f"More than one column is called {repeated}. Rename or drop one.")
+    return frame.set_axis(names, axis="columns"), named
+
+
+def as_series(target: Any, rows: int) -> pd.Series:
+    """The target as one column of length `rows`, keeping its name if it has one."""
+    if target is None:
+        raise InputError("This model requires y to be passed, but the target y is None.")
+    if _is_polars(target):
+        target = as_frame(target)[0] if hasattr(target, "get_columns") else _from_polars(target)
+    if isinstance(target, pd.DataFrame) and target.shape[1] == 1:
+        target = target.iloc[:, 0]
+    if not isinstance(target, pd.Series):
+        values = np.asarray(target)
+        if values.ndim == 2 and values.shape[1] > 1:
+            raise InputError(f"y has {values.shape[1]} columns. Fit one model for each target.")
+        try:
+            values = column_or_1d(values, warn=True)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"y must be one column of values. {error}") from error
+        target = pd.Series(values)
+    if len(target) != rows:
+        raise InputError(f"X has {rows:,} rows but y has {len(target):,}. They must match.")
+    return target
