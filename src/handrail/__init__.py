@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from handrail.estimators import BNNClassifier, BNNRegressor, load
     from handrail.fitting.vocp import VOCP
     from handrail.rules import FunctionRule, Rule
+    from handrail.tables.reading import read_table
 
 __version__ = "0.1.0"
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "RuleError",
     "RuleWarning",
     "load",
+    "read_table",
 ]
 
 # Imported on first use, so that `handrail --help` does not wait for JAX.
@@ -49,6 +51,7 @@ _HOMES = {
     "VOCP": "fitting.vocp",
     "FunctionRule": "rules",
     "Rule": "rules",
+    "read_table": "tables.reading",
 }
 _SUBPACKAGES = ("audit", "calibration", "diagnostics", "methods", "predictive", "priors", "rules")
 

@@ -16,10 +16,22 @@ T = TypeVar("T")
 Array = jax.Array | np.ndarray
 
 
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # XLA stops at 256 bits unless asked
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,  # the chains already fill the cores
+}
+
+
 @functools.cache
 def _compiler_options() -> dict[str, Any]:
-    # XLA stops at 256-bit vectors unless asked. The option does nothing on narrower processors.
-    return {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else {}
+    """Options that only affect speed, so a JAX that no longer knows them can do without."""
+    if jax.default_backend() != "cpu":
+        return {}
+    try:
+        jax.jit(lambda: None, compiler_options=_CPU_OPTIONS)()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return _CPU_OPTIONS
 
 
 def compiled(function: Callable[..., T], static: int = 0) -> Callable[..., T]:

@@ -16,10 +16,12 @@ from handrail.networks.mlp import MLP
 from handrail.priors.gaussian import GaussianPrior
 from handrail.rules.base import Term
 
+_VECTOR = 16  # rows are padded to whole vector registers, which is markedly faster
+
 
 @pytree
 class Data:
-    """Training rows in the network's units. `counts` is how often each row enters the likelihood."""
+    """Training rows in the network's units. `counts` is each row's weight in the likelihood."""
 
     inputs: Array  # inputs x rows
     targets: Array
@@ -28,7 +30,9 @@ class Data:
     @classmethod
     def of(cls, inputs: np.ndarray, targets: np.ndarray) -> Data:
         """Every row once."""
-        return cls(inputs.astype(np.float32), targets.astype(np.float32), np.ones(len(targets), np.float32))
+        return cls(
+            inputs.astype(np.float32), targets.astype(np.float32), np.ones(len(targets), np.float32)
+        )
 
     @property
     def rows(self) -> int:
@@ -94,8 +98,17 @@ class Model:
         assert isinstance(self.likelihood, Continuous)
         likelihood = Continuous(np.asarray(std, np.float32), "fixed", self.likelihood.shape)
         size = self.network_size
-        prior = dataclasses.replace(self.prior, mean=self.prior.mean[:size], std=self.prior.std[:size])
+        prior = dataclasses.replace(
+            self.prior, mean=self.prior.mean[:size], std=self.prior.std[:size]
+        )
         return dataclasses.replace(self, likelihood=likelihood, prior=prior)
+
+    def with_prior_scaled(self, factor: float) -> Model:
+        """The same model, with the spread of the network's prior chosen after seeing the data."""
+        factors = np.where(np.arange(self.size) < self.network_size, factor, 1).astype(np.float32)
+        return dataclasses.replace(
+            self, prior=dataclasses.replace(self.prior, std=self.prior.std * factors)
+        )
 
     def split(self, weights: Array) -> tuple[list[Array], Array]:
         """The network's arrays, and the likelihood's own parameters."""
@@ -120,12 +133,16 @@ class Model:
         return self.likelihood.describe(self.outputs(weights, inputs), self.split(weights)[1])
 
     def log_fit(self, weights: Array, data: Data) -> Array:
-        """The log likelihood plus the rules' factor (thesis, eq. 2.9), from one pass of the network."""
+        """The log likelihood plus the rules' factor (thesis, eq. 2.9), in one pass."""
         blocks = [*(term.inputs for term in self.terms), data.inputs]
-        described = self.describe(weights, jnp.concatenate(blocks, axis=1))
-        *parts, rest = jnp.split(described, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=1)
+        ends = np.cumsum([block.shape[1] for block in blocks])
+        padding = jnp.zeros((self.network.inputs, -ends[-1] % _VECTOR))
+        described = self.describe(weights, jnp.concatenate([*blocks, padding], axis=1))
+        *parts, rest, _ = jnp.split(described, ends, axis=1)
         total = jnp.sum(data.counts * self.likelihood.log_prob(rest, data.targets))
-        return sum((term.log_weight(part) for term, part in zip(self.terms, parts, strict=True)), total)
+        return sum(
+            (term.log_weight(part) for term, part in zip(self.terms, parts, strict=True)), total
+        )
 
     def log_density(self, weights: Array, data: Data) -> Array:
         """The log posterior, up to the evidence."""

@@ -104,6 +104,8 @@ class Posterior:
         assert self.gaussian is not None
         jacobians = np.asarray(_jacobians(model, self.gaussian.mean, inputs))
         if isinstance(model.likelihood, Categorical) and model.likelihood.classes > 2:
-            jacobians = jacobians - jacobians.mean(axis=1, keepdims=True)  # a shared shift is no doubt
+            jacobians = jacobians - jacobians.mean(
+                axis=1, keepdims=True
+            )  # a shared shift is no doubt
         whitened = self.gaussian.whiten(jacobians.reshape(-1, model.size))
         return np.asarray((whitened**2).sum(axis=1).reshape(len(jacobians), -1).T)

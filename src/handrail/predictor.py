@@ -64,30 +64,45 @@ class Predictor:
         likelihood = self.posterior.model.likelihood
         if isinstance(likelihood, Categorical):
             pooled = None if closed_form is None else probit(*closed_form).T
-            return ClassPredictive(draws.transpose(2, 1, 0), self.classes, allowed, unchecked, pooled)
+            return ClassPredictive(
+                draws.transpose(2, 1, 0), self.classes, allowed, unchecked, pooled
+            )
         target = self.encoder.target
         gaussian = None
         if closed_form is not None and likelihood.shape == "normal":
             gaussian = target.undo(closed_form[0][0]), target.scale**2 * closed_form[1][0]
         means, noise_std = target.undo(draws[:, 0].T), target.scale * draws[:, 1].T.astype(float)
         noise = NOISE_SHAPES[likelihood.shape]
-        return RegressionPredictive(means, noise_std, noise, allowed, unchecked, self.seed, gaussian)
+        return RegressionPredictive(
+            means, noise_std, noise, allowed, unchecked, self.seed, gaussian
+        )
 
     def flags(self, rows: Floats, guard: bool) -> Iterator[Flag]:
         """Each reason to take some rows' predictions with care."""
         for rule in self.rules.guards if guard else []:
             if np.any(mask := rule.unchecked(rows)):
-                advice = "A value that it needs is missing or undefined. Fill it in, or check those rows by hand."
+                advice = (
+                    "A value that it needs is missing or undefined. Fill it in, or check those "
+                    "rows by hand."
+                )
                 yield Flag(f"rule not checked: {rule.text}", mask, advice, RuleWarning)
         for feature in self.encoder.features:
             name, values = self.schema.names[feature.column], rows[:, feature.column]
             if feature.levels and np.any(mask := values == UNSEEN):
-                advice = "It is treated as none of the known ones. Check the spelling, or fit again with it."
+                advice = (
+                    "It is treated as none of the known ones. Check the spelling, or fit again "
+                    "with it."
+                )
                 yield Flag(f"unseen category in {name}", mask, advice, DataWarning)
             if np.any(mask := np.isnan(values)):
                 stand_in = "no category" if feature.levels else "the training mean"
-                advice = f"No training row lacked it, so {stand_in} stands in, and the spread does not allow for that."
-                yield Flag(f"missing {name}", mask, advice, None if feature.marks_missing else DataWarning)
+                advice = (
+                    f"No training row lacked it, so {stand_in} stands in, and the spread does not "
+                    "allow for that."
+                )
+                yield Flag(
+                    f"missing {name}", mask, advice, None if feature.marks_missing else DataWarning
+                )
 
     def blocks(self, rows: Floats, guard: bool) -> Iterator[tuple[slice, Predictive]]:
         """The same, a stretch of rows at a time, so that memory does not grow with the table."""

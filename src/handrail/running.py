@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import sys
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from handrail.compiling import Array, compiled
@@ -25,11 +27,19 @@ Refine = Callable[[Model, np.ndarray], Model]
 _SLICE_SECONDS = 0.3
 
 
-def _loop(step: Step[State], settings: Hashable, state: State, seed: Array, start: Array, stop: Array, arguments: Any) -> State:
-    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
-
+def _loop(
+    step: Step[State],
+    settings: Hashable,
+    state: State,
+    seed: Array,
+    start: Array,
+    stop: Array,
+    arguments: Any,
+) -> State:
     def body(index: Array, state: State) -> State:
-        return step(settings, state, index, jax.random.fold_in(key, index), arguments)
+        # Threefry's streams are independent for any two keys, so counting is enough.
+        key = jax.random.wrap_key_data(jnp.add(seed, index.astype(np.uint32)), impl="threefry2x32")
+        return step(settings, state, index, key, arguments)
 
     final: State = jax.lax.fori_loop(start, stop, body, state)
     return final
@@ -43,6 +53,31 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class Journal(Protocol):
+    """Where loops leave their progress, and find it again."""
+
+    @property
+    def is_due(self) -> bool:
+        """Whether progress within a loop is wanted now."""
+
+    def open_loop(self) -> tuple[int, bytes] | None:
+        """Begin the next loop; return how far it had got, and its states."""
+
+    def record(self, step: int, states: bytes) -> None:
+        """Note the current loop's progress."""
+
+
+def _to_bytes(states: Any) -> bytes:
+    return b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(states))
+
+
+def _from_bytes(content: bytes, like: Any) -> Any:
+    stream = io.BytesIO(content)
+    return jax.tree.map(
+        lambda leaf: np.frombuffer(stream.read(leaf.nbytes), leaf.dtype).reshape(leaf.shape), like
+    )
+
+
 @dataclass(frozen=True)
 class Run:
     """What a method needs beside the model and the data.
@@ -51,24 +86,40 @@ class Run:
         rng: The only source of randomness.
         refine: Moves the rules' points to where given weights break the rules. It changes the
             density, so methods call it during warm-up only.
+        groups: Each row's group, which must be held out whole wherever rows are held out.
     """
 
     rng: np.random.Generator
     workers: int = 1
     shows_progress: bool = False
     refine: Refine | None = None
+    groups: np.ndarray | None = None
+    journal: Journal | None = None
 
     def iterate(
-        self, label: str, step: Step[State], settings: Hashable, states: Sequence[State], arguments: Any, steps: range
+        self,
+        label: str,
+        step: Step[State],
+        settings: Hashable,
+        states: Sequence[State],
+        arguments: Any,
+        steps: range,
     ) -> list[State]:
         """Take every state through `steps`, side by side.
 
         A step's key depends on its state's position and its index alone, so neither the number
         of workers nor the length of the slices can change the result.
         """
+        if not steps:
+            return list(states)
         seeds = self.rng.integers(2**32, size=(len(states), 2), dtype=np.uint32)
         with jax.enable_x64(False):
             states, arguments = jax.device_put((list(states), arguments))
+        if self.journal and (earlier := self.journal.open_loop()):
+            steps, states = (
+                range(earlier[0], steps.stop),
+                jax.device_put(_from_bytes(earlier[1], states)),
+            )
         pool = ThreadPoolExecutor(min(self.workers, len(states)))
         try:
             with self._progress(label, len(steps)) as advance_bar:
@@ -82,6 +133,8 @@ class Run:
                     ]
                     states = [job.result() for job in jobs]
                     advance_bar(stop - start)
+                    if self.journal and (stop == steps.stop or self.journal.is_due):
+                        self.journal.record(stop, _to_bytes(states))
                     fitting = _SLICE_SECONDS / max(time.perf_counter() - began, 1e-6)
                     start, length = stop, max(1, int(length * min(fitting, 8)))
         finally:

@@ -32,10 +32,11 @@ _CLIMBING_STEPS = 25
 
 @dataclass(frozen=True, eq=False)
 class Auditor:
-    """Audits the model as it predicts: with the guard if `guard`."""
+    """Audits the model as it predicts: with the guard if `guard`, and at its `temperature`."""
 
     predictor: Predictor
     guard: bool
+    temperature: float
     margin: float
     points: int
     rng: np.random.Generator
@@ -43,14 +44,28 @@ class Auditor:
     def audit(self, rule: BoundRule, rows: Floats, y: Floats | None) -> RuleAudit:
         """`rows` are the user's, and may be none."""
         if isinstance(rule, ParityRule):
-            found = audit_parity(rule, rows, self.predictor.blocks(rows, self.guard))
+            found = audit_parity(
+                rule,
+                rows,
+                (
+                    self._predict(rows[i : i + _ROWS_AT_ONCE])
+                    for i in range(0, len(rows), _ROWS_AT_ONCE)
+                ),
+            )
         else:
             found = self._audit_pointwise(rule, rows)
-        conflicts = int(rule.conflicts(rows, y).sum()) if y is not None and isinstance(rule, RestrictionRule) else None
-        return dataclasses.replace(found, unchecked_rows=int(_unchecked(rule, rows).sum()), conflicting_rows=conflicts)
+        conflicts = (
+            int(rule.conflicts(rows, y).sum())
+            if y is not None and isinstance(rule, RestrictionRule)
+            else None
+        )
+        return dataclasses.replace(
+            found, unchecked_rows=int(_unchecked(rule, rows).sum()), conflicting_rows=conflicts
+        )
 
     def _predict(self, rows: Floats, guard: bool | None = None) -> Predictive:
-        return self.predictor.predictive(rows, self.guard if guard is None else guard)
+        predictive = self.predictor.predictive(rows, self.guard if guard is None else guard)
+        return predictive if self.temperature == 1 else predictive._tempered(self.temperature)
 
     def _answerable(self, rule: BoundRule, rows: Floats) -> np.ndarray:
         """Made-up rows may be ones for which the hard rules allow nothing."""
@@ -69,7 +84,9 @@ class Auditor:
         return values
 
     def _excess(self, rule: BoundRule, rows: Floats, guard: bool | None = None) -> Floats:
-        return self._each(rule, rows, lambda part: rule.excess(part, lambda r: self._predict(r, guard))[0])
+        return self._each(
+            rule, rows, lambda part: rule.excess(part, lambda r: self._predict(r, guard))[0]
+        )
 
     def _guarantee(self, rule: BoundRule) -> str | None:
         guards = self.predictor.rules.guards if self.guard else []
@@ -80,7 +97,9 @@ class Auditor:
         region = Region(rule.condition, rule.schema, self.margin)
         guarantee = self._guarantee(rule)
         # Each point of a pair rule costs several predictions.
-        fresh = region.sample(max(1, self.points // 5) if isinstance(rule, PairRule) else self.points, self.rng)
+        fresh = region.sample(
+            max(1, self.points // 5) if isinstance(rule, PairRule) else self.points, self.rng
+        )
         moved = region.move_into(self.rng.permutation(rows)[: len(fresh) // 4], self.rng)
         edge = region.move_into(fresh[: len(fresh) // 4], self.rng, onto_edge=True)
         inputs = np.vstack([fresh, rows, moved, edge])
@@ -88,7 +107,9 @@ class Auditor:
         on_fresh, on_rows = excess[: len(fresh)], excess[len(fresh) : len(fresh) + len(rows)]
         if not np.isfinite(excess).any() and not self._answerable(rule, inputs).any():
             return RuleAudit(rule.text, rule.kind, None)
-        worst, worst_excess = self._search(rule, region, inputs, excess, 1 if guarantee else _CLIMBING_STEPS)
+        worst, worst_excess = self._search(
+            rule, region, inputs, excess, 1 if guarantee else _CLIMBING_STEPS
+        )
         found = RuleAudit(
             rule.text,
             rule.kind,
@@ -104,21 +125,33 @@ class Auditor:
         )
         if not isinstance(rule, RestrictionRule):
             return found
-        mass = self._each(rule, np.vstack([fresh, rows, worst]), lambda part: _forbidden_mass(rule, part, self._predict(part)))
+        mass = self._each(
+            rule,
+            np.vstack([fresh, rows, worst]),
+            lambda part: _forbidden_mass(rule, part, self._predict(part)),
+        )
         on_fresh = mass[: len(fresh)][np.isfinite(mass[: len(fresh)])]
         average = float(on_fresh.mean()) if len(on_fresh) else None
-        found = dataclasses.replace(found, violating_mass=average, max_violating_mass=float(mass.max(initial=0)))
+        found = dataclasses.replace(
+            found, violating_mass=average, max_violating_mass=float(mass.max(initial=0))
+        )
         if guarantee is None:
             return found
         alone = [_share(self._excess(rule, part, guard=False)) for part in (fresh, rows)]
         return dataclasses.replace(found, guard_rate=alone[0], row_guard_rate=alone[1])
 
-    def _search(self, rule: BoundRule, region: Region, inputs: Floats, excess: Floats, steps: int) -> tuple[Floats, float]:
+    def _search(
+        self, rule: BoundRule, region: Region, inputs: Floats, excess: Floats, steps: int
+    ) -> tuple[Floats, float]:
         """Climb from the worst inputs so far, and from random ones in case those share a peak."""
         covered = np.flatnonzero(np.isfinite(excess))
-        starts = np.append(np.argsort(-excess)[: _STARTS // 2], self.rng.permutation(covered)[: _STARTS // 2])
+        starts = np.append(
+            np.argsort(-excess)[: _STARTS // 2], self.rng.permutation(covered)[: _STARTS // 2]
+        )
         columns = {*self.predictor.encoder.columns, *rule.columns}
-        found, scores = climb(lambda rows: self._excess(rule, rows), region, inputs[starts], columns, steps, self.rng)
+        found, scores = climb(
+            lambda rows: self._excess(rule, rows), region, inputs[starts], columns, steps, self.rng
+        )
         return found[scores.argmax()], float(scores.max())
 
     def _describe(self, rule: BoundRule, row: Floats) -> Input | tuple[Input, Input]:
@@ -127,7 +160,9 @@ class Auditor:
         if not isinstance(rule, PairRule):
             return schema.describe(row, shown)
         option = rule.excess_by_partner(row[None], self._predict, each_draw=False).argmax()
-        first, second = sorted([row, rule.partners(row[None])[option, 0]], key=lambda r: r[rule.column])
+        first, second = sorted(
+            [row, rule.partners(row[None])[option, 0]], key=lambda r: r[rule.column]
+        )
         return schema.describe(first, shown), schema.describe(second, shown)
 
 

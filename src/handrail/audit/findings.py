@@ -87,30 +87,53 @@ class RuleAudit:
             return "BROKEN"
         if self.groups:
             return "holds on the given rows; other populations may differ"
-        return f"holds, {_BASIS[self.guarantee]}" if self.guarantee else "no violation found; only searched, not guaranteed"
+        return (
+            f"holds, {_BASIS[self.guarantee]}"
+            if self.guarantee
+            else "no violation found; only searched, not guaranteed"
+        )
 
     def details(self) -> list[str]:
         """The figures, a sentence each."""
         lines = []
         if self.fresh_violation_rate is not None:
-            lines.append(f"broken at {self.fresh_violation_rate:.2%} of {counted(self.fresh_points, 'fresh point')}")
+            lines.append(
+                f"broken at {self.fresh_violation_rate:.2%} of "
+                f"{counted(self.fresh_points, 'fresh point')}"
+            )
         if self.row_violation_rate is not None and not self.groups:
-            lines.append(f"broken at {self.row_violation_rate:.2%} of the {counted(self.rows, 'given row')} that it covers")
+            lines.append(
+                f"broken at {self.row_violation_rate:.2%} of the "
+                f"{counted(self.rows, 'given row')} that it covers"
+            )
         if self.violating_mass is not None and not self.guaranteed:
-            lines.append(f"probability of a forbidden output: {self.violating_mass:.2%} on average, {self.max_violating_mass:.2%} at most")
+            lines.append(
+                f"probability of a forbidden output: {self.violating_mass:.2%} on average, "
+                f"{self.max_violating_mass:.2%} at most"
+            )
         if self.guard_rate is not None:
-            on_rows = "" if self.row_guard_rate is None else f" and {self.row_guard_rate:.2%} of given rows"
+            on_rows = (
+                ""
+                if self.row_guard_rate is None
+                else f" and {self.row_guard_rate:.2%} of given rows"
+            )
             lines.append(f"the guard stepped in at {self.guard_rate:.2%} of fresh points{on_rows}")
         lines += [
-            f"{rate.group} ({counted(rate.rows, 'row')}): {rate.measure.replace('_', ' ')} {rate.value:.3f} ({rate.lower:.3f} to {rate.upper:.3f})"
+            f"{rate.group} ({counted(rate.rows, 'row')}): {rate.measure.replace('_', ' ')} "
+            f"{rate.value:.3f} ({rate.lower:.3f} to {rate.upper:.3f})"
             for rate in self.groups
         ]
         if self.holds is False:
             lines.append(f"worst: broken by {self.worst_excess:.4g}{_at(self.worst)}")
         if self.unchecked_rows:
-            lines.append(f"could not be evaluated for {counted(self.unchecked_rows, 'row')} with a missing value")
+            lines.append(
+                f"could not be evaluated for {counted(self.unchecked_rows, 'row')} with a missing "
+                "value"
+            )
         if self.conflicting_rows:
-            lines.append(f"the observed target breaks it in {counted(self.conflicting_rows, 'row')}")
+            lines.append(
+                f"the observed target breaks it in {counted(self.conflicting_rows, 'row')}"
+            )
         return lines
 
     def to_dict(self) -> dict[str, Any]:
@@ -124,7 +147,10 @@ class RuleAudit:
 
 def _at(worst: Input | tuple[Input, Input] | None) -> str:
     def cells(row: Input) -> str:
-        return ", ".join(f"{name} = {cell:.6g}" if isinstance(cell, float) else f"{name} = {cell!r}" for name, cell in row.items())
+        return ", ".join(
+            f"{name} = {cell:.6g}" if isinstance(cell, float) else f"{name} = {cell!r}"
+            for name, cell in row.items()
+        )
 
     if isinstance(worst, tuple):
         changed = {name: cell for name, cell in worst[1].items() if cell != worst[0][name]}

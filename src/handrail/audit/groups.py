@@ -15,25 +15,33 @@ from handrail.rules.parity import ParityRule
 
 def _interval(measure: str, values: Floats) -> tuple[float, float]:
     if measure == "decision_rate":
-        lower, upper = stats.binomtest(int(values.sum()), len(values)).proportion_ci(method="wilson")
+        lower, upper = stats.binomtest(int(values.sum()), len(values)).proportion_ci(
+            method="wilson"
+        )
         return float(lower), float(upper)
     half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else 0.0
     return float(values.mean() - half), float(values.mean() + half)
 
 
-def audit_parity(rule: ParityRule, rows: Floats, blocks: Iterable[tuple[slice, Predictive]]) -> RuleAudit:
+def audit_parity(rule: ParityRule, rows: Floats, blocks: Iterable[Predictive]) -> RuleAudit:
     """Parity is about a population, so made-up points can say nothing of it."""
     groups, members = rule.groups(rows)
     if len(groups) < 2:
         return RuleAudit(rule.text, rule.kind, None)
-    parts = [rule.measures(predictive) for _, predictive in blocks]
+    parts = [rule.measures(predictive) for predictive in blocks]
     column = rule.schema.columns[rule.column]
     rates, gap = [], 0.0
     for measure in parts[0]:
         values = np.concatenate([part[measure] for part in parts])
         each = [values[member] for member in members.T]
         rates += [
-            GroupRate(column.cell(float(group)), len(own), measure, float(own.mean()), *_interval(measure, own))
+            GroupRate(
+                column.cell(float(group)),
+                len(own),
+                measure,
+                float(own.mean()),
+                *_interval(measure, own),
+            )
             for group, own in zip(groups, each, strict=True)
         ]
         gap = max(gap, float(np.ptp([own.mean() for own in each])))

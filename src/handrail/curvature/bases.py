@@ -54,7 +54,9 @@ class KroneckerBasis:
 
     def out_of(self, coordinates: Floats) -> Floats:
         """The inverse of `into`."""
-        return self._rotate(coordinates, [(g.T, a.T) for g, a in zip(self.outputs, self.inputs, strict=True)])
+        return self._rotate(
+            coordinates, [(g.T, a.T) for g, a in zip(self.outputs, self.inputs, strict=True)]
+        )
 
     @staticmethod
     def _rotate(vectors: Floats, factors: list[tuple[Floats, Floats]]) -> Floats:
@@ -62,7 +64,9 @@ class KroneckerBasis:
         for left, right in factors:
             middle, stop = start + len(left) * (len(right) - 1), start + len(left) * len(right)
             weights = vectors[:, start:middle].reshape(count, len(left), len(right) - 1)
-            block = left.T @ np.concatenate([weights, vectors[:, middle:stop, None]], axis=2) @ right
+            block = (
+                left.T @ np.concatenate([weights, vectors[:, middle:stop, None]], axis=2) @ right
+            )
             rotated += [block[:, :, :-1].reshape(count, middle - start), block[:, :, -1]]
             start = stop
         return np.hstack(rotated)

@@ -43,7 +43,10 @@ def _chunks(model: Model, weights: Floats, data: Data) -> Iterator[tuple[Floats,
     for start in range(0, data.rows, step):
         inputs = np.asarray(data.inputs[:, start : start + step])
         vectors = in_blocks(lambda x: _fisher_rows(model, weights, x), inputs, _BLOCK)
-        yield inputs, np.hstack(list(vectors)).astype(float)
+        yield (
+            inputs,
+            np.hstack(list(vectors * np.sqrt(data.counts[start : start + step]))).astype(float),
+        )
 
 
 def full(model: Model, weights: Floats, data: Data, part: slice) -> tuple[Basis, Floats]:
@@ -59,7 +62,10 @@ def full(model: Model, weights: Floats, data: Data, part: slice) -> tuple[Basis,
 
 def diagonal(model: Model, weights: Floats, data: Data, part: slice) -> tuple[Basis, Floats]:
     """The exact diagonal over `part` of the weights."""
-    squares = sum(((vectors**2).sum(axis=1) for _, vectors in _chunks(model, weights, data)), np.zeros(model.size))
+    squares = sum(
+        ((vectors**2).sum(axis=1) for _, vectors in _chunks(model, weights, data)),
+        np.zeros(model.size),
+    )
     return StandardBasis(), (squares * np.asarray(model.prior.std) ** 2)[part]
 
 
@@ -72,7 +78,9 @@ def kronecker(model: Model, weights: Floats, data: Data, part: slice) -> tuple[B
     g_sums = {layer: np.zeros((len(biases[layer]),) * 2) for layer in layers}
     a_sums = {layer: np.zeros((matrices[layer].shape[1] + 1,) * 2) for layer in layers}
     for inputs, vectors in _chunks(model, weights, data):
-        entering = np.split(in_blocks(lambda x: _layer_inputs(model, weights, x), inputs, _BLOCK), ends[:-1])
+        entering = np.split(
+            in_blocks(lambda x: _layer_inputs(model, weights, x), inputs, _BLOCK), ends[:-1]
+        )
         for layer in layers:
             g = vectors[biases[layer]]  # a bias's gradient is that of its unit
             column_std = np.append(stds[2 * layer][0], stds[2 * layer + 1][0])

@@ -13,7 +13,7 @@ from handrail.curvature.bases import Basis, StandardBasis
 
 @dataclass(frozen=True, eq=False)
 class Gaussian:
-    """mean + L z for standard normal z, with L = diag(scale) Q diag(spread) (I - V' diag(shrink) V).
+    """mean + L z for normal z, with L = diag(scale) Q diag(spread) (I - V' diag(shrink) V).
 
     Q is `basis` and V is `directions`. Only the stretch of the flat vector that begins at
     `start` is random; the rest stays at the mean.
@@ -45,10 +45,14 @@ class Gaussian:
     @property
     def log_det_root(self) -> float:
         """Half the log determinant of the covariance."""
-        return float(np.log(self.scale).sum() + np.log(self.spread).sum() + np.log1p(-self.shrink).sum())
+        return float(
+            np.log(self.scale).sum() + np.log(self.spread).sum() + np.log1p(-self.shrink).sum()
+        )
 
     def _corrected(self, z: Floats) -> Floats:
-        return z - (z @ self.directions.T * self.shrink) @ self.directions if len(self.shrink) else z
+        return (
+            z - (z @ self.directions.T * self.shrink) @ self.directions if len(self.shrink) else z
+        )
 
     def at(self, z: Floats) -> Floats:
         """mean + L z for each row of z."""
@@ -63,11 +67,15 @@ class Gaussian:
 
     def whiten(self, gradients: Floats) -> Floats:
         """g' L for each row g; its squared length is the variance of g'w."""
-        return self._corrected(self.basis.into(gradients[:, self.random] * self.scale) * self.spread)
+        return self._corrected(
+            self.basis.into(gradients[:, self.random] * self.scale) * self.spread
+        )
 
     def tightened(self, rows: Floats) -> Gaussian:
         """Add R'R to the precision of a Gaussian with no correction yet, by Woodbury's identity."""
-        _, singular, directions = np.linalg.svd(self.whiten(rows.astype(float)), full_matrices=False)
+        _, singular, directions = np.linalg.svd(
+            self.whiten(rows.astype(float)), full_matrices=False
+        )
         kept = singular > 1e-3
         shrink = 1 - 1 / np.sqrt(1 + singular[kept] ** 2)
         return dataclasses.replace(self, directions=directions[kept], shrink=shrink)

@@ -43,7 +43,9 @@ def add_rules(gaussian: Gaussian, model: Model) -> Gaussian:
     """
     if not model.terms:
         return gaussian
-    means, jacobians = zip(*(_statistics(model, term, gaussian.mean) for term in model.terms), strict=True)
+    means, jacobians = zip(
+        *(_statistics(model, term, gaussian.mean) for term in model.terms), strict=True
+    )
     jacobian = np.vstack(jacobians).astype(float)
     whitened = gaussian.whiten(jacobian)
     covariance = whitened @ whitened.T
@@ -52,7 +54,9 @@ def add_rules(gaussian: Gaussian, model: Model) -> Gaussian:
     def curvature_given(variance: Floats) -> Floats:
         stds = np.split(np.sqrt(np.maximum(variance, 1e-8)), ends)
         each = zip(model.terms, means, stds, strict=True)
-        return np.concatenate([np.ravel(_expected_curvature(t, m, s.reshape(m.shape))) for t, m, s in each])
+        return np.concatenate(
+            [np.ravel(_expected_curvature(t, m, s.reshape(m.shape))) for t, m, s in each]
+        )
 
     curvature = curvature_given(np.diag(covariance)).astype(float)
     for _ in range(_ROUNDS):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from handrail.errors import InputError, require_choice, require_count
+from handrail.errors import InputError, require_between, require_choice, require_count
 from handrail.fitting.architecture import Architecture
 from handrail.fitting.pipeline import Plan
 from handrail.fitting.vocp import VOCP
@@ -48,13 +48,27 @@ def plan_for(arguments: dict[str, Any]) -> Plan:
     if not isinstance(rule_prior, Conditional | VOCP):
         require_choice("rule_prior", rule_prior, _RULE_PRIORS)
         rule_prior = _RULE_PRIORS[rule_prior]()
-    architecture = Architecture(**{name: arguments[name] for name in _ARCHITECTURE if name in arguments})
+    architecture = Architecture(
+        **{name: arguments[name] for name in _ARCHITECTURE if name in arguments}
+    )
     method = choose_method(arguments["method"])
-    return Plan(architecture, method, rule_prior, bool(arguments["standardize"]), _seed(arguments["random_state"]))
+    return Plan(
+        architecture,
+        method,
+        rule_prior,
+        bool(arguments["standardize"]),
+        _seed(arguments["random_state"]),
+    )
 
 
 def run_for(arguments: dict[str, Any], seed: int) -> Run:
     """How to run it."""
+    if arguments["checkpoint_seconds"] != 0:
+        require_between("checkpoint_seconds", arguments["checkpoint_seconds"])
+    if arguments["checkpoint"] is not None and arguments["random_state"] is None:
+        raise InputError(
+            "A checkpoint can only resume the same fit, so it needs a fixed random_state."
+        )
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
     shows_progress = on_terminal if arguments["verbose"] is None else bool(arguments["verbose"])
     return Run(np.random.default_rng(seed), _workers(arguments["n_jobs"]), shows_progress)

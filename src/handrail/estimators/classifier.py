@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from handrail.arrays import Floats
+from handrail.arrays import Bools, Floats
 from handrail.estimators.base import BNN
+from handrail.files import PathLike
 from handrail.fitting.vocp import VOCP
 from handrail.methods import Method
 from handrail.predictive import ClassPredictive
@@ -43,6 +44,8 @@ class BNNClassifier(ClassifierMixin, BNN):
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | None = None,
+        checkpoint: PathLike | None = None,
+        checkpoint_seconds: float = 30.0,
     ) -> None:
         self.rules = rules
         self.method = method
@@ -57,14 +60,22 @@ class BNNClassifier(ClassifierMixin, BNN):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.checkpoint = checkpoint
+        self.checkpoint_seconds = checkpoint_seconds
 
     def predict(self, X: Any) -> np.ndarray:
         """(rows,): the most probable of the allowed classes."""
-        return self._streamed(X, lambda predictive: predictive.classes[predictive.proba.argmax(axis=1)])
+        return self._streamed(X, lambda predictive: predictive._prediction)
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes): posterior probabilities; 0 for a class that a hard rule forbids."""
         return self._streamed(X, lambda predictive: predictive.proba)
+
+    def predict_set(self, X: Any, level: float = 0.9) -> Bools:
+        """(rows, classes): which of `classes_` are in a set that holds the true one at `level`."""
+        return self._streamed(
+            X, lambda predictive: predictive.prediction_set(level), conformal=True
+        )
 
     def predict_dist(self, X: Any) -> ClassPredictive:
         """The whole predictive distribution. It holds every draw for every row of `X`."""

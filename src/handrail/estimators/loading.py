@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from handrail.errors import ModelFileError
 from handrail.estimators.arguments import plan_for
 from handrail.estimators.classifier import BNNClassifier
 from handrail.estimators.regressor import BNNRegressor
-from handrail.estimators.state import FittedState
+from handrail.estimators.state import LIVE_ARGUMENTS, FittedState
 from handrail.files import PathLike
 from handrail.fitting.vocp import VOCP
 from handrail.storage.container import read_file, reading
@@ -23,12 +24,23 @@ def load(path: PathLike) -> Any:
         kind, content = read_file(path)
         if kind == "prior":
             prior = content["prior"]
-            if not isinstance(prior, VOCP) or prior.mean.shape != prior.std.shape or prior.std.min() <= 0:
+            if (
+                not isinstance(prior, VOCP)
+                or prior.mean.shape != prior.std.shape
+                or prior.std.min() <= 0
+            ):
                 raise ValueError("its prior is malformed")
             return prior
+        if kind == "checkpoint":
+            raise ModelFileError(
+                "it is the checkpoint of an unfinished fit. Run that fit again to finish it."
+            )
         state = content["state"]
         _check(state, classifies=kind == "classification")
-        model = _ESTIMATORS[kind](**state.constructor_arguments() | content["live"])
+        model = _ESTIMATORS[kind](
+            **state.constructor_arguments()
+            | {name: content["live"][name] for name in LIVE_ARGUMENTS}
+        )
         plan_for(model.get_params(deep=False))
         model._adopt(state)
         return model
@@ -37,7 +49,11 @@ def load(path: PathLike) -> Any:
 def _check(state: FittedState, classifies: bool) -> None:
     """See that the parts fit each other, before anything is allocated on their word."""
     predictor = state.predictor
-    schema, model, weights = predictor.schema, predictor.posterior.model, predictor.posterior.weights
+    schema, model, weights = (
+        predictor.schema,
+        predictor.posterior.model,
+        predictor.posterior.weights,
+    )
     size = model.network_size + len(model.likelihood.own_prior_std)
     agrees = (
         weights.ndim == 2
@@ -45,10 +61,19 @@ def _check(state: FittedState, classifies: bool) -> None:
         and weights.shape[1] == model.size == size
         and model.network.inputs == predictor.encoder.width
         and model.network.outputs == model.likelihood.outputs
-        and len(predictor.classes) == len(schema.classes) == len(state.baseline.shares) == getattr(model.likelihood, "classes", 0)
+        and len(predictor.classes)
+        == len(schema.classes)
+        == len(state.baseline.shares)
+        == getattr(model.likelihood, "classes", 0)
         and classifies == bool(schema.classes)
         and all(0 <= column < len(schema.columns) for column in predictor.encoder.columns)
-        and all(0 < scaling.scale < np.inf for scaling in (predictor.encoder.target, *(f.scaling for f in predictor.encoder.features)))
+        and all(
+            0 < scaling.scale < np.inf
+            for scaling in (
+                predictor.encoder.target,
+                *(f.scaling for f in predictor.encoder.features),
+            )
+        )
     )
     if not agrees:
         raise ValueError("its parts do not fit each other")

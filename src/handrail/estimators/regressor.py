@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 
 from handrail.arrays import Floats
 from handrail.estimators.base import BNN
+from handrail.files import PathLike
 from handrail.fitting.vocp import VOCP
 from handrail.methods import Method
 from handrail.predictive import RegressionPredictive
@@ -37,6 +38,9 @@ class BNNRegressor(RegressorMixin, BNN):
         random_state: The seed. The same one gives the same model whatever `n_jobs` is.
         n_jobs: Chains run at once; by default, one for each core.
         verbose: Whether to show progress; by default, on a terminal only.
+        checkpoint: A file in which a long fit keeps its progress. The same fit, started again
+            after an interruption, resumes from it and gives the same model. It is then removed.
+        checkpoint_seconds: How often that file is written.
     """
 
     _task = "regression"
@@ -59,6 +63,8 @@ class BNNRegressor(RegressorMixin, BNN):
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | None = None,
+        checkpoint: PathLike | None = None,
+        checkpoint_seconds: float = 30.0,
     ) -> None:
         self.rules = rules
         self.method = method
@@ -75,10 +81,12 @@ class BNNRegressor(RegressorMixin, BNN):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.checkpoint = checkpoint
+        self.checkpoint_seconds = checkpoint_seconds
 
     def predict(self, X: Any) -> Floats:
         """(rows,): the function's posterior mean, moved to the nearest allowed value if need be."""
-        return self._streamed(X, lambda predictive: predictive.mean)
+        return self._streamed(X, lambda predictive: predictive._prediction)
 
     def predict_dist(self, X: Any) -> RegressionPredictive:
         """The whole predictive distribution. It holds every draw for every row of `X`."""

@@ -56,13 +56,22 @@ class Architecture:
         given = self.hidden if isinstance(self.hidden, Iterable) else [self.hidden]
         return tuple(int(w) if isinstance(w, np.integer) else w for w in given)
 
-    def build(self, table: TrainingTable, encoder: Encoder, method: Method, may_vary: bool = True) -> Model:
+    def build(
+        self, table: TrainingTable, encoder: Encoder, method: Method, may_vary: bool = True
+    ) -> Model:
         """The model, without its rules' terms."""
         likelihood = self._likelihood(table, encoder, may_vary and method._suits_varying_noise)
         network = self._network(table, encoder, likelihood)
         if self.prior_std is None:
-            return Model.of(network, likelihood, scaled_by_width(network.shapes, method._prior_gain), tunable=True)
-        return Model.of(network, likelihood, [np.full(shape, self.prior_std) for shape in network.shapes])
+            return Model.of(
+                network,
+                likelihood,
+                scaled_by_width(network.shapes, method._prior_gain),
+                tunable=True,
+            )
+        return Model.of(
+            network, likelihood, [np.full(shape, self.prior_std) for shape in network.shapes]
+        )
 
     def _likelihood(self, table: TrainingTable, encoder: Encoder, may_vary: bool) -> Likelihood:
         if len(table.classes):
@@ -74,7 +83,9 @@ class Architecture:
         if noise == "auto":
             varies = may_vary and self.widths and len(table.y) >= _FEWEST_ROWS_FOR_VARYING_NOISE
             noise = "varying" if varies else "constant"
-        return Continuous(np.asarray(scale / encoder.target.scale, np.float32), noise, self.likelihood)
+        return Continuous(
+            np.asarray(scale / encoder.target.scale, np.float32), noise, self.likelihood
+        )
 
     def _network(self, table: TrainingTable, encoder: Encoder, likelihood: Likelihood) -> MLP:
         plain = encoder.width, self.widths, likelihood.outputs, self.activation
@@ -82,13 +93,19 @@ class Architecture:
         rules = [rule for rule in table.rules.monotone if rule.column in encoder.columns]
         if not rules:
             return MLP(*plain)
-        directions = _directions(rules, encoder, likelihood.outputs if len(table.classes) > 2 else 1)
+        directions = _directions(
+            rules, encoder, likelihood.outputs if len(table.classes) > 2 else 1
+        )
         towers = sorted({tuple(row) for row in directions.tolist() if any(row)})
         if min(self.widths, default=len(towers)) < len(towers):
-            raise InputError(f"These monotone rules need hidden layers at least {len(towers)} wide.")
+            raise InputError(
+                f"These monotone rules need hidden layers at least {len(towers)} wide."
+            )
         feeds = [towers.index(tuple(row)) if any(row) else None for row in directions.tolist()]
         noise_outputs = tuple(range(len(feeds), likelihood.outputs))
-        return MonotoneMLP(*plain, tuple(towers), (*feeds, *[None] * len(noise_outputs)), noise_outputs)
+        return MonotoneMLP(
+            *plain, tuple(towers), (*feeds, *[None] * len(noise_outputs)), noise_outputs
+        )
 
 
 def _directions(rules: list[MonotoneRule], encoder: Encoder, outputs: int) -> np.ndarray:
@@ -105,10 +122,23 @@ def _directions(rules: list[MonotoneRule], encoder: Encoder, outputs: int) -> np
         position = encoder.position(rule.column)
         so_far, earlier = directions[:, position], first.setdefault(rule.column, rule)
         # Beside one set of rising logits there is room for one separate set of falling ones.
-        fits = not (so_far * wanted).any() and np.sign(so_far.sum()) == -np.sign(wanted.sum()) and len(set(so_far)) == 2
-        repeats = np.array_equal(np.where(np.sign(so_far) == np.sign(wanted.sum()), so_far, 0), wanted)
+        fits = (
+            not (so_far * wanted).any()
+            and np.sign(so_far.sum()) == -np.sign(wanted.sum())
+            and len(set(so_far)) == 2
+        )
+        repeats = np.array_equal(
+            np.where(np.sign(so_far) == np.sign(wanted.sum()), so_far, 0), wanted
+        )
         if so_far.any() and not (fits or repeats):
-            advice = "If the column should have no effect, use 'ignores'." if outputs == 1 else "Put 'prefer' before one."
-            raise RuleError(f"The hard rules {earlier.text!r} and {rule.text!r} contradict each other or cannot both be built in. {advice}")
+            advice = (
+                "If the column should have no effect, use 'ignores'."
+                if outputs == 1
+                else "Put 'prefer' before one."
+            )
+            raise RuleError(
+                f"The hard rules {earlier.text!r} and {rule.text!r} contradict each other or "
+                f"cannot both be built in. {advice}"
+            )
         directions[:, position] = np.where(wanted, wanted, so_far)
     return directions

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from handrail.arrays import Floats
-from handrail.diagnostics.convergence import Diagnosis, diagnose
+from handrail.convergence.diagnosis import Diagnosis, diagnose
 from handrail.errors import InputError, RuleError
 from handrail.fitting.architecture import Architecture
 from handrail.fitting.table import TrainingTable
+from handrail.fitting.tempering import temper
 from handrail.fitting.vocp import VOCP, learn
 from handrail.likelihoods import Continuous
 from handrail.methods import MCLMC, Method
@@ -54,27 +55,26 @@ class Fit:
     predictor: Predictor
     diagnosis: Diagnosis
     vocp: VOCP | None
+    likelihood_power: float
 
 
 def fit(table: TrainingTable, plan: Plan, run: Run, *, prior_only: bool = False) -> Fit:
-    """Infer the posterior; or the prior alone, for which the table only gives columns and scales."""
+    """Infer the posterior; or the prior, for which the table only gives columns and scales."""
     encoder, model = _model(table, plan)
-    data = Data.of(encoder.inputs(table.rows), encoder.target.apply(table.y))
-    rules = _shaping_rules(table, encoder)
-    context = TermContext(
-        encoder,
-        largest_input=max(float(np.abs(data.inputs).max()), 1.0),
-        gamma=plan.points.gamma,
-        concentration=plan.points.concentration,
-        as_printed=plan.points.penalty == "thesis",
-        heavy_tails=isinstance(model.likelihood, Continuous) and model.likelihood.shape == "student",
-    )
+    data = encoded(table, encoder)
+    rules = shaping_rules(table, encoder)
+    context = term_context(encoder, model, data, plan.points)
     vocp = None
     if isinstance(plan.points, Variational):
         learnt = [rule for rule in rules if isinstance(rule, LEARNABLE_RULES)]
         rules = [rule for rule in rules if rule not in learnt]
         vocp = _variational_prior(table, plan, run, model, learnt, context)
         model = vocp._as_prior_of(model)
+
+    power = 1.0
+    if run.groups is not None:
+        model, power = temper(model, data, run.groups, plan.method, run)
+        data = dataclasses.replace(data, counts=data.counts * np.float32(power))
 
     def predictor(posterior: Posterior) -> Predictor:
         bare = dataclasses.replace(posterior, model=dataclasses.replace(posterior.model, terms=()))
@@ -96,34 +96,61 @@ def fit(table: TrainingTable, plan: Plan, run: Run, *, prior_only: bool = False)
     else:
         posterior = method._fit(model, data[:0] if prior_only else data, run)
     checked: Floats = np.asarray(data.inputs)[:, run.rng.permutation(data.rows)[:_DIAGNOSED_ROWS]]
-    return Fit(predictor(posterior), diagnose(method.name, posterior, checked, data.rows), vocp)
+    return Fit(
+        predictor(posterior), diagnose(method.name, posterior, checked, data.rows), vocp, power
+    )
+
+
+def encoded(table: TrainingTable, encoder: Encoder) -> Data:
+    """The table in the network's units."""
+    return Data.of(encoder.inputs(table.rows), encoder.target.apply(table.y))
+
+
+def term_context(encoder: Encoder, model: Model, data: Data, settings: Conditional) -> TermContext:
+    """What the rules need to build their terms."""
+    return TermContext(
+        encoder,
+        largest_input=max(float(np.abs(data.inputs).max()), 1.0),
+        gamma=settings.gamma or (10_000.0 if settings.penalty == "thesis" else 2_500.0),
+        concentration=settings.concentration,
+        as_printed=settings.penalty == "thesis",
+        heavy_tails=isinstance(model.likelihood, Continuous)
+        and model.likelihood.shape == "student",
+    )
 
 
 def _model(table: TrainingTable, plan: Plan) -> tuple[Encoder, Model]:
     earlier, architecture = plan.rule_prior, plan.architecture
     if not isinstance(earlier, VOCP):
         encoder = Encoder.of(table.schema, table.rows, table.y, table.features, plan.standardize)
-        return encoder, architecture.build(table, encoder, plan.method, may_vary=not isinstance(earlier, Variational))
+        return encoder, architecture.build(
+            table, encoder, plan.method, may_vary=not isinstance(earlier, Variational)
+        )
     if not set(earlier.encoder.columns) <= set(table.features):
         raise InputError("The learnt prior uses a column that this model hides. Learn a new prior.")
     if isinstance(architecture.hidden, str):
-        architecture = dataclasses.replace(architecture, hidden=earlier.network.hidden, activation=earlier.network.activation)
+        architecture = dataclasses.replace(
+            architecture, hidden=earlier.network.hidden, activation=earlier.network.activation
+        )
     if architecture.noise == "auto":
-        architecture = dataclasses.replace(architecture, noise="varying" if earlier.network.outputs == 2 else "constant")
+        architecture = dataclasses.replace(
+            architecture, noise="varying" if earlier.network.outputs == 2 else "constant"
+        )
     model = architecture.build(table, earlier.encoder, plan.method)
     earlier._require_fit(model)
     return earlier.encoder, model
 
 
-def _shaping_rules(table: TrainingTable, encoder: Encoder) -> list[BoundRule]:
+def shaping_rules(table: TrainingTable, encoder: Encoder) -> list[BoundRule]:
     """The rules that get a factor in the prior."""
     shaping = []
     for rule in table.rules.rules:
         unseen = sorted(rule.columns - set(encoder.columns)) if not rule.about_population else []
         if unseen and not rule.guarantee:
             raise RuleError(
-                f"In the rule {rule.text!r}: the network is not shown {table.schema.names[unseen[0]]!r}, "
-                "so it cannot learn this rule. Let it see that column, or remove the rule."
+                f"In the rule {rule.text!r}: the network is not shown "
+                f"{table.schema.names[unseen[0]]!r}, so it cannot learn this rule. Let it see "
+                "that column, or remove the rule."
             )
         if not unseen and rule.guarantee != "structure":
             shaping.append(rule)
@@ -131,7 +158,12 @@ def _shaping_rules(table: TrainingTable, encoder: Encoder) -> list[BoundRule]:
 
 
 def _variational_prior(
-    table: TrainingTable, plan: Plan, run: Run, model: Model, rules: Sequence[BoundRule], context: TermContext
+    table: TrainingTable,
+    plan: Plan,
+    run: Run,
+    model: Model,
+    rules: Sequence[BoundRule],
+    context: TermContext,
 ) -> VOCP:
     settings = plan.points
     assert isinstance(settings, Variational)
@@ -139,8 +171,12 @@ def _variational_prior(
     if earlier is not None and all(earlier._knows(rule.statement) for rule in rules):
         return earlier
     if not rules:
-        raise RuleError("A variational prior needs a range, class, 'about' or probabilistic rule to learn from.")
+        raise RuleError(
+            "A variational prior needs a range, class, 'about' or probabilistic rule to learn from."
+        )
     terms = RulePoints(rules, table.rows, settings, context, run.rng).terms()
     gaussian = learn(dataclasses.replace(model, terms=terms), settings, run, earlier)
     statements = tuple(rule.statement for rule in rules)
-    return VOCP(settings, statements, table.schema, table.classes, context.encoder, model.network, *gaussian)
+    return VOCP(
+        settings, statements, table.schema, table.classes, context.encoder, model.network, *gaussian
+    )

@@ -65,28 +65,42 @@ def _describe_target(cells: pd.Series, classifies: bool) -> tuple[Column, np.nda
     try:
         classes = np.unique(present)
     except TypeError:
-        raise InputError(f"Unknown label type: {name!r} mixes text and numbers. Convert it to one.") from None
-    if classes.dtype.kind in "fc" and len(classes) > _FEWEST_DISTINCT // 2 and type_of_target(classes) == "continuous":
-        raise InputError(f"Unknown label type: {name!r} is continuous. Use BNNRegressor, or band it into classes.")
+        raise InputError(
+            f"Unknown label type: {name!r} mixes text and numbers. Convert it to one."
+        ) from None
+    if (
+        classes.dtype.kind in "fc"
+        and len(classes) > _FEWEST_DISTINCT // 2
+        and type_of_target(classes) == "continuous"
+    ):
+        raise InputError(
+            f"Unknown label type: {name!r} is continuous. Use BNNRegressor, or band it into "
+            "classes."
+        )
     if not 2 <= len(classes) <= MOST_CLASSES:
         raise InputError(
-            f"{name!r} has {len(classes):,} class{'es' * (len(classes) != 1)} ({listing(map(as_label, classes), 3)}). "
-            f"A classifier needs 2 to {MOST_CLASSES:,}."
+            f"{name!r} has {len(classes):,} class{'es' * (len(classes) != 1)} "
+            f"({listing(map(as_label, classes), 3)}). A classifier needs 2 to {MOST_CLASSES:,}."
         )
     return Column.of_labels(name, [as_label(label) for label in classes]), classes
 
 
-def _is_free_text(column: Column, cells: pd.Series) -> bool:
+def is_free_text(column: Column, cells: pd.Series) -> bool:
+    """Whether nearly every cell differs. A column declared categorical is taken at its word."""
     distinct = len(column.categories)
-    declared = isinstance(cells.dtype, pd.CategoricalDtype) and distinct < cells.count()
-    return not declared and distinct >= _FEWEST_DISTINCT and distinct > _DISTINCT_SHARE * cells.count()
+    declared = isinstance(cells.dtype, pd.CategoricalDtype)
+    return (
+        not declared and distinct >= _FEWEST_DISTINCT and distinct > _DISTINCT_SHARE * cells.count()
+    )
 
 
 def _positions(names: Collection[str], schema: Schema) -> set[int]:
     positions = set()
     for name in [names] if isinstance(names, str) else names:
         if (found := find_name(str(name), schema.names)) is None:
-            raise InputError(f"rule_only names {name!r}, which X lacks. {suggestion(name, schema.names)}")
+            raise InputError(
+                f"rule_only names {name!r}, which X lacks. {suggestion(name, schema.names)}"
+            )
         positions.add(schema.names.index(found))
     return positions
 
@@ -114,7 +128,9 @@ def prepare(
     if earlier is None:
         target_column, classes = _describe_target(cells, classifies)
         schema = Schema.of(frame, target_column, named)
-        if cells.name in frame and frame[cells.name].reset_index(drop=True).equals(cells.reset_index(drop=True)):
+        if cells.name in frame and frame[cells.name].reset_index(drop=True).equals(
+            cells.reset_index(drop=True)
+        ):
             raise InputError(f"X holds the target, {cells.name!r}. Drop that column from X.")
     else:
         schema, classes = earlier
@@ -130,7 +146,9 @@ def prepare(
     check_rules(rules, rows)
     kept = ~count_conflicts(rules, rows, y, drops_conflicts) | (not drops_conflicts)
     if kept.sum() < 2:
-        raise InputError("Fewer than 2 training rows obey the rules. Check them, or set conflicts='keep'.")
+        raise InputError(
+            "Fewer than 2 training rows obey the rules. Check them, or set conflicts='keep'."
+        )
     features = [i for i in used if i not in hidden and i not in rules.ignored]
     return TrainingTable(rules, rows[kept], y[kept], classes, features), kept
 
@@ -141,20 +159,26 @@ def _without_free_text(
     """Forget the columns that nothing will read, so that their text never reaches a saved file."""
     columns = list(schema.columns)
     for index, column in enumerate(schema.columns):
-        is_free_text = index not in hidden and index not in mentioned and _is_free_text(column, frame[column.name])
-        if is_free_text:
+        is_prose = (
+            index not in hidden
+            and index not in mentioned
+            and is_free_text(column, frame[column.name])
+        )
+        if is_prose:
             warn(
-                f"Column {column.name!r} was left out: most of its values differ, like an identifier or "
-                "free text. If it holds numbers or dates, convert it; otherwise drop it.",
+                f"Column {column.name!r} was left out: most of its values differ, like an "
+                "identifier or free text. If it holds numbers or dates, convert it; otherwise "
+                "drop it.",
                 DataWarning,
             )
         elif index not in hidden and len(column.categories) > MOST_ENCODED_CATEGORIES:
             warn(
-                f"Column {column.name!r} has {len(column.categories):,} categories. The network tells apart "
-                f"the {MOST_ENCODED_CATEGORIES} commonest and treats the rest as one. Group them to choose how.",
+                f"Column {column.name!r} has {len(column.categories):,} categories. The network "
+                f"tells apart the {MOST_ENCODED_CATEGORIES} commonest and treats the rest as one. "
+                "Group them to choose how.",
                 DataWarning,
             )
-        if is_free_text or (index in hidden and index not in mentioned):
+        if is_prose or (index in hidden and index not in mentioned):
             columns[index] = Column(column.name, "unused")
     return dataclasses.replace(schema, columns=tuple(columns))
 
@@ -165,10 +189,18 @@ def _widened(schema: Schema, rows: Floats) -> Schema:
     for column, values in zip(schema.columns, rows.T, strict=True):
         if column.kind == "category":
             if np.any(values < 0):
-                warn(f"Column {column.name!r} has categories that the learnt prior never met. They are treated as one.", DataWarning)
+                warn(
+                    f"Column {column.name!r} has categories that the learnt prior never met. They "
+                    "are treated as one.",
+                    DataWarning,
+                )
             columns.append(column)
         else:
             known = np.append(values[~np.isnan(values)], [column.low, column.high])
             whole = column.whole and bool(np.all(known == np.round(known)))
-            columns.append(dataclasses.replace(column, low=float(known.min()), high=float(known.max()), whole=whole))
+            columns.append(
+                dataclasses.replace(
+                    column, low=float(known.min()), high=float(known.max()), whole=whole
+                )
+            )
     return dataclasses.replace(schema, columns=tuple(columns))

@@ -76,8 +76,9 @@ class VOCP:
     def _require_fit(self, model: Model) -> None:
         if model.network != self.network:
             raise InputError(
-                f"The learnt prior is for hidden={self.network.hidden}, activation={self.network.activation!r} "
-                "and its own noise model and monotone rules. Keep those as they were, or learn a new prior."
+                f"The learnt prior is for hidden={self.network.hidden}, "
+                f"activation={self.network.activation!r} and its own noise model and monotone "
+                "rules. Keep those as they were, or learn a new prior."
             )
 
     def _as_prior_of(self, model: Model) -> Model:
@@ -91,19 +92,27 @@ def _meaning(statement: Statement) -> Statement:
 
 def _replacing(prior: GaussianPrior, mean: Floats, std: Floats) -> GaussianPrior:
     """New values for the network's part; the noise keeps its own prior."""
-    return GaussianPrior(np.append(mean, prior.mean[len(mean) :]), np.append(std, prior.std[len(std) :]))
+    return GaussianPrior(
+        np.append(mean, prior.mean[len(mean) :]), np.append(std, prior.std[len(std) :])
+    )
 
 
-def learn(model: Model, settings: Variational, run: Run, earlier: VOCP | None) -> tuple[Floats, Floats, Floats]:
+def learn(
+    model: Model, settings: Variational, run: Run, earlier: VOCP | None
+) -> tuple[Floats, Floats, Floats]:
     """The network's plain standard deviations, and the mean and spread that meet `model.terms`."""
     size = model.network_size
     # The means start apart: at zero, RBF units get no gradient.
     mean, std = model.initial(run.rng), _FIRST_SPREAD * np.asarray(model.prior.std)
     if earlier is not None:
-        model = dataclasses.replace(model, prior=_replacing(model.prior, np.zeros(size, np.float32), earlier.plain_std))
+        model = dataclasses.replace(
+            model, prior=_replacing(model.prior, np.zeros(size, np.float32), earlier.plain_std)
+        )
         mean[:size], std[:size] = earlier.mean, earlier.std
     start = np.stack([mean, std + np.log(-np.expm1(-std))]).astype(np.float32)
     schedule = Schedule(settings.steps, settings.learning_rate, settings.optimizer)
     no_data = Data.of(np.zeros((model.network.inputs, 0)), np.zeros(0))
-    mean, rho = ascend(model, no_data, run, schedule, [start], direction, float(settings.anchor)).parameters[0]
+    mean, rho = ascend(
+        model, no_data, run, schedule, [start], direction, float(settings.anchor)
+    ).parameters[0]
     return np.asarray(model.prior.std[:size]), mean[:size], np.logaddexp(0, rho[:size])

@@ -41,7 +41,7 @@ class Categorical:
         return jnp.where(is_target, description, 0).sum(axis=0)
 
     def fisher_root(self, description: Array) -> Array:
-        """(outputs, classes, rows): R such that R'R is the Fisher information of the description."""
+        """(outputs, classes, rows): R such that R'R is the description's Fisher information."""
         root = jnp.exp(description / 2)
         if self.classes == 2:  # one direction is enough: that of the single logit
             return root[0] * root[1] * np.array([[[-1.0], [1.0]]], np.float32)

@@ -57,7 +57,8 @@ class Continuous:
 
     def fisher_root(self, description: Array) -> Array:
         """(outputs, 2, rows): R such that R'R is the Fisher information of a row's description."""
-        # Student's t with v degrees: (v + 1) v / ((v + 3) (v - 2)) for the mean, 2v / (v + 3) for the scale.
+        # Student's t with v degrees: (v + 1) v / ((v + 3) (v - 2)) for the mean, 2v / (v + 3) for
+        # the scale.
         information = (1.0, 2.0) if self.shape == "normal" else (10 / 7, 8 / 7)
         root = np.diag(np.sqrt(information)).astype(np.float32)[: self.outputs]
         return root[:, :, None] / description[1]

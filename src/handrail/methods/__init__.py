@@ -12,4 +12,16 @@ from handrail.methods.nuts import NUTS
 from handrail.methods.sgld import SGLD
 from handrail.methods.svgd import SVGD
 
-__all__ = ["BBB", "HMC", "MAP", "MCLMC", "NUTS", "SGLD", "SVGD", "Dropout", "Ensemble", "Laplace", "Method"]
+__all__ = [
+    "BBB",
+    "HMC",
+    "MAP",
+    "MCLMC",
+    "NUTS",
+    "SGLD",
+    "SVGD",
+    "Dropout",
+    "Ensemble",
+    "Laplace",
+    "Method",
+]

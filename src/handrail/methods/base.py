@@ -22,7 +22,7 @@ class Method(ABC):
     # What noise="auto" and prior_std=None mean. A method that seeks modes overfits a wide prior
     # or a noise level for each row, where a sampler averages over them.
     _suits_varying_noise: ClassVar[bool] = False
-    _prior_gain: ClassVar[float] = 1.0
+    _prior_gain: ClassVar[float] = 1.75
     _samples_prior: ClassVar[bool] = False  # a mode says nothing of a prior's spread
     _by_name: ClassVar[dict[str, type[Method]]] = {}
 

@@ -39,7 +39,6 @@ class BBB(Optimising):
     initial_mean: float | None = None
     initial_std: float = 0.01
 
-    _prior_gain: ClassVar[float] = 1.5
     _samples_prior: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -51,14 +50,27 @@ class BBB(Optimising):
 
     def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
         model = settle_noise(model, data, run)
-        mean = model.initial(run.rng) if self.initial_mean is None else np.full(model.size, self.initial_mean)
+        mean = (
+            model.initial(run.rng)
+            if self.initial_mean is None
+            else np.full(model.size, self.initial_mean)
+        )
         rho = np.full(model.size, self.initial_std + np.log(-np.expm1(-self.initial_std)))
         start = [np.stack([mean, rho]).astype(np.float32)]
         model, fitted, objective = ascend(
-            model, data, run, self._schedule, start, _direction, self, lambda q: _gaussian(q[0]).sample(8, run.rng)
+            model,
+            data,
+            run,
+            self._schedule,
+            start,
+            _direction,
+            self,
+            lambda q: _gaussian(q[0]).sample(8, run.rng),
         )
         gaussian = _gaussian(fitted[0])
-        return Posterior(model, gaussian.sample(self.draws, run.rng), Trace(objective=objective), gaussian)
+        return Posterior(
+            model, gaussian.sample(self.draws, run.rng), Trace(objective=objective), gaussian
+        )
 
 
 def _gaussian(parameters: Floats) -> Gaussian:
@@ -75,7 +87,9 @@ def elbo(parameters: Array, noise: Array, model: Model, data: Data) -> Array:
     return fit - model.prior.kl_from(mean, std)
 
 
-def _direction(settings: BBB, parameters: Array, key: Array, model: Model, data: Data) -> tuple[Array, Array]:
+def _direction(
+    settings: BBB, parameters: Array, key: Array, model: Model, data: Data
+) -> tuple[Array, Array]:
     noise = jax.random.normal(key, (settings.samples, model.size))
     value, gradient = jax.value_and_grad(elbo)(parameters, noise, model, data)
     return value, gradient

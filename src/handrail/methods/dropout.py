@@ -38,8 +38,6 @@ class Dropout(Optimising):
     masks: int = 4
     draws: int = 400
 
-    _prior_gain: ClassVar[float] = 1.5
-
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_counts("masks", "draws")
@@ -47,13 +45,24 @@ class Dropout(Optimising):
 
     def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
         if not model.network.hidden:
-            raise InputError("Dropout needs a hidden layer. For a linear model, use method='laplace'.")
+            raise InputError(
+                "Dropout needs a hidden layer. For a linear model, use method='laplace'."
+            )
         model = settle_noise(model, data, run)
         kept = run.rng.random((self.draws, sum(model.network.hidden))) >= self.rate
-        masks = np.column_stack([np.ones(self.draws), kept / (1 - self.rate)])[:, _source_units(model)]
+        masks = np.column_stack([np.ones(self.draws), kept / (1 - self.rate)])[
+            :, _source_units(model)
+        ]
         start = [model.initial(run.rng)]
         model, weights, objective = ascend(
-            model, data, run, self._schedule, start, _direction, self, lambda w: w * masks[:8].astype(np.float32)
+            model,
+            data,
+            run,
+            self._schedule,
+            start,
+            _direction,
+            self,
+            lambda w: w * masks[:8].astype(np.float32),
         )
         return Posterior(model, (weights * masks).astype(np.float32), Trace(objective=objective))
 
@@ -63,17 +72,25 @@ def _source_units(model: Model) -> np.ndarray:
     sources, first = [], 1
     for position, shape in enumerate(model.network.shapes):
         leaves_hidden_layer = len(shape) == 2 and position > 0
-        sources.append(np.broadcast_to(first + np.arange(shape[-1]) if leaves_hidden_layer else 0, shape))
+        sources.append(
+            np.broadcast_to(first + np.arange(shape[-1]) if leaves_hidden_layer else 0, shape)
+        )
         first += shape[-1] * leaves_hidden_layer
     return flatten([*sources, np.zeros(model.size - model.network_size)]).astype(int)
 
 
-def _direction(settings: Dropout, weights: Array, key: Array, model: Model, data: Data) -> tuple[Array, Array]:
+def _direction(
+    settings: Dropout, weights: Array, key: Array, model: Model, data: Data
+) -> tuple[Array, Array]:
     kept = jax.random.uniform(key, (settings.masks, sum(model.network.hidden))) >= settings.rate
-    masks = jnp.column_stack([jnp.ones(settings.masks), kept / (1 - settings.rate)])[:, _source_units(model)]
+    masks = jnp.column_stack([jnp.ones(settings.masks), kept / (1 - settings.rate)])[
+        :, _source_units(model)
+    ]
 
     def objective(w: Array) -> Array:
-        return jax.vmap(model.log_fit, (0, None))(w * masks, data).mean() + model.prior.log_density(w)
+        return jax.vmap(model.log_fit, (0, None))(w * masks, data).mean() + model.prior.log_density(
+            w
+        )
 
     value, gradient = jax.value_and_grad(objective)(weights)
     return value, gradient

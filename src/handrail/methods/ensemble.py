@@ -29,5 +29,7 @@ class Ensemble(Optimising):
         self._require_counts("members")
 
     def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
-        model, modes, objective = find_modes(settle_noise(model, data, run), data, run, self._schedule, self.members)
+        model, modes, objective = find_modes(
+            settle_noise(model, data, run), data, run, self._schedule, self.members
+        )
         return Posterior(model, modes, Trace(objective=objective))

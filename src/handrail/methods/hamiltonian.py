@@ -44,10 +44,12 @@ def _first_averaging(step_size: Array) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Hamiltonian(Sampler):
-    """Args:
-    step_size: None adapts it, and a diagonal mass matrix, during warm-up. A number is used
-        as given, with unit masses, as in the thesis.
-    target_acceptance: The acceptance rate that the step size is adapted to.
+    """Settings shared by HMC and NUTS.
+
+    Args:
+        step_size: None adapts it, and a diagonal mass matrix, during warm-up. A number is used
+            as given, with unit masses, as in the thesis.
+        target_acceptance: The acceptance rate that the step size is adapted to.
     """
 
     chains: int = 4
@@ -55,7 +57,7 @@ class Hamiltonian(Sampler):
     steps: int = 300
     draws: int = 150
     step_size: float | None = None
-    target_acceptance: float = 0.8
+    target_acceptance: float = 0.9
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -63,25 +65,46 @@ class Hamiltonian(Sampler):
         self._require_positive("target_acceptance", below=1)
 
     @abstractmethod
-    def _move(self, key: Array, point: hmc.HMCState, density: LogDensity, step_size: Array, inverse_mass: Array) -> tuple[hmc.HMCState, Any]:
+    def _move(
+        self,
+        key: Array,
+        point: hmc.HMCState,
+        density: LogDensity,
+        step_size: Array,
+        inverse_mass: Array,
+    ) -> tuple[hmc.HMCState, Any]:
         """One of BlackJAX's transitions."""
 
-    def _start(self, position: Floats, model: Model, data: Data, rng: np.random.Generator) -> _State:
+    def _start(
+        self, position: Floats, model: Model, data: Data, rng: np.random.Generator
+    ) -> _State:
         point = _point_at(position, model, data)
         require_finite(np.asarray(point.logdensity))
         with jax.enable_x64(False):
-            averaging = _first_averaging(np.float32(0.1 / np.sqrt(max(data.rows, 1))))
+            averaging = _first_averaging(np.asarray(0.1 / np.sqrt(max(data.rows, 1)), np.float32))
             averaging = jax.device_get(jax.device_put(averaging))
-        return _State(point, averaging, np.ones(model.size, np.float32), np.zeros((4, model.size), np.float32), position)
+        return _State(
+            point,
+            averaging,
+            np.ones(model.size, np.float32),
+            np.zeros((4, model.size), np.float32),
+            position,
+        )
 
     def _resume(self, state: _State, model: Model, data: Data) -> _State:
         return state._replace(point=_point_at(state.point.position, model, data))
 
-    def _transition(self, state: _State, index: Array, key: Array, model: Model, data: Data) -> tuple[_State, Array, Array]:
+    def _transition(
+        self, state: _State, index: Array, key: Array, model: Model, data: Data
+    ) -> tuple[_State, Array, Array]:
         warming = index < self.warmup
-        log_step = jnp.where(warming, state.averaging.log_step_size, state.averaging.log_step_size_avg)
+        log_step = jnp.where(
+            warming, state.averaging.log_step_size, state.averaging.log_step_size_avg
+        )
         step_size = jnp.exp(log_step) if self.step_size is None else jnp.float32(self.step_size)
-        point, info = self._move(key, state.point, lambda w: model.log_density(w, data), step_size, state.inverse_mass)
+        point, info = self._move(
+            key, state.point, lambda w: model.log_density(w, data), step_size, state.inverse_mass
+        )
         state = state._replace(point=point)
         if self.step_size is None:
             adapted = self._adapt(state, index, jnp.nan_to_num(info.acceptance_rate), model)
@@ -89,7 +112,9 @@ class Hamiltonian(Sampler):
         return state, point.position, info.is_divergent
 
     def _adapt(self, state: _State, index: Array, acceptance: Array, model: Model) -> _State:
-        averaging = dual_averaging_adaptation(self.target_acceptance)[1](state.averaging, acceptance)
+        averaging = dual_averaging_adaptation(self.target_acceptance)[1](
+            state.averaging, acceptance
+        )
         offset, gradient = state.point.position - state.shift, state.point.logdensity_grad
         window = state.window + jnp.stack([jnp.ones_like(offset), offset, offset**2, gradient**2])
         going_on = state._replace(averaging=averaging, window=window)
@@ -99,9 +124,13 @@ class Hamiltonian(Sampler):
         precision = squared_gradient + 1 / model.prior.std**2 / window[0]
         variance = jnp.maximum(square - mean**2, 0) + 1 / precision / window[0]
         inverse_mass = jnp.sqrt(variance / precision)
-        stiffening = jnp.sqrt(jnp.mean(inverse_mass * precision) / jnp.mean(state.inverse_mass * precision))
+        stiffening = jnp.sqrt(
+            jnp.mean(inverse_mass * precision) / jnp.mean(state.inverse_mass * precision)
+        )
         restarted = _first_averaging(jnp.exp(averaging.log_step_size_avg) / stiffening)
-        renewed = _State(state.point, restarted, inverse_mass, jnp.zeros_like(window), state.point.position)
+        renewed = _State(
+            state.point, restarted, inverse_mass, jnp.zeros_like(window), state.point.position
+        )
 
         ends = np.array([int(share * self.warmup) for share in _WINDOW_ENDS])
         is_end = jnp.any(index == ends) & (window[0, 0] >= 10)

@@ -28,9 +28,18 @@ class HMC(Hamiltonian):
         super().__post_init__()
         self._require_counts("leapfrog_steps")
 
-    def _move(self, key: Array, point: hmc.HMCState, density: LogDensity, step_size: Array, inverse_mass: Array) -> tuple[hmc.HMCState, Any]:
+    def _move(
+        self,
+        key: Array,
+        point: hmc.HMCState,
+        density: LogDensity,
+        step_size: Array,
+        inverse_mass: Array,
+    ) -> tuple[hmc.HMCState, Any]:
         key, jitter = jax.random.split(key)
         if self.step_size is None:  # or a trajectory may happen to end where it began, every time
             step_size *= jax.random.uniform(jitter, minval=0.7, maxval=1.1)
-        point, info = hmc.build_kernel()(key, point, density, step_size, inverse_mass, self.leapfrog_steps)
+        point, info = hmc.build_kernel()(
+            key, point, density, step_size, inverse_mass, self.leapfrog_steps
+        )
         return point, info

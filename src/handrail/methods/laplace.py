@@ -54,6 +54,8 @@ class Laplace(Optimising):
     tune_prior: bool | None = None
     draws: int = 400
 
+    _prior_gain: ClassVar[float] = 1.25
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_counts("draws")
@@ -76,7 +78,9 @@ class Laplace(Optimising):
             prior_mode = ascend(model, no_data, quiet, self._schedule, [modes[0]]).parameters[0]
             log_evidence -= settings._integrate(model, prior_mode, no_data)[1]
         draws, trace = gaussian.sample(self.draws, run.rng), Trace(objective=objective)
-        return Posterior(model, draws, trace, gaussian, self.prediction == "linearised", log_evidence)
+        return Posterior(
+            model, draws, trace, gaussian, self.prediction == "linearised", log_evidence
+        )
 
     def _part(self, model: Model) -> slice:
         last_layer = sum(map(math.prod, model.network.shapes[-2:]))
@@ -89,11 +93,14 @@ class Laplace(Optimising):
         factorises = all(np.ptp(std, axis=0).max() == 0 for std in model.split(model.prior.std)[0])
         if self.curvature == "full" and count > MOST_FULL_WEIGHTS:
             raise InputError(
-                f"A full curvature matrix for {count:,} weights needs about {40e-9 * count**2:,.0f} GB. "
-                "Use curvature='kron', weights='last_layer' or a smaller network."
+                f"A full curvature matrix for {count:,} weights needs about "
+                f"{40e-9 * count**2:,.0f} GB. Use curvature='kron', weights='last_layer' or a "
+                "smaller network."
             )
         if self.curvature == "kron" and not factorises:
-            raise InputError("KFAC cannot hold a variational prior. Use curvature='full' or 'diag'.")
+            raise InputError(
+                "KFAC cannot hold a variational prior. Use curvature='full' or 'diag'."
+            )
         if self.curvature != "auto":
             return self.curvature
         return "full" if count <= _MOST_FULL_BY_DEFAULT else "kron" if factorises else "diag"
@@ -107,22 +114,29 @@ class Laplace(Optimising):
         mode = model.initial(run.rng)
         if not data.rows or not (tunes_prior or noisy):
             return model, mode
+        rows, widened = float(np.sum(data.counts)), 1.0
         schedule = self._schedule._replace(steps=max(1, self.steps // 4))
         # Diagonal curvature counts every redundant weight as determined, and would prune them all.
         fisher = STRUCTURES["full" if model.size <= _MOST_FULL_BY_DEFAULT else self.curvature]
         for _ in range(_TUNING_ROUNDS):
-            mode = ascend(model, data, dataclasses.replace(run, refine=None), schedule, [mode]).parameters[0]
+            mode = ascend(
+                model, data, dataclasses.replace(run, refine=None), schedule, [mode]
+            ).parameters[0]
             _, values = fisher(model, mode, data, slice(0, model.size))
-            determined = min(float(np.sum(values / (1 + values))), 0.9 * data.rows)
+            determined = min(float(np.sum(values / (1 + values))), 0.9 * rows)
             if isinstance(noisy, Continuous):
                 means = Posterior(model, mode[None]).outputs(np.asarray(data.inputs)).draws[0, 0]
-                residuals = (np.asarray(data.targets, float) - means) / np.sqrt(1 - determined / data.rows)
+                residuals = (np.asarray(data.targets, float) - means) / np.sqrt(
+                    1 - determined / rows
+                )
                 model = model.with_noise(likeliest_noise(residuals, noisy))
             if tunes_prior:
                 distance = float(np.sum(((mode - model.prior.mean) / model.prior.std) ** 2))
-                factor = np.float32(np.clip(math.sqrt(distance / max(determined, 1e-9)), 0.7, 2))
-                prior = dataclasses.replace(model.prior, std=model.prior.std * factor)
-                model = dataclasses.replace(model, prior=prior)
+                factor = float(np.clip(math.sqrt(distance / max(determined, 1e-9)), 0.7, 2))
+                # With hidden layers a narrower prior can trap the mode at zero, where the evidence
+                # looks good because no weight seems to matter. So the prior is only ever widened.
+                factor = max(factor, 1 / widened) if model.network.hidden else factor
+                model, widened = model.with_prior_scaled(factor), widened * factor
         return model, mode
 
     def _integrate(self, model: Model, mode: Floats, data: Data) -> tuple[Gaussian, float]:
@@ -130,7 +144,9 @@ class Laplace(Optimising):
         part = self._part(model)
         basis, values = STRUCTURES[self.curvature](model, mode, data, part)
         std = np.asarray(model.prior.std, float)
-        gaussian = add_rules(Gaussian.of(mode, part.start, std[part], basis, 1 / np.sqrt(1 + values)), model)
+        gaussian = add_rules(
+            Gaussian.of(mode, part.start, std[part], basis, 1 / np.sqrt(1 + values)), model
+        )
         # Weights that stay at the mode are constants of the model, so their prior is taken out.
         held = np.delete(0.5 * ((mode - model.prior.mean) / std) ** 2 + np.log(std), part).sum()
         volume = gaussian.log_det_root + model.size / 2 * math.log(2 * math.pi)

@@ -19,5 +19,7 @@ class MAP(Optimising):
     name: ClassVar[str] = "map"
 
     def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
-        model, modes, objective = find_modes(settle_noise(model, data, run), data, run, self._schedule, 1)
+        model, modes, objective = find_modes(
+            settle_noise(model, data, run), data, run, self._schedule, 1
+        )
         return Posterior(model, modes, Trace(objective=objective))

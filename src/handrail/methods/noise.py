@@ -41,13 +41,16 @@ def settle_noise(model: Model, data: Data, run: Run) -> Model:
     if not model.learns_one_noise_level or data.rows < _FOLDS:
         return model
     assert isinstance(model.likelihood, Continuous)
-    fold = run.rng.permutation(data.rows) % _FOLDS
+    groups = np.arange(data.rows) if run.groups is None else run.groups
+    fold = run.rng.permutation(groups.max() + 1)[groups] % _FOLDS
     counts = [np.where(fold == k, 0, data.counts * _FOLDS / (_FOLDS - 1)) for k in range(_FOLDS)]
     trial = model.with_noise(0.5 * float(model.likelihood.scale))
     weights = np.stack([trial.initial(run.rng) for _ in counts])
     quiet = dataclasses.replace(run, refine=None)
     for _ in range(_ROUNDS):
-        weights = ascend(trial, data, quiet, Schedule(_STEPS_A_ROUND), list(weights), counts=counts).parameters
+        weights = ascend(
+            trial, data, quiet, Schedule(_STEPS_A_ROUND), list(weights), counts=counts
+        ).parameters
         means = Posterior(trial, weights).outputs(np.asarray(data.inputs)).draws[:, 0]
         residuals = np.asarray(data.targets, float) - means[fold, np.arange(data.rows)]
         trial = model.with_noise(likeliest_noise(residuals, model.likelihood))

@@ -28,6 +28,15 @@ class NUTS(Hamiltonian):
         self._require_counts("max_depth")
         self._require_positive("max_depth", below=21)
 
-    def _move(self, key: Array, point: hmc.HMCState, density: LogDensity, step_size: Array, inverse_mass: Array) -> tuple[hmc.HMCState, Any]:
-        point, info = nuts.build_kernel()(key, point, density, step_size, inverse_mass, self.max_depth)
+    def _move(
+        self,
+        key: Array,
+        point: hmc.HMCState,
+        density: LogDensity,
+        step_size: Array,
+        inverse_mass: Array,
+    ) -> tuple[hmc.HMCState, Any]:
+        point, info = nuts.build_kernel()(
+            key, point, density, step_size, inverse_mass, self.max_depth
+        )
         return point, info

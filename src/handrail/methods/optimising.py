@@ -82,21 +82,33 @@ class _State(NamedTuple):
     counts: Array
 
 
-def toward_mode(settings: None, weights: Array, key: Array, model: Model, data: Data) -> tuple[Array, Array]:
+def toward_mode(
+    settings: None, weights: Array, key: Array, model: Model, data: Data
+) -> tuple[Array, Array]:
     """The log posterior and its gradient."""
     value, gradient = jax.value_and_grad(model.log_density)(weights, data)
     return value, gradient
 
 
-def _step(fixed: tuple[Direction, Hashable, str, int | None], state: _State, index: Array, key: Array, arguments: Any) -> _State:
+def _step(
+    fixed: tuple[Direction, Hashable, str, int | None],
+    state: _State,
+    index: Array,
+    key: Array,
+    arguments: Any,
+) -> _State:
     direction, settings, optimizer, batch_size = fixed
     model, data, steps, rate = arguments
-    batch = dataclasses.replace(data, counts=state.counts).batch(jax.random.fold_in(key, 1), batch_size)
+    batch = dataclasses.replace(data, counts=state.counts).batch(
+        jax.random.fold_in(key, 1), batch_size
+    )
     value, gradient = direction(settings, state.parameters, key, model, batch)
     update, moments = _OPTIMIZERS[optimizer].update(gradient, state.optimizer)
     if optimizer == "adam":
         rate *= optax.cosine_decay_schedule(1.0, 1, _FINAL_RATE)(index / steps)
-    history = state.history.at[:, index * _STRETCHES // steps].add(jnp.stack([value, 1.0]))
+    history = (
+        jnp.asarray(state.history).at[:, index * _STRETCHES // steps].add(jnp.stack([value, 1.0]))
+    )
     return _State(state.parameters + rate * update, moments, history, state.counts)
 
 
@@ -119,7 +131,10 @@ def ascend(
     moments = jax.eval_shape(_OPTIMIZERS[schedule.optimizer].init, starts[0])
     moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments)
     history = np.zeros((2, _STRETCHES), np.float32)
-    states = [_State(start, moments, history, data.counts if counts is None else counts[i]) for i, start in enumerate(starts)]
+    states = [
+        _State(start, moments, history, data.counts if counts is None else counts[i])
+        for i, start in enumerate(starts)
+    ]
     fixed = direction, settings, schedule.optimizer, schedule.batch_size
     pauses = [int(share * schedule.steps) for share in _REFINEMENTS if run.refine and model.terms]
     for start, stop in zip([0, *pauses], [*pauses, schedule.steps], strict=True):

@@ -42,7 +42,6 @@ class Sampler(Method):
     draws: int = 50
     optimizer_steps: int = 500
 
-    _suits_varying_noise: ClassVar[bool] = True
     _prior_gain: ClassVar[float] = 2.5
     _samples_prior: ClassVar[bool] = True
 
@@ -55,20 +54,29 @@ class Sampler(Method):
         """A chain's first state."""
 
     @abstractmethod
-    def _transition(self, state: Any, index: Array, key: Array, model: Model, data: Data) -> tuple[Any, Array, Array]:
+    def _transition(
+        self, state: Any, index: Array, key: Array, model: Model, data: Data
+    ) -> tuple[Any, Array, Array]:
         """The next state, its position, and whether the step diverged."""
 
     def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
         model, modes, _ = find_modes(model, data, run, Schedule(self.optimizer_steps), self.chains)
         empty = np.zeros((min(self.draws, self.steps), model.size), np.float32)
-        chains = [_Chain(self._start(mode, model, data, run.rng), empty, np.zeros((), np.int32)) for mode in modes]
+        chains = [
+            _Chain(self._start(mode, model, data, run.rng), empty, np.zeros((), np.int32))
+            for mode in modes
+        ]
         # Draws stray further than modes do, so the rules' points get one more move, mid warm-up.
         pause = self.warmup // 2 if run.refine and model.terms else 0
         if run.refine and pause:
             chains = run.iterate("Warming up", _step, self, chains, (model, data), range(pause))
             model = run.refine(model, np.stack([chain.draws[0] for chain in chains]))
-            chains = [chain._replace(state=self._resume(chain.state, model, data)) for chain in chains]
-        chains = run.iterate("Sampling", _step, self, chains, (model, data), range(pause, self.warmup + self.steps))
+            chains = [
+                chain._replace(state=self._resume(chain.state, model, data)) for chain in chains
+            ]
+        chains = run.iterate(
+            "Sampling", _step, self, chains, (model, data), range(pause, self.warmup + self.steps)
+        )
         weights = np.concatenate([chain.draws for chain in chains])
         require_finite(weights)
         divergences = sum(int(chain.divergences) for chain in chains)
@@ -79,9 +87,11 @@ class Sampler(Method):
         return state
 
 
-def _step(sampler: Sampler, chain: _Chain, index: Array, key: Array, arguments: tuple[Model, Data]) -> _Chain:
+def _step(
+    sampler: Sampler, chain: _Chain, index: Array, key: Array, arguments: tuple[Model, Data]
+) -> _Chain:
     state, position, diverged = sampler._transition(chain.state, index, key, *arguments)
     # Every step overwrites its slot, so a slot ends up with the last of its stretch.
     slot = (jnp.maximum(index - sampler.warmup, 0) + 0.5) * (len(chain.draws) / sampler.steps)
-    draws = chain.draws.at[slot.astype(jnp.int32)].set(position)
+    draws = jnp.asarray(chain.draws).at[slot.astype(jnp.int32)].set(position)
     return _Chain(state, draws, chain.divergences + (diverged & (index >= sampler.warmup)))

@@ -40,22 +40,32 @@ class SGLD(Sampler):
     step_size: float = 0.1
     precondition: bool = True
 
-    _suits_varying_noise: ClassVar[bool] = False
-
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_counts("batch_size", optional=True)
         self._require_positive("step_size")
 
-    def _start(self, position: Floats, model: Model, data: Data, rng: np.random.Generator) -> _State:
+    def _start(
+        self, position: Floats, model: Model, data: Data, rng: np.random.Generator
+    ) -> _State:
         return _State(position, np.full(model.size, 100.0 * max(data.rows, 1), np.float32))
 
-    def _transition(self, state: _State, index: Array, key: Array, model: Model, data: Data) -> tuple[_State, Array, Array]:
+    def _transition(
+        self, state: _State, index: Array, key: Array, model: Model, data: Data
+    ) -> tuple[_State, Array, Array]:
         batch_key, noise_key = jax.random.split(key)
-        gradient = jax.grad(model.log_density)(state.position, data.batch(batch_key, self.batch_size))
+        gradient = jax.grad(model.log_density)(
+            state.position, data.batch(batch_key, self.batch_size)
+        )
         # A long memory makes the preconditioner all but constant, which the dynamics assume.
         share = 1 / jnp.minimum(index + 2, jnp.where(index < self.warmup, 200, 2000))
         squared_gradient = state.squared_gradient + share * (gradient**2 - state.squared_gradient)
-        step = self.step_size / (squared_gradient + 1 / model.prior.std**2 if self.precondition else 1.0)
-        position = state.position + step / 2 * gradient + jnp.sqrt(step) * jax.random.normal(noise_key, gradient.shape)
+        step = self.step_size / (
+            squared_gradient + 1 / model.prior.std**2 if self.precondition else 1.0
+        )
+        position = (
+            state.position
+            + step / 2 * gradient
+            + jnp.sqrt(step) * jax.random.normal(noise_key, gradient.shape)
+        )
         return _State(position, squared_gradient), position, jnp.zeros((), bool)

@@ -42,7 +42,9 @@ class SVGD(Optimising):
     def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
         model = settle_noise(model, data, run)
         start = [np.stack([model.initial(run.rng) for _ in range(self.particles)])]
-        model, particles, objective = ascend(model, data, run, self._schedule, start, _direction, None, lambda p: p[0])
+        model, particles, objective = ascend(
+            model, data, run, self._schedule, start, _direction, None, lambda p: p[0]
+        )
         return Posterior(model, particles[0], Trace(objective=objective))
 
 
@@ -67,6 +69,10 @@ def stein_direction(particles: Array, gradients: Array) -> Array:
     return kernel @ (gradients - push) + kernel.sum(axis=1, keepdims=True) * push
 
 
-def _direction(settings: None, particles: Array, key: Array, model: Model, data: Data) -> tuple[Array, Array]:
-    values, gradients = jax.lax.map(lambda w: jax.value_and_grad(model.log_density)(w, data), particles)
+def _direction(
+    settings: None, particles: Array, key: Array, model: Model, data: Data
+) -> tuple[Array, Array]:
+    values, gradients = jax.lax.map(
+        lambda w: jax.value_and_grad(model.log_density)(w, data), particles
+    )
     return values.mean(), stein_direction(particles, gradients)

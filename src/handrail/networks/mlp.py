@@ -30,7 +30,9 @@ class MLP:
     def init(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Random arrays that keep every layer's output of order one."""
         spreads = [0.7 / np.sqrt(shape[1]) if len(shape) == 2 else 0.4 for shape in self.shapes]
-        return [rng.normal(0, spread, shape) for spread, shape in zip(spreads, self.shapes, strict=True)]
+        return [
+            rng.normal(0, spread, shape) for spread, shape in zip(spreads, self.shapes, strict=True)
+        ]
 
     def apply(self, arrays: Sequence[Array], inputs: Array) -> Array:
         """Inputs x rows to outputs x rows."""

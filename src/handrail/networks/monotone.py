@@ -20,10 +20,12 @@ _FREE = -1
 
 @dataclass(frozen=True)
 class MonotoneMLP(MLP):
-    """Attributes:
-    towers: For each tower, each input's direction: 1 rising, -1 falling, 0 not its own.
-    feeds: For each output, its tower; or None for one that sees the free units alone.
-    unconstrained: Outputs that may see everything, such as the noise level.
+    """It has the arrays of an `MLP` of the same widths, and masks them.
+
+    Attributes:
+        towers: For each tower, each input's direction: 1 rising, -1 falling, 0 not its own.
+        feeds: For each output, its tower; or None for one that sees the free units alone.
+        unconstrained: Outputs that may see everything, such as the noise level.
     """
 
     towers: tuple[tuple[int, ...], ...]
@@ -32,7 +34,7 @@ class MonotoneMLP(MLP):
 
     @property
     def _free_inputs(self) -> np.ndarray:
-        return ~np.array(self.towers).any(axis=0)
+        return np.count_nonzero(self.towers, axis=0) == 0
 
     def _owners(self, layer: int) -> np.ndarray:
         """The tower of each unit of this layer, or _FREE."""
@@ -40,14 +42,18 @@ class MonotoneMLP(MLP):
             return np.array([_FREE if tower is None else tower for tower in self.feeds])
         width, towers = self.hidden[layer], len(self.towers)
         free = min(width // 2, width - towers) if self._free_inputs.any() else 0
-        return np.concatenate([np.full(free, _FREE), np.arange(width - free) * towers // (width - free)])
+        return np.concatenate(
+            [np.full(free, _FREE), np.arange(width - free) * towers // (width - free)]
+        )
 
     def _matrix(self, layer: int, stored: Array) -> Array:
         owners = self._owners(layer)
         if layer == 0:
             free = np.tile(self._free_inputs, (len(owners), 1))
             # This gain starts a squared weight at about the size of a free one.
-            directions = np.array([*self.towers, [0] * self.inputs])[owners] * np.sqrt(self.inputs) / 2
+            directions = (
+                np.array([*self.towers, [0] * self.inputs])[owners] * np.sqrt(self.inputs) / 2
+            )
         else:
             sources = self._owners(layer - 1)
             free = np.tile(sources == _FREE, (len(owners), 1))

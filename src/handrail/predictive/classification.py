@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from handrail.arrays import Bools, Floats
-from handrail.errors import InputError, listing
+from handrail.errors import InputError, listing, require_between
 
 
 class ClassPredictive:
@@ -22,12 +24,19 @@ class ClassPredictive:
     """
 
     def __init__(
-        self, logits: Floats, classes: np.ndarray, allowed: Bools, unchecked: Bools, pooled: Floats | None = None
+        self,
+        logits: Floats,
+        classes: np.ndarray,
+        allowed: Bools,
+        unchecked: Bools,
+        pooled: Floats | None = None,
     ) -> None:
         """`logits` is rows x classes x draws, before the guard; `allowed` is rows x classes.
 
         `pooled`, rows x classes, holds logits of the average where that has a closed form.
         """
+        self._logits, self._allowed, self._pooled = logits, allowed, pooled
+        self._in_set: Callable[[float], Bools] | None = None  # set by calibration
 
         def guarded(logits: Floats) -> Floats:
             kept = np.where(allowed[:, :, None], np.ascontiguousarray(logits, float), -np.inf)
@@ -66,6 +75,36 @@ class ClassPredictive:
         draws = np.exp(self._log_draws)
         of_average = special.entr(draws.mean(axis=2)).sum(axis=1)
         return np.clip(of_average - special.entr(draws).sum(axis=1).mean(axis=1), 0, self.entropy)
+
+    def prediction_set(self, level: float = 0.9) -> Bools:
+        """(rows, classes): a set of classes that holds the true one with this probability.
+
+        It is the fewest classes that reach `level`; or, once the model is calibrated, a conformal
+        set, which is empty where no class is plausible enough.
+        """
+        require_between("level", level, 0, 1)
+        if self._in_set is not None:
+            return self._in_set(level) & self._allowed
+        proba = self.proba
+        order = np.argsort(-proba, axis=1, kind="stable")
+        ranked = np.take_along_axis(proba, order, axis=1)
+        needed = ranked.cumsum(axis=1) - ranked < level
+        return np.take_along_axis(needed, order.argsort(axis=1), axis=1) & self._allowed
+
+    def _tempered(self, temperature: float) -> ClassPredictive:
+        """The same with every draw's logits divided."""
+        pooled = None if self._pooled is None else self._pooled / temperature
+        return ClassPredictive(
+            self._logits.astype(float) / temperature,
+            self.classes,
+            self._allowed,
+            self.unchecked,
+            pooled,
+        )
+
+    @property
+    def _prediction(self) -> np.ndarray:
+        return self.classes[self.proba.argmax(axis=1)]
 
     def log_prob(self, y: ArrayLike) -> Floats:
         """(rows,): the log probability of one label, or of one a row; -inf if it is forbidden."""

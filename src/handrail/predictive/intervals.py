@@ -46,7 +46,9 @@ class Intervals:
         return Intervals.of(lower.reshape(shape), upper.reshape(shape))
 
     def __or__(self, other: Intervals) -> Intervals:
-        return Intervals.of(np.hstack([self.lower, other.lower]), np.hstack([self.upper, other.upper]))
+        return Intervals.of(
+            np.hstack([self.lower, other.lower]), np.hstack([self.upper, other.upper])
+        )
 
     def __getitem__(self, rows: Ints | Bools | slice) -> Intervals:
         return Intervals(self.lower[rows], self.upper[rows])

@@ -118,7 +118,9 @@ class Mixture:
 
         def shortfall(steps: Floats, row: Ints) -> Floats:
             z = self._z(mean[row] + steps * std[row], row)
-            return ((self.noise.mass(z) - before[row]) / self._total[row]).mean(axis=1) - wanted[row]
+            return ((self.noise.mass(z) - before[row]) / self._total[row]).mean(axis=1) - wanted[
+                row
+            ]
 
         # Cantelli's inequality brackets any quantile from the mean and the standard deviation.
         low, high = -1.01 * np.sqrt((1 - level) / level), 1.01 * np.sqrt(level / (1 - level))

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -46,6 +50,7 @@ class RegressionPredictive:
             centre = np.where(exact[:, None], gaussian[0][:, None], centre)
             scale = np.sqrt(scale**2 + self._closed_variance[:, None])
         self._mixture = Mixture(centre, scale, noise, allowed)
+        self._half_width: Callable[[float], Floats] | None = None  # set by calibration
         self._rng = np.random.default_rng(seed)
         self.unchecked = unchecked
 
@@ -90,8 +95,15 @@ class RegressionPredictive:
         return np.reshape(found, (*levels.shape, len(self)))
 
     def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
-        """(lower, upper), each (rows,): the central interval that holds y with this probability."""
+        """(lower, upper), each (rows,): an interval that holds y with this probability.
+
+        It is the central one; or, once the model is calibrated, a conformal one around `mean`.
+        """
         require_between("level", level, 0, 1)
+        if self._half_width is not None:
+            mean, half = self.mean[:, None], self._half_width(level)[:, None]
+            kept = self._mixture.allowed & Intervals(mean - half, mean + half)
+            return kept.lower[:, 0], kept.upper.max(axis=1)
         lower, upper = self.quantile([(1 - level) / 2, (1 + level) / 2])
         return lower, upper
 
@@ -112,11 +124,24 @@ class RegressionPredictive:
         rng = self._rng if random_state is None else np.random.default_rng(random_state)
         return self._mixture.sample(n, rng)
 
+    @property
+    def _prediction(self) -> Floats:
+        return self.mean
+
+    def _tempered(self, temperature: float) -> RegressionPredictive:
+        """The same with its noise multiplied, which leaves the draws and the mean as they are."""
+        tempered, closed = copy.copy(self), self._closed_variance[:, None]
+        scale = np.sqrt(temperature**2 * np.maximum(self._mixture.scale**2 - closed, 0) + closed)
+        tempered._mixture = dataclasses.replace(self._mixture, scale=scale)
+        return tempered
+
     def _mass_in(self, event: Intervals) -> Floats:
         """(rows,): the probability of a set of values, given once or for each row."""
         total = np.zeros(len(self))
         for lower, upper in zip(event.lower.T, event.upper.T, strict=True):
-            total += np.maximum(self.cdf(upper) - self.cdf(np.nextafter(lower, -np.inf)), 0) * (lower <= upper)
+            total += np.maximum(self.cdf(upper) - self.cdf(np.nextafter(lower, -np.inf)), 0) * (
+                lower <= upper
+            )
         return total
 
     def _per_row(self, y: ArrayLike) -> Floats:

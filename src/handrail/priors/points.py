@@ -22,10 +22,17 @@ class RulePoints:
     """The points of the rules that shape the prior, in the user's units."""
 
     def __init__(
-        self, rules: Sequence[BoundRule], rows: Floats, settings: Conditional, context: TermContext, rng: np.random.Generator
+        self,
+        rules: Sequence[BoundRule],
+        rows: Floats,
+        settings: Conditional,
+        context: TermContext,
+        rng: np.random.Generator,
     ) -> None:
         self._rows, self._settings, self._context, self._rng = rows, settings, context, rng
-        self._regions = {rule: Region(rule.condition, rule.schema, settings.margin) for rule in rules}
+        self._regions = {
+            rule: Region(rule.condition, rule.schema, settings.margin) for rule in rules
+        }
         self._replaced = dict.fromkeys(rules, 0)
         self.points = {rule: self._first_points(rule) for rule in rules}
 
@@ -39,7 +46,9 @@ class RulePoints:
 
     def _first_points(self, rule: BoundRule) -> Floats:
         if rule.about_population:
-            return self._rng.permutation(self._rows[rule.covers(self._rows)])[:_MOST_POPULATION_ROWS]
+            return self._rng.permutation(self._rows[rule.covers(self._rows)])[
+                :_MOST_POPULATION_ROWS
+            ]
         count, region = self._settings.points, self._regions[rule]
         informed = self._settings.placement == "informed"
         on_edge, moved = (count // 8, 3 * count // 8) if informed else (0, 0)
@@ -54,7 +63,9 @@ class RulePoints:
             spare = [region.sample(8 * count, self._rng), self._rows]
             points = np.vstack([points, *spare])
         if not rule.covers(points).any():
-            raise RuleError(f"In the rule {rule.text!r}: its region is too small to put points in. Widen it.")
+            raise RuleError(
+                f"In the rule {rule.text!r}: its region is too small to put points in. Widen it."
+            )
         return np.resize(points[rule.covers(points)], (count, points.shape[1]))
 
     def add_counterexamples(self, predict: Predict) -> None:
@@ -68,12 +79,16 @@ class RulePoints:
                 return rule.excess(rows, predict, each_draw=True).max(axis=0)
 
             half = _CANDIDATES * count // 2
-            candidates = np.vstack([self._regions[rule].sample(half, self._rng), self._moved_rows(rule, half)])
+            candidates = np.vstack(
+                [self._regions[rule].sample(half, self._rng), self._moved_rows(rule, half)]
+            )
             scores = score(candidates)
             # A random few of the worst, or every climb would end in the same corner.
             chosen = self._rng.permutation(np.argsort(-scores)[: count // 2])[: max(1, count // 6)]
             columns = {*self._context.encoder.columns, *rule.columns}
-            found, scores = climb(score, self._regions[rule], candidates[chosen], columns, _CLIMBING_STEPS, self._rng)
+            found, scores = climb(
+                score, self._regions[rule], candidates[chosen], columns, _CLIMBING_STEPS, self._rng
+            )
             found = found[scores > 0]
             points[(self._replaced[rule] + np.arange(len(found))) % max(1, 2 * count // 3)] = found
             self._replaced[rule] += len(found)

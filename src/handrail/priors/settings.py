@@ -19,7 +19,8 @@ class Conditional:
         penalty: ``"slope"`` keeps its gradient however far a rule is broken. ``"thesis"`` is
             eqs. 2.12 and 2.13 for ranges, and a Dirichlet factor for each permitted class.
         gamma: The strength of rules on a number: log density lost per standard deviation of the
-            target by which the rule is broken on average.
+            target by which the rule is broken on average. By default 2,500, or the
+            thesis's 10,000 with its penalty.
         concentration: The Dirichlet's c for permitted classes; forbidden ones have 1.
     """
 
@@ -27,14 +28,15 @@ class Conditional:
     placement: str = "informed"
     margin: float = 0.1
     penalty: str = "slope"
-    gamma: float = 10_000.0
+    gamma: float | None = None
     concentration: float = 300.0
 
     def __post_init__(self) -> None:
         require_count("points", self.points)
         require_choice("placement", self.placement, ["informed", "uniform"])
         require_choice("penalty", self.penalty, ["slope", "thesis"])
-        require_between("gamma", self.gamma)
+        if self.gamma is not None:
+            require_between("gamma", self.gamma)
         require_between("concentration", self.concentration, 1)
         if self.margin != 0:
             require_between("margin", self.margin)

@@ -16,6 +16,9 @@ from handrail.rules.probability import ProbabilityRule
 from handrail.rules.ranges import RangeRule, RangeTerm
 
 LEARNABLE_RULES = (RangeRule, ClassRule, AboutRule, ProbabilityRule)
+# gamma is a price per unit of distance. As a price per unit of log mass, this share of it puts
+# range rules on a par with class rules.
+_RANGE_SHARE = 0.12
 
 
 def prior_predictive(model: Model, mean: Array, std: Array, inputs: Array) -> tuple[Array, Array]:
@@ -41,7 +44,10 @@ def prior_predictive(model: Model, mean: Array, std: Array, inputs: Array) -> tu
 def _log_mass(term: RangeTerm, centre: Array, spread: Array) -> Array:
     """The log of the permitted mass (eq. 2.23); a lone permitted value is given a small width."""
     widen = jnp.where(term.upper == term.lower, 0.01, 0)
-    low, high = (jnp.clip(bound - centre, -1e3 * spread, 1e3 * spread) / spread for bound in (term.lower - widen, term.upper + widen))
+    low, high = (
+        jnp.clip(bound - centre, -1e3 * spread, 1e3 * spread) / spread
+        for bound in (term.lower - widen, term.upper + widen)
+    )
     # Mirrored into the lower tail, where the log of the normal cdf stays accurate.
     near, far = jnp.minimum(high, -low), jnp.minimum(low, -high)
     near, far = jax.scipy.special.log_ndtr(near), jax.scipy.special.log_ndtr(far)
@@ -59,17 +65,17 @@ def satisfaction(term: Term, model: Model, mean: Array, std: Array) -> Array:
     return term.log_weight(described)
 
 
-# gamma is a price per unit of distance. As a price per unit of log mass, this share of it puts
-# range rules on a par with class rules.
-_RANGE_SHARE = 0.03
-
-
-def direction(anchor: float, parameters: Array, key: Array, model: Model, data: Data) -> tuple[Array, Array]:
+def direction(
+    anchor: float, parameters: Array, key: Array, model: Model, data: Data
+) -> tuple[Array, Array]:
     """The objective of (mu, rho) and its gradient, to be ascended (thesis, Algorithm 1)."""
 
     def objective(parameters: Array) -> Array:
         mean, std = parameters[0], jax.nn.softplus(parameters[1])
-        return sum((satisfaction(term, model, mean, std) for term in model.terms), -anchor * model.prior.kl_from(mean, std))
+        return sum(
+            (satisfaction(term, model, mean, std) for term in model.terms),
+            -anchor * model.prior.kl_from(mean, std),
+        )
 
     value, gradient = jax.value_and_grad(objective)(parameters)
     return value, gradient

@@ -52,15 +52,22 @@ class AboutRule(BoundRule):
         )
         if isinstance(self.tolerance, Number) and self.tolerance.value <= 0:
             raise binder.error("'within' must be above 0. For an exact value, use ==.")
-        self.columns = self.columns.union(*(part.columns for part in (*self.centres, self.tolerance)))
+        self.columns = self.columns.union(
+            *(part.columns for part in (*self.centres, self.tolerance))
+        )
 
     @classmethod
     def accepts(cls, statement: Statement, classifies: bool) -> bool:
-        return isinstance(statement.demand, About) and not isinstance(statement.demand.subject, Chance)
+        return isinstance(statement.demand, About) and not isinstance(
+            statement.demand.subject, Chance
+        )
 
     def _targets(self, rows: Floats) -> tuple[Floats, Floats]:
         """The centres (components x rows) and the tolerance, which is NaN where undefined."""
-        centres, tolerance = np.stack([value(c, rows) for c in self.centres]), value(self.tolerance, rows)
+        centres, tolerance = (
+            np.stack([value(c, rows) for c in self.centres]),
+            value(self.tolerance, rows),
+        )
         defined = np.isfinite(centres).all(axis=0) & (tolerance > 0) & np.isfinite(tolerance)
         return np.where(defined, centres, 0.0), np.where(defined, tolerance, np.nan)
 

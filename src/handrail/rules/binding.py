@@ -61,7 +61,9 @@ class Binder:
         hint = suggestion(name.value, [self.schema.target.name, *self._positions])
         for column in (self.schema.target, *self.schema.columns):
             if name.value in column.categories:
-                hint = f'If you mean the value of {column.name!r}, put it in quotes: "{name.value}".'
+                hint = (
+                    f'If you mean the value of {column.name!r}, put it in quotes: "{name.value}".'
+                )
         if self.schema.target.name == "y":
             hint += " The target has no other name here, so rules call it y."
         raise self.error(f"there is no column {name.value!r}. {hint}")
@@ -110,9 +112,13 @@ class Binder:
             )
         takes_several = function in ("min", "max", *logic.OPERATORS)
         if takes_several != (len(arguments) > 1) or len(arguments) > 50:
-            raise self.error(f"{function} takes {'2 to 50 values' if takes_several else 'one value'}.")
+            raise self.error(
+                f"{function} takes {'2 to 50 values' if takes_several else 'one value'}."
+            )
         call = Call(function, tuple(arguments[:2]))
-        call = functools.reduce(lambda so_far, more: Call(function, (so_far, more)), arguments[2:], call)
+        call = functools.reduce(
+            lambda so_far, more: Call(function, (so_far, more)), arguments[2:], call
+        )
         if not all(isinstance(argument, Number) for argument in arguments):
             return call
         constant = float(logic.value(call, np.empty((1, 0)))[0])
@@ -131,7 +137,9 @@ class Binder:
                 return self._comparison(left, operator, right)
             case Name():
                 column = self.column(self.position(node))
-                binary = column.kind == "number" and {column.low, column.high} <= {0, 1} and column.whole
+                binary = (
+                    column.kind == "number" and {column.low, column.high} <= {0, 1} and column.whole
+                )
                 if binary or column.kind == "boolean" or set(column.categories) == {0, 1}:
                     return self._comparison(node, "==", Number(1.0))
         raise self.error("a condition needs a comparison, such as `x > 0`.")
@@ -153,7 +161,9 @@ class Binder:
             return Number(float(column.values(pd.Series([text], dtype=object))[0]))
         except InputError:
             wanted = 'a date such as "2024-01-31"' if column.kind == "date" else "a number"
-            raise self.error(f'{column.name!r} must be compared with {wanted}, not "{text}".') from None
+            raise self.error(
+                f'{column.name!r} must be compared with {wanted}, not "{text}".'
+            ) from None
 
     def _category_test(self, index: int, operator: str, other: Node) -> Node:
         column = self.column(index)
@@ -166,7 +176,9 @@ class Binder:
                 noun = "class" if index == TARGET else "category"
                 shown = repr(literal.value).removesuffix(".0")
                 hint = suggestion(shown.strip("'"), column.categories)
-                raise self.error(f"{column.name!r} has no {noun} {shown} in the training rows. {hint}")
+                raise self.error(
+                    f"{column.name!r} has no {noun} {shown} in the training rows. {hint}"
+                )
             return Compare(Cell(index), operator, Number(code))
         if isinstance(literal, Text) or any(isinstance(label, str) for label in column.categories):
             raise self.error(
@@ -174,6 +186,10 @@ class Binder:
                 "Use ==, != or in [...]."
             )
         if index != TARGET:
-            raise self.error(f"{column.name!r} is held as categories. Use in [...], or make it numeric.")
+            raise self.error(
+                f"{column.name!r} is held as categories. Use in [...], or make it numeric."
+            )
         meets = logic.COMPARISONS[operator](np.array(column.categories), literal.value)
-        return AnyOf(tuple(Compare(Cell(index), "==", Number(float(c))) for c in np.flatnonzero(meets)))
+        return AnyOf(
+            tuple(Compare(Cell(index), "==", Number(float(c))) for c in np.flatnonzero(meets))
+        )

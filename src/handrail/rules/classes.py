@@ -16,7 +16,9 @@ from handrail.rules.syntax import TARGET, Node, Restriction, Statement
 
 def class_mask(condition: Node, rows: Floats, classes: int, unknown: bool = True) -> Bools:
     """Rows x classes: the classes that meet a condition on the target."""
-    each = [holds(condition, rows, {TARGET: float(code)}, unknown=unknown) for code in range(classes)]
+    each = [
+        holds(condition, rows, {TARGET: float(code)}, unknown=unknown) for code in range(classes)
+    ]
     return np.column_stack(each)
 
 

@@ -29,8 +29,9 @@ def check_rules(ruleset: RuleSet, rows: Floats) -> None:
         samples[rule] = np.vstack([sample, rows[holds(rule.condition, rows)][:_PROBES]])
         if not rule.covers(samples[rule]).any():
             raise RuleError(
-                f"In the rule {rule.text!r}: its region is empty. No input that meets the condition "
-                "could be found, so the rule would never apply. Check the signs and 'and'/'or'."
+                f"In the rule {rule.text!r}: its region is empty. No input that meets the "
+                "condition could be found, so the rule would never apply. Check the signs and "
+                "'and'/'or'."
             )
     _check_guards(ruleset, rows, [samples[rule] for rule in ruleset.guards], rng)
     _check_structure(ruleset)
@@ -43,18 +44,26 @@ def count_conflicts(ruleset: RuleSet, rows: Floats, y: Floats, dropping: bool) -
         conflicts = rule.conflicts(rows, y)
         any_conflict |= conflicts
         if conflicts.any():
-            fate = "They were left out." if dropping else (
-                "They were kept. Check the rule and those rows; to leave them out, set conflicts='drop'."
+            fate = (
+                "They were left out."
+                if dropping
+                else (
+                    "They were kept. Check the rule and those rows; to leave them out, set "
+                    "conflicts='drop'."
+                )
             )
             warn(
-                f"The rule {rule.text!r} is broken by {counted(int(conflicts.sum()), 'training row')} "
-                f"of {len(rows):,} (first: row {int(conflicts.argmax()) + 1}). {fate}",
+                f"The rule {rule.text!r} is broken by "
+                f"{counted(int(conflicts.sum()), 'training row')} of {len(rows):,} (first: row "
+                f"{int(conflicts.argmax()) + 1}). {fate}",
                 RuleWarning,
             )
     return any_conflict
 
 
-def _check_guards(ruleset: RuleSet, rows: Floats, samples: list[Floats], rng: np.random.Generator) -> None:
+def _check_guards(
+    ruleset: RuleSet, rows: Floats, samples: list[Floats], rng: np.random.Generator
+) -> None:
     guards, schema = ruleset.guards, ruleset.schema
     if not guards:
         return
@@ -66,8 +75,15 @@ def _check_guards(ruleset: RuleSet, rows: Floats, samples: list[Floats], rng: np
         return Region(AllOf(tuple(rule.condition for rule in rules)), schema).sample(_PROBES, rng)
 
     # Each region, the overlap of each two that could clash, and random overlaps of many.
-    permits = {rule: rule.allowed(sample[:64][np.arange(64) % len(sample)]) for rule, sample in zip(guards, samples, strict=True)}
-    suspects = (p for p in itertools.combinations(guards, 2) if allows_nothing(permits[p[0]] & permits[p[1]]).any())
+    permits = {
+        rule: rule.allowed(sample[:64][np.arange(64) % len(sample)])
+        for rule, sample in zip(guards, samples, strict=True)
+    }
+    suspects = (
+        p
+        for p in itertools.combinations(guards, 2)
+        if allows_nothing(permits[p[0]] & permits[p[1]]).any()
+    )
     mixed = joint([])
     for index in rng.permutation(len(guards)):
         moved = Region(guards[index].condition, schema).move_into(mixed, rng)
@@ -80,7 +96,8 @@ def _check_guards(ruleset: RuleSet, rows: Floats, samples: list[Floats], rng: np
             continue
         row = points[stuck][0]
         rules = tuple(ruleset.clashing(row))
-        # Bounds taken from the row, as in `low <= y <= high`, may cross only for rows that cannot occur.
+        # Bounds taken from the row, as in `low <= y <= high`, may cross only for rows that cannot
+        # occur.
         has_fixed_bounds = all(_has_fixed_bounds(rule) for rule in rules)
         if has_fixed_bounds or allows_nothing(ruleset.allowed(joint(rules), rules)).all():
             raise RuleError(f"{ruleset.describe_clash(row)} {advice}")
@@ -88,7 +105,8 @@ def _check_guards(ruleset: RuleSet, rows: Floats, samples: list[Floats], rng: np
             reported.add(rules)
             warn(
                 f"{ruleset.describe_clash(row)} No training row is like that; predicting for one "
-                "that is will be an error. If such rows can occur, narrow the rules with a condition.",
+                "that is will be an error. If such rows can occur, narrow the rules with a "
+                "condition.",
                 RuleWarning,
             )
 
@@ -105,8 +123,9 @@ def _check_structure(ruleset: RuleSet) -> None:
     for guard in ruleset.guards:
         for column in guard.columns & set(ruleset.ignored):
             raise RuleError(
-                f"The hard rules {ruleset.ignored[column].text!r} and {guard.text!r} contradict each "
-                f"other: the second makes the output depend on {ruleset.schema.names[column]!r}."
+                f"The hard rules {ruleset.ignored[column].text!r} and {guard.text!r} contradict "
+                "each other: the second makes the output depend on "
+                f"{ruleset.schema.names[column]!r}."
             )
         for rule in ruleset.monotone:
             if can_undo(guard, rule):
@@ -127,7 +146,9 @@ def can_undo(guard: RestrictionRule[Any], rule: MonotoneRule) -> bool:
         return False
     comparisons = _comparisons(guard.implication)
     on_target = {_pushes(c, rule) for c in comparisons if TARGET in c.columns}
-    on_column = {_direction(c, rule.column) * rule.sign for c in comparisons if rule.column in c.columns}
+    on_column = {
+        _direction(c, rule.column) * rule.sign for c in comparisons if rule.column in c.columns
+    }
     return (on_target, on_column) not in (({-1}, {1}), ({1}, {-1}))
 
 

@@ -46,7 +46,9 @@ class CustomRule(BoundRule):
         super().__init__(statement, binder)
         assert isinstance(statement.demand, Custom)
         self.function = statement.demand.function
-        self._numeric = {c.name: i for i, c in enumerate(self.schema.columns) if c.kind != "category"}
+        self._numeric = {
+            c.name: i for i, c in enumerate(self.schema.columns) if c.kind != "category"
+        }
         rows, classes = 7, len(self.schema.classes)
         cells = _Recording({name: np.ones(rows, np.float32) for name in self._numeric})
         y = np.ones((rows, classes) if classes else rows, np.float32)
@@ -54,8 +56,9 @@ class CustomRule(BoundRule):
             result = jax.eval_shape(lambda y: jnp.asarray(self.function(cells, y)), y)
         except Exception as error:
             raise binder.error(
-                f"calling function(X, y) failed with {type(error).__name__}: {str(error)[:200]}. It gets "
-                "X's numeric columns by name, and must use jax.numpy rather than NumPy or `if`."
+                f"calling function(X, y) failed with {type(error).__name__}: {str(error)[:200]}. "
+                "It gets X's numeric columns by name, and must use jax.numpy rather than NumPy "
+                "or `if`."
             ) from error
         if result.shape != (rows,) or not jnp.issubdtype(result.dtype, jnp.floating):
             raise binder.error(
@@ -72,7 +75,7 @@ class CustomRule(BoundRule):
         return {name: rows[:, index] for name, index in self._numeric.items()}
 
     def defined(self, rows: Floats) -> Bools:
-        return ~np.isnan(rows[:, sorted(self.columns)]).any(axis=1)
+        return np.asarray(~np.isnan(rows[:, sorted(self.columns)]).any(axis=1))
 
     def term(self, rows: Floats, context: TermContext) -> Term:
         inputs, reach = context.inputs(rows)

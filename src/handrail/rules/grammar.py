@@ -120,7 +120,9 @@ class _Builder(Transformer[Token, Any]):
 
     def comparison(self, *chain: Any) -> Node:
         links = zip(chain[:-1:2], chain[1::2], chain[2::2], strict=True)
-        parts = [Compare(left, _SPELLINGS.get(sign, str(sign)), right) for left, sign, right in links]
+        parts = [
+            Compare(left, _SPELLINGS.get(sign, str(sign)), right) for left, sign, right in links
+        ]
         return parts[0] if len(parts) == 1 else AllOf(tuple(parts))
 
     def among(self, subject: Node, values: tuple[Node, ...]) -> Node:
@@ -187,12 +189,16 @@ def parse(text: str) -> Statement:
     except UnexpectedInput as error:
         raise _syntax_error(text, error) from None
     prefer, condition, demand, weight = parts
-    statement = Statement(text, bool(prefer), condition or syntax.ALWAYS, demand, float(weight or 1))
+    statement = Statement(
+        text, bool(prefer), condition or syntax.ALWAYS, demand, float(weight or 1)
+    )
     if not 1e-6 <= statement.weight <= 1e6:
         raise RuleError(f"In the rule {text!r}: the weight must lie between 1e-6 and 1e6.")
     for node, depth in statement.walk():
         if depth > MOST_DEPTH:
-            raise RuleError(f"The rule {text[:60]!r}... nests more than {MOST_DEPTH} deep. Split it.")
+            raise RuleError(
+                f"The rule {text[:60]!r}... nests more than {MOST_DEPTH} deep. Split it."
+            )
         if isinstance(node, Number) and math.isinf(node.value):
             raise RuleError(f"In the rule {text!r}: a number is too large to hold.")
     return statement

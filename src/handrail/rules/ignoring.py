@@ -7,7 +7,7 @@ import numpy as np
 
 from handrail.arrays import Floats
 from handrail.compiling import Array, pytree, static
-from handrail.rules.base import Predict, Term, TermContext, answers
+from handrail.rules.base import Predictive, Term, TermContext, answers
 from handrail.rules.binding import Binder
 from handrail.rules.pairs import PairRule
 from handrail.rules.region import Region
@@ -45,7 +45,9 @@ class IgnoringRule(PairRule):
         assert isinstance(statement.demand, Ignoring)
         require_target(statement.demand.subject, binder)
         if isinstance(statement.demand.subject, Chance) and len(self.schema.classes) != 2:
-            raise binder.error(f"'ignores' covers the whole prediction: start with {self.schema.target.name!r}.")
+            raise binder.error(
+                f"'ignores' covers the whole prediction: start with {self.schema.target.name!r}."
+            )
 
     @classmethod
     def accepts(cls, statement: Statement, classifies: bool) -> bool:
@@ -56,12 +58,15 @@ class IgnoringRule(PairRule):
         options = np.unique(span.at(np.linspace(0, 1 - 1e-9, _MOST_OPTIONS)))
         return np.repeat(options[:, None], len(values), axis=1)
 
-    def pair_excess(self, first: Floats, second: Floats, predict: Predict, each_draw: bool) -> Floats:
-        change = np.abs(answers(predict(first), each_draw) - answers(predict(second), each_draw))
+    def _watched(self, predictive: Predictive, each_draw: bool) -> Floats:
+        return answers(predictive, each_draw)
+
+    def _pair_excess(self, before: Floats, after: Floats, change: Floats) -> Floats:
+        gap = np.abs(before - after)
         target = self.schema.target
         unit = 1.0 if self.schema.classes else target.high - target.low
         tolerance = 0.0 if self.guarantee else _SOFT_TOLERANCE * unit
-        return (change.max(axis=-1) if self.schema.classes else change) - tolerance
+        return (gap.max(axis=-1) if self.schema.classes else gap) - tolerance
 
     def term(self, rows: Floats, context: TermContext) -> Term:
         inputs, reach, _ = self._paired_inputs(rows, context)

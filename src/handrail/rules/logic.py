@@ -55,7 +55,9 @@ def value(expression: Node, rows: Floats, given: Overrides | None = None) -> Flo
     raise TypeError(f"Not an expression: {expression}")
 
 
-def holds(condition: Node, rows: Floats, given: Overrides | None = None, *, unknown: bool = False) -> Bools:
+def holds(
+    condition: Node, rows: Floats, given: Overrides | None = None, *, unknown: bool = False
+) -> Bools:
     """(rows,): whether the condition holds, taking a comparison that is undefined as `unknown`.
 
     Bound conditions contain no `not`, so False gives "surely" and True gives "possibly".
@@ -75,10 +77,14 @@ def shortfall(condition: Node, rows: Floats) -> Floats:
     """(rows,): how far each row is from meeting the condition, to guide a search."""
     if isinstance(condition, AllOf | AnyOf):
         each = np.reshape([shortfall(part, rows) for part in condition.parts], (-1, len(rows)))
-        return each.sum(axis=0) if isinstance(condition, AllOf) else each.min(axis=0, initial=np.inf)
+        return (
+            each.sum(axis=0) if isinstance(condition, AllOf) else each.min(axis=0, initial=np.inf)
+        )
     assert isinstance(condition, Compare)
     gap = np.abs(value(Call("-", (condition.left, condition.right)), rows))
-    return np.where(holds(condition, rows), 0.0, np.nan_to_num(gap, nan=1e200, posinf=1e200) + 1e-12)
+    return np.where(
+        holds(condition, rows), 0.0, np.nan_to_num(gap, nan=1e200, posinf=1e200) + 1e-12
+    )
 
 
 def negated(condition: Node) -> Node:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import jax.numpy as jnp
 import numpy as np
 
 from handrail.arrays import Floats
 from handrail.compiling import Array, pytree
-from handrail.rules.base import Predict, Term, TermContext, soft_hinge
+from handrail.rules.base import Predictive, Term, TermContext, soft_hinge
 from handrail.rules.binding import Binder
 from handrail.rules.pairs import PairRule
 from handrail.rules.region import Region
 from handrail.rules.subjects import chosen_classes, subject_score, subject_values
 from handrail.rules.syntax import Statement, Trend
 
-_STEPS = np.array([0.02, 0.1, 0.4, -0.02, -0.1, -0.4])  # as shares of the column's extent
+_STEPS = np.array([0.02, 0.3, -0.05, -0.6])  # as shares of the column's extent
 _WALL_WIDTH = 0.01
 # Summing probabilities in float64 can move a tie by a few of its last bits.
 _ROUNDING = 1e-14
@@ -54,7 +56,7 @@ class MonotoneRule(PairRule):
     def accepts(cls, statement: Statement, classifies: bool) -> bool:
         return isinstance(statement.demand, Trend)
 
-    @property
+    @cached_property
     def _extent(self) -> float:
         span = Region(self.condition, self.schema, margin=0.1).extent(self.column)
         return float(span.upper.max() - span.lower.min())
@@ -70,10 +72,11 @@ class MonotoneRule(PairRule):
         low, high = np.minimum(column.low, values), np.maximum(column.high, values)
         return np.clip(values + steps[:, None], low, high)
 
-    def pair_excess(self, first: Floats, second: Floats, predict: Predict, each_draw: bool) -> Floats:
-        before, after = (subject_values(predict(rows), self.chosen, each_draw) for rows in (first, second))
-        fall = self.sign * np.sign(second[:, self.column] - first[:, self.column]) * (before - after)
-        return fall - _ROUNDING * np.abs(before)
+    def _watched(self, predictive: Predictive, each_draw: bool) -> Floats:
+        return subject_values(predictive, self.chosen, each_draw)
+
+    def _pair_excess(self, before: Floats, after: Floats, change: Floats) -> Floats:
+        return self.sign * np.sign(change) * (before - after) - _ROUNDING * np.abs(before)
 
     def term(self, rows: Floats, context: TermContext) -> Term:
         inputs, reach, change = self._paired_inputs(rows, context)

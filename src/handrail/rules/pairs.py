@@ -7,7 +7,7 @@ from abc import abstractmethod
 import numpy as np
 
 from handrail.arrays import Floats
-from handrail.rules.base import BoundRule, Predict, TermContext
+from handrail.rules.base import BoundRule, Predict, Predictive, TermContext
 from handrail.rules.binding import Binder
 from handrail.rules.logic import holds
 from handrail.rules.subjects import feature_position
@@ -30,8 +30,12 @@ class PairRule(BoundRule):
         """Options x rows: what to change the column to."""
 
     @abstractmethod
-    def pair_excess(self, first: Floats, second: Floats, predict: Predict, each_draw: bool) -> Floats:
-        """Draws x rows: how far each pair breaks the rule."""
+    def _watched(self, predictive: Predictive, each_draw: bool) -> Floats:
+        """What is compared across a pair."""
+
+    @abstractmethod
+    def _pair_excess(self, before: Floats, after: Floats, change: Floats) -> Floats:
+        """Draws x rows: how far each pair breaks the rule, given the column's change."""
 
     def partners(self, rows: Floats) -> Floats:
         """Options x rows x columns. A partner outside the region is replaced by the row itself."""
@@ -42,12 +46,12 @@ class PairRule(BoundRule):
 
     def excess_by_partner(self, rows: Floats, predict: Predict, each_draw: bool) -> Floats:
         """Options x draws x rows; -inf where there is no partner."""
-        return np.stack(
-            [
-                np.where(self._differ(rows, p), self.pair_excess(rows, p, predict, each_draw), -np.inf)
-                for p in self.partners(rows)
-            ]
-        )
+        before, options = self._watched(predict(rows), each_draw), []
+        for partner in self.partners(rows):
+            change = partner[:, self.column] - rows[:, self.column]
+            excess = self._pair_excess(before, self._watched(predict(partner), each_draw), change)
+            options.append(np.where(self._differ(rows, partner), excess, -np.inf))
+        return np.stack(options)
 
     def _differ(self, first: Floats, second: Floats) -> np.ndarray:
         return np.abs(first[..., self.column] - second[..., self.column]) > 0

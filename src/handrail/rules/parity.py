@@ -32,12 +32,16 @@ class ParityTerm(Term):
         if self.chosen is None:
             return outputs[:1] @ self.contrasts
         inside = self.chosen[:, None]
-        lead = jnp.where(inside, outputs, -1e30).max(axis=0) - jnp.where(inside, -1e30, outputs).max(axis=0)
+        lead = jnp.where(inside, outputs, -1e30).max(axis=0) - jnp.where(
+            inside, -1e30, outputs
+        ).max(axis=0)
         chance = jnp.sum(inside * jnp.exp(outputs), axis=0)
         return jnp.stack([chance, jax.nn.sigmoid(lead / _DECISION_WIDTH)]) @ self.contrasts
 
     def log_weights(self, statistic: Array) -> Array:
-        beyond = soft_hinge(statistic - self.slack, self.width) + soft_hinge(-statistic - self.slack, self.width)
+        beyond = soft_hinge(statistic - self.slack, self.width) + soft_hinge(
+            -statistic - self.slack, self.width
+        )
         return -self.strength * beyond
 
 
@@ -56,7 +60,9 @@ class ParityRule(BoundRule):
         self.columns |= {self.column}
         if demand.tolerance is None:
             raise binder.error("say how far groups may differ, as in 'within 0.02'.")
-        self.tolerance = binder.tolerance(demand.tolerance, below=1.0 if self.schema.classes else np.inf)
+        self.tolerance = binder.tolerance(
+            demand.tolerance, below=1.0 if self.schema.classes else np.inf
+        )
         self._error = binder.error
 
     @classmethod
@@ -72,7 +78,9 @@ class ParityRule(BoundRule):
         values = np.unique(rows[counted, self.column])
         if len(values) > MOST_GROUPS:
             name = self.schema.columns[self.column].name
-            raise self._error(f"{name!r} has {len(values)} groups. Band it into {MOST_GROUPS} or fewer.")
+            raise self._error(
+                f"{name!r} has {len(values)} groups. Band it into {MOST_GROUPS} or fewer."
+            )
         return values, counted[:, None] & (rows[:, self.column, None] == values)
 
     def measures(self, predictive: Predictive) -> dict[str, Floats]:
@@ -99,11 +107,16 @@ class ParityRule(BoundRule):
         # The likelihood's pull on a gap grows with the rows behind it, so the wall's must too.
         strength = self.weight * (8.0 if self.chosen is not None else 80.0) * pair_size
         parts = means[:, first] - means[:, second], slack, tolerance / 4, strength
-        return ParityTerm(context.inputs(rows)[0], self.chosen, *(np.asarray(p, np.float32) for p in parts))
+        return ParityTerm(
+            context.inputs(rows)[0], self.chosen, *(np.asarray(p, np.float32) for p in parts)
+        )
 
     def _excess(self, rows: Floats, predict: Predict, each_draw: bool) -> Floats:
         """The largest gap's excess, which every counted row shares."""
         members = self.groups(rows)[1]
-        means = [values @ members / members.sum(axis=0) for values in self.measures(predict(rows)).values()]
+        means = [
+            values @ members / members.sum(axis=0)
+            for values in self.measures(predict(rows)).values()
+        ]
         gap = max(np.ptp(mean) for mean in means) if members.shape[1] > 1 else np.nan
         return np.where(members.any(axis=1), gap - self.tolerance, np.nan)[None]

@@ -124,4 +124,6 @@ class ProbabilityRule(BoundRule):
             chance = predictive._mass_in(self.event)
         else:
             chance = subject_values(predictive, self.event, each_draw)
-        return np.atleast_2d(np.abs(chance - np.clip(value(self.wanted, rows), 0, 1))) - self.tolerance
+        return (
+            np.atleast_2d(np.abs(chance - np.clip(value(self.wanted, rows), 0, 1))) - self.tolerance
+        )

@@ -47,7 +47,9 @@ class ExponentialTerm(RangeTerm):
         beyond = jnp.full_like(self.lower[:1], 1e15)
         gap_start = jnp.concatenate([-beyond, jnp.where(self.lower > self.upper, 1e15, self.upper)])
         gap_stop = jnp.concatenate([self.lower, beyond])
-        inside = constraint_classifier(gap_start - statistic) * constraint_classifier(statistic - gap_stop)
+        inside = constraint_classifier(gap_start - statistic) * constraint_classifier(
+            statistic - gap_stop
+        )
         return -self.strength * jnp.sum(inside * (gap_start < gap_stop), axis=0)
 
 

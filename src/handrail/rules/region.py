@@ -48,7 +48,11 @@ class Region:
     def sample(self, count: int, rng: np.random.Generator, *, spread: bool = False) -> Floats:
         """`count` points, uniform or else evenly `spread`; none if the region seems empty."""
         width = len(self.schema.columns)
-        fractions = qmc.LatinHypercube(width, rng=rng).random(count) if spread else rng.random((count, width))
+        fractions = (
+            qmc.LatinHypercube(width, rng=rng).random(count)
+            if spread
+            else rng.random((count, width))
+        )
         rows = np.column_stack([self.span(c).at(fractions[:, c]) for c in range(width)])
         rows = self._place(rows, fractions, rng, keep=False)
         inside = self.contains(rows)
@@ -57,7 +61,9 @@ class Region:
             inside = self.contains(rows)
         return np.resize(rows[inside], (count if inside.any() else 0, width))
 
-    def move_into(self, rows: Floats, rng: np.random.Generator, *, onto_edge: bool = False) -> Floats:
+    def move_into(
+        self, rows: Floats, rng: np.random.Generator, *, onto_edge: bool = False
+    ) -> Floats:
         """Change only the cells that keep each row out. A row that cannot be moved stays out."""
         moved = self._place(rows, rng.random(rows.shape), rng, keep=True, onto_edge=onto_edge)
         return moved if onto_edge else np.where(self.contains(rows)[:, None], rows, moved)
@@ -92,7 +98,9 @@ class Region:
             return [_Branch({}, (condition,))]
         branches = [_Branch({})]
         for part in condition.parts:
-            branches = self._possible([a & b for a, b in itertools.product(branches, self._split(part))])
+            branches = self._possible(
+                [a & b for a, b in itertools.product(branches, self._split(part))]
+            )
         return branches
 
     def _possible(self, branches: list[_Branch]) -> list[_Branch]:
@@ -100,7 +108,12 @@ class Region:
         return kept[:: max(1, -(-len(kept) // _MOST_BRANCHES))]
 
     def _place(
-        self, rows: Floats, fractions: Floats, rng: np.random.Generator, keep: bool, onto_edge: bool = False
+        self,
+        rows: Floats,
+        fractions: Floats,
+        rng: np.random.Generator,
+        keep: bool,
+        onto_edge: bool = False,
     ) -> Floats:
         rows = rows.copy()
         choice = rng.integers(max(1, len(self._branches)), size=len(rows))
@@ -127,14 +140,16 @@ class Region:
                 picked = rng.choice(edges, size=np.sum(choice == number))
                 rows[choice == number, column] = self.span(column, limits).nearest(picked)
 
-    def _meet_coupled(self, rows: Floats, branch: _Branch, rng: np.random.Generator, onto_edge: bool) -> None:
+    def _meet_coupled(
+        self, rows: Floats, branch: _Branch, rng: np.random.Generator, onto_edge: bool
+    ) -> None:
         """Redraw the columns of the remaining tests, solving for one of them where possible."""
         condition = AllOf(branch.coupled)
         columns = sorted(condition.columns)
         for column in np.concatenate([rng.permutation(columns) for _ in range(4)]).tolist():
             failing = ~holds(condition, rows)
             span = self.span(column, branch.limits.get(column, EVERYTHING))
-            values = span.at(rng.random(np.sum(failing)))
+            values = span.at(rng.random(int(failing.sum())))
             try:
                 allowed = solve(condition, column, rows[failing]) & span.as_intervals()
             except NotSolvableError:
@@ -147,7 +162,9 @@ class Region:
 
     def _hunt(self, rows: Floats, rng: np.random.Generator) -> Floats:
         """Random descent, with steps of every size, toward a region that is small or far away."""
-        columns = [c for c in self.condition.columns if self.schema.columns[c].kind in ("number", "date")]
+        columns = [
+            c for c in self.condition.columns if self.schema.columns[c].kind in ("number", "date")
+        ]
         ranges = np.array([data_range(self.schema.columns[c]) for c in columns])
         whole = np.array([self.schema.columns[c].whole for c in columns], bool)
         gap = shortfall(self.condition, rows)
@@ -161,5 +178,8 @@ class Region:
             trial = rows.copy()
             trial[:, columns] = np.where(whole & insist_on_whole, np.round(moved), moved)
             trial_gap = shortfall(self.condition, trial)
-            rows, gap = np.where((trial_gap < gap)[:, None], trial, rows), np.minimum(gap, trial_gap)
+            rows, gap = (
+                np.where((trial_gap < gap)[:, None], trial, rows),
+                np.minimum(gap, trial_gap),
+            )
         return rows

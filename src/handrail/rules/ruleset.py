@@ -48,7 +48,7 @@ def bind(statement: Statement, schema: Schema) -> BoundRule:
 
 def allows_nothing(allowed: Intervals | Bools) -> Bools:
     """The rows that are left without any permitted output."""
-    return allowed.is_empty if isinstance(allowed, Intervals) else ~allowed.any(axis=1)
+    return allowed.is_empty if isinstance(allowed, Intervals) else allowed.sum(axis=1) == 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,9 @@ class RuleSet:
         """What all of `guards` permit: `Intervals`, or a rows x classes mask."""
         everywhere = np.ones(len(rows), bool)
         classes = len(self.schema.classes)
-        anything = np.ones((len(rows), classes), bool) if classes else Intervals.everything(everywhere)
+        anything = (
+            np.ones((len(rows), classes), bool) if classes else Intervals.everything(everywhere)
+        )
         return functools.reduce(operator.and_, (rule.allowed(rows) for rule in guards), anything)
 
     def guard(self, rows: Floats) -> tuple[Any, Bools]:
@@ -119,7 +121,9 @@ class RuleSet:
         rules = self.clashing(row)
         cells = self.schema.describe(row, {c for rule in rules for c in rule.columns})
         where = ", ".join(f"{name} = {cell!r}" for name, cell in cells.items())
-        subject = "rules {} contradict each other" if len(rules) > 1 else "rule {} contradicts itself"
+        subject = (
+            "rules {} contradict each other" if len(rules) > 1 else "rule {} contradicts itself"
+        )
         return (
             f"The hard {subject.format(listing(rule.text for rule in rules))}: no value of "
             f"{self.schema.target.name!r} is allowed{f' when {where}' if where else ''}."

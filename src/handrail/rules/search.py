@@ -21,7 +21,12 @@ _MOST_COLUMNS_A_STEP = 16
 
 
 def climb(
-    score: Score, region: Region, rows: Floats, columns: Collection[int], steps: int, rng: np.random.Generator
+    score: Score,
+    region: Region,
+    rows: Floats,
+    columns: Collection[int],
+    steps: int,
+    rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """Raise each row's score by moving `columns` to valid values; return the rows and scores.
 
@@ -46,7 +51,12 @@ def climb(
             low = np.array([spans[c].lower.min() for c in moving])
             extent = np.array([spans[c].upper.max() for c in moving]) - low
             slope = _slopes(score, rows, best, moving, low, extent)
-            move = step[:, None] * extent * slope / np.maximum(np.abs(slope).max(axis=1, keepdims=True), 1e-300)
+            move = (
+                step[:, None]
+                * extent
+                * slope
+                / np.maximum(np.abs(slope).max(axis=1, keepdims=True), 1e-300)
+            )
             trial = rows.copy()
             for column, change in zip(moving, move.T, strict=True):
                 # Rounding at random lets steps of less than one still add up.
@@ -56,12 +66,16 @@ def climb(
         if discrete:
             trial, choice = rows.copy(), rng.choice(discrete, len(rows))
             for column in discrete:
-                trial[choice == column, column] = spans[column].at(rng.random(np.sum(choice == column)))
+                trial[choice == column, column] = spans[column].at(
+                    rng.random(np.sum(choice == column))
+                )
             keep_better(trial)
     return rows, best
 
 
-def _slopes(score: Score, rows: Floats, base: Floats, moving: np.ndarray, low: Floats, extent: Floats) -> Floats:
+def _slopes(
+    score: Score, rows: Floats, base: Floats, moving: np.ndarray, low: Floats, extent: Floats
+) -> Floats:
     """Rows x moving columns: the score's slope per extent, and 0 where a wall blocks the way."""
     position = (rows[:, moving] - low) / extent
     inward = np.where(position > 0.5, -1.0, 1.0)
@@ -69,6 +83,8 @@ def _slopes(score: Score, rows: Floats, base: Floats, moving: np.ndarray, low: F
     for number, column in enumerate(moving):
         probes[number, :, column] += _PROBE * inward[:, number] * extent[number]
     with np.errstate(invalid="ignore"):
-        slope = (score(probes.reshape(-1, rows.shape[1])).reshape(len(moving), -1) - base).T * inward
+        slope = (
+            score(probes.reshape(-1, rows.shape[1])).reshape(len(moving), -1) - base
+        ).T * inward
     blocked = np.where(slope > 0, position >= 1, position <= 0)
     return np.where(np.isfinite(slope) & ~blocked, slope, 0.0)

@@ -44,7 +44,7 @@ def solve(condition: Node, column: int, rows: Floats, *, unknown: bool = False) 
 
 def _solve_linear(comparison: Compare, column: int, rows: Floats, unknown: bool) -> Intervals:
     slope, offset = _linear(Call("-", (comparison.left, comparison.right)), column, rows)
-    bound = -offset / slope + 0.0  # adding zero turns -0.0 into 0.0
+    bound: Floats = -offset / slope + 0.0  # adding zero turns -0.0 into 0.0
     lower = upper = bound
     if comparison.operator != "==":
         is_ceiling = (slope > 0) == comparison.operator.startswith("<")
@@ -52,14 +52,19 @@ def _solve_linear(comparison: Compare, column: int, rows: Floats, unknown: bool)
         lower, upper = np.where(is_ceiling, -np.inf, bound), np.where(is_ceiling, bound, np.inf)
     flat = (slope == 0) & ~np.isnan(offset)
     undefined = np.isnan(bound) | np.isposinf(lower) | np.isneginf(upper)
-    verdict = Intervals.everything(np.where(flat, COMPARISONS[comparison.operator](offset, 0), unknown))
+    verdict = Intervals.everything(
+        np.where(flat, COMPARISONS[comparison.operator](offset, 0), unknown)
+    )
     settled = (flat | undefined)[:, None]
     return Intervals(
-        np.where(settled, verdict.lower, lower[:, None]), np.where(settled, verdict.upper, upper[:, None])
+        np.where(settled, verdict.lower, lower[:, None]),
+        np.where(settled, verdict.upper, upper[:, None]),
     )
 
 
-def _step_inside(comparison: Compare, column: int, rows: Floats, bound: Floats, is_ceiling: Bools) -> Floats:
+def _step_inside(
+    comparison: Compare, column: int, rows: Floats, bound: Floats, is_ceiling: Bools
+) -> Floats:
     """Move the bound inward until the comparison holds there as written, rounding and all."""
     inward = np.where(is_ceiling, -1.0, 1.0)
     step = np.where(np.isfinite(bound), np.maximum(np.abs(bound) * _STRICT_MARGIN, 1e-300), 0)
@@ -95,7 +100,9 @@ def _split_at_kink(comparison: Compare, column: int) -> Node | None:
     kinks = [
         node
         for node, _ in comparison.walk()
-        if isinstance(node, Call) and node.function in ("abs", "min", "max") and column in node.columns
+        if isinstance(node, Call)
+        and node.function in ("abs", "min", "max")
+        and column in node.columns
     ]
     if not kinks:
         return None
@@ -107,7 +114,9 @@ def _split_at_kink(comparison: Compare, column: int) -> Node | None:
     second_wins = Compare(second, first_wins.operator, first)
 
     def case(test: Node, winner: Node) -> Node:
-        left, right = (_replaced(side, kink, winner) for side in (comparison.left, comparison.right))
+        left, right = (
+            _replaced(side, kink, winner) for side in (comparison.left, comparison.right)
+        )
         return AllOf((test, Compare(left, comparison.operator, right)))
 
     return AnyOf((case(first_wins, first), case(second_wins, second)))
@@ -117,5 +126,7 @@ def _replaced(expression: Node, old: Node, new: Node) -> Node:
     if expression == old:
         return new
     if isinstance(expression, Call):
-        return Call(expression.function, tuple(_replaced(a, old, new) for a in expression.arguments))
+        return Call(
+            expression.function, tuple(_replaced(a, old, new) for a in expression.arguments)
+        )
     return expression

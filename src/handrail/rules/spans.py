@@ -30,7 +30,7 @@ class Span:
 
     @classmethod
     def of(cls, column: Column, limits: Intervals, margin: float) -> Span:
-        """Close the open sides of `limits`, `margin` data ranges past the data or past the limit."""
+        """Close the open sides of `limits`, `margin` data ranges past the data or the limit."""
         lower, upper = limits.lower[limits.present], limits.upper[limits.present]
         discrete = column.kind in ("category", "boolean")
         if discrete:
@@ -59,7 +59,9 @@ class Span:
         piece = np.minimum(np.searchsorted(ends, fractions, side="right"), len(ends) - 1)
         into = 1 - (ends[piece] - fractions) * shares.sum() / shares[piece]
         values = self.lower[piece] + into * widths[piece]
-        return np.clip(np.floor(values) if self.whole else values, self.lower[piece], self.upper[piece])
+        return np.clip(
+            np.floor(values) if self.whole else values, self.lower[piece], self.upper[piece]
+        )
 
     def as_intervals(self) -> Intervals:
         """The span as a set, for one row."""

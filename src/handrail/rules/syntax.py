@@ -16,7 +16,9 @@ class Node:
         """The parts directly below this one."""
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            yield from (v for v in (value if isinstance(value, tuple) else (value,)) if isinstance(v, Node))
+            yield from (
+                v for v in (value if isinstance(value, tuple) else (value,)) if isinstance(v, Node)
+            )
 
     def walk(self) -> Iterator[tuple[Node, int]]:
         """This part and all below it, each with its depth."""

@@ -41,10 +41,17 @@ def write_file(path: PathLike, kind: str, content: dict[str, Any]) -> None:
     members = {"model.json": json.dumps(record, indent=1, allow_nan=False).encode()}
     for index, array in enumerate(arrays):
         buffer = io.BytesIO()
-        np.lib.format.write_array(buffer, np.array(array, order="C"), version=(1, 0), allow_pickle=False)
+        np.lib.format.write_array(
+            buffer, np.array(array, order="C"), version=(1, 0), allow_pickle=False
+        )
         members[f"arrays/{index}.npy"] = buffer.getvalue()
-    if len(members["model.json"]) > MOST_JSON_BYTES or sum(map(len, members.values())) > MOST_UNPACKED_BYTES:
-        raise ModelFileError("The model is too large for a model file. Keep fewer draws or categories.")
+    if (
+        len(members["model.json"]) > MOST_JSON_BYTES
+        or sum(map(len, members.values())) > MOST_UNPACKED_BYTES
+    ):
+        raise ModelFileError(
+            "The model is too large for a model file. Keep fewer draws or categories."
+        )
     write_members(path, kind, members)
 
 
@@ -58,7 +65,10 @@ def write_members(path: PathLike, kind: str, members: Mapping[str, bytes]) -> No
         "sha256": _digest(members),
     }
     with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        for name, content in {"manifest.json": json.dumps(manifest, indent=1).encode(), **members}.items():
+        for name, content in {
+            "manifest.json": json.dumps(manifest, indent=1).encode(),
+            **members,
+        }.items():
             member = zipfile.ZipInfo(name)
             member.external_attr = 0o644 << 16
             archive.writestr(member, content)
@@ -84,7 +94,11 @@ def read_file(path: PathLike) -> tuple[str, dict[str, Any]]:
     """The file's kind and content. Call it within `reading`."""
     members = _members(path)
     manifest = json.loads(members.pop("manifest.json"))
-    if manifest["format"] != "handrail" or type(manifest["format_version"]) is not int or manifest["format_version"] < 1:
+    if (
+        manifest["format"] != "handrail"
+        or type(manifest["format_version"]) is not int
+        or manifest["format_version"] < 1
+    ):
         raise ValueError("its manifest names no known format")
     if manifest["format_version"] > FORMAT_VERSION:
         raise ModelFileError(
@@ -92,9 +106,14 @@ def read_file(path: PathLike) -> tuple[str, dict[str, Any]]:
             f"reads ({FORMAT_VERSION}). Upgrade handrail."
         )
     if manifest["sha256"] != _digest(members):
-        raise ModelFileError("it was altered after it was saved: its checksum does not match. Use the original.")
+        raise ModelFileError(
+            "it was altered after it was saved: its checksum does not match. Use the original."
+        )
     record = json.loads(members.pop("model.json"))
-    arrays = {int(name.removeprefix("arrays/").removesuffix(".npy")): _array(data) for name, data in members.items()}
+    arrays = {
+        int(name.removeprefix("arrays/").removesuffix(".npy")): _array(data)
+        for name, data in members.items()
+    }
     return manifest["kind"], {name: from_record(value, arrays) for name, value in record.items()}
 
 
@@ -102,7 +121,9 @@ def _members(path: PathLike) -> dict[str, bytes]:
     with zipfile.ZipFile(path) as archive:
         listed = archive.infolist()
         most = min(MOST_UNPACKED_BYTES, _MOST_EXPANSION * os.stat(path).st_size)
-        has_huge_json = any(m.filename.endswith(".json") and m.file_size > MOST_JSON_BYTES for m in listed)
+        has_huge_json = any(
+            m.filename.endswith(".json") and m.file_size > MOST_JSON_BYTES for m in listed
+        )
         if len(listed) > _MOST_MEMBERS or has_huge_json or sum(m.file_size for m in listed) > most:
             raise ModelFileError("it unpacks to more than a model file may hold.")
         if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in listed):
@@ -120,7 +141,11 @@ def _array(data: bytes) -> np.ndarray:
     stream = io.BytesIO(data)
     np.lib.format.read_magic(stream)
     shape, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.kind not in "biuf" or by_column or math.prod(shape) * dtype.itemsize != len(data) - stream.tell():
+    if (
+        dtype.kind not in "biuf"
+        or by_column
+        or math.prod(shape) * dtype.itemsize != len(data) - stream.tell()
+    ):
         raise ValueError("an array does not match its header")
     array = np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape)
     if not np.isfinite(array).all():

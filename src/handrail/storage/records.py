@@ -86,18 +86,27 @@ def to_record(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, Statement):
         if isinstance(value.demand, Custom):
             raise ModelFileError(
-                f"The rule {value.text!r} is a Python function, and a model file holds no code. Write "
-                "the rule as text, or keep the model with pickle, which is for files that you trust."
+                f"The rule {value.text!r} is a Python function, and a model file holds no code. "
+                "Write the rule as text, or keep the model with pickle, which is for files that "
+                "you trust."
             )
         return {"type": "rule", "text": value.text, "weight": value.weight}
     if isinstance(value, RuleSet):
-        tag, fields = "rules", {"statements": [rule.statement for rule in value.rules], "schema": value.schema}
+        tag, fields = (
+            "rules",
+            {"statements": [rule.statement for rule in value.rules], "schema": value.schema},
+        )
     elif isinstance(value, dict):
         tag, fields = "mapping", {"items": list(value.items())}
     elif tags := [tag for tag, cls in _types().items() if type(value) is cls]:
-        tag, fields = tags[0], {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        tag, fields = (
+            tags[0],
+            {field.name: getattr(value, field.name) for field in dataclasses.fields(value)},
+        )
     else:
-        raise ModelFileError(f"A {type(value).__name__} cannot go into a model file. Use plain numbers and text.")
+        raise ModelFileError(
+            f"A {type(value).__name__} cannot go into a model file. Use plain numbers and text."
+        )
     return {"type": tag, **{name: to_record(item, arrays) for name, item in fields.items()}}
 
 
@@ -107,7 +116,9 @@ def _array_record(array: np.ndarray, arrays: list[np.ndarray]) -> dict[str, Any]
         return {"type": "array", "index": len(arrays) - 1}
     labels = [as_label(label) for label in array]
     if array.dtype.kind not in "OU" or labels != array.tolist():
-        raise ModelFileError(f"Labels such as {array[0]!r} cannot be saved. Convert y to text first.")
+        raise ModelFileError(
+            f"Labels such as {array[0]!r} cannot be saved. Convert y to text first."
+        )
     return {"type": "labels", "values": labels, "objects": array.dtype.kind == "O"}
 
 

@@ -63,7 +63,9 @@ class Column:
         if found == "complex":
             raise InputError(f"Complex data not supported: see column {name!r}.")
         if found not in _KINDS:
-            raise InputError(f"Column {name!r} holds {found} values. Convert it to numbers or text.")
+            raise InputError(
+                f"Column {name!r} holds {found} values. Convert it to numbers or text."
+            )
         kind = _KINDS[found]
         if kind == "category":
             labels = {as_label(value) for value in _distinct(name, cells)[1]}

@@ -114,7 +114,9 @@ class Encoder:
         """Learn the encoding of the columns in `used` from training rows."""
         features = [Feature.of(i, schema.columns[i], rows[:, i], standardize) for i in used]
         scales_target = standardize and not schema.classes
-        return cls(tuple(features), Scaling.of(schema.target.name, y) if scales_target else Scaling())
+        return cls(
+            tuple(features), Scaling.of(schema.target.name, y) if scales_target else Scaling()
+        )
 
     @property
     def columns(self) -> list[int]:

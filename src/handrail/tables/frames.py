@@ -27,7 +27,7 @@ def _from_array(table: Any) -> pd.DataFrame:
         raise InputError("Sparse input is not supported. Pass X.toarray().")
     try:
         if isinstance(table, np.ma.MaskedArray):
-            table = table.astype(float).filled(np.nan)
+            table = np.ma.filled(table.astype(float), np.nan)
         elif isinstance(table, list | tuple) and np.asarray(table).dtype.kind in "US":
             table = np.array(table, dtype=object)  # or NumPy turns the numbers into text too
         return pd.DataFrame(check_array(table, dtype=None, ensure_all_finite=False))

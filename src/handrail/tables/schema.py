@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +24,9 @@ class Schema:
     @classmethod
     def of(cls, frame: pd.DataFrame, target: Column, named: bool = True) -> Schema:
         """Describe a training table."""
-        return cls(tuple(Column.of(str(name), cells) for name, cells in frame.items()), target, named)
+        return cls(
+            tuple(Column.of(str(name), cells) for name, cells in frame.items()), target, named
+        )
 
     @property
     def names(self) -> list[str]:
@@ -56,16 +58,16 @@ class Schema:
     def rows(self, frame: pd.DataFrame, needed: Collection[int] | None = None) -> Floats:
         """The table as rows x columns. Columns outside `needed` are not read, and come as NaN."""
         rows = np.full((len(frame), len(self.columns)), np.nan)
-        unclaimed = set(frame.columns) - set(self.names)
+        matched = match_names(self.names, frame.columns)
         missing = []
         for index in range(len(self.columns)) if needed is None else sorted(needed):
             column = self.columns[index]
-            found = column.name if column.name in frame else find_name(column.name, unclaimed)
-            if found is None:
-                missing.append(column.name)
+            if column.name in matched:
+                rows[:, index] = column.values(frame[matched[column.name]])
             else:
-                rows[:, index] = column.values(frame[found])
+                missing.append(column.name)
         if missing:
+            unclaimed = sorted(set(frame.columns) - set(matched.values()))
             hint = suggestion(missing[0], unclaimed) if unclaimed else ""
             hint = hint if hint.startswith("Did") else "Add it, even if its cells are empty."
             raise InputError(f"The table lacks {listing(missing)}, which the model needs. {hint}")
@@ -79,9 +81,20 @@ class Schema:
         return {self.columns[i].name: self.columns[i].cell(float(row[i])) for i in chosen}
 
 
+def match_names(wanted: Iterable[str], names: Collection[str]) -> dict[str, str]:
+    """For each wanted name, itself; or the only spare one that differs in padding or case."""
+    wanted, exact = list(wanted), set(names)
+    found = {name: name for name in wanted if name in exact}
+    if len(found) < len(wanted):
+        spare: dict[str, list[str]] = {}
+        for name in exact - set(found):
+            spare.setdefault(spelling(name), []).append(name)
+        for name in wanted:
+            if name not in found and len(spare.get(spelling(name), ())) == 1:
+                found[name] = spare.pop(spelling(name))[0]
+    return found
+
+
 def find_name(name: str, names: Collection[str]) -> str | None:
-    """`name` itself, or the only one of `names` that differs from it in padding or case."""
-    if name in names:
-        return name
-    matches = [other for other in names if spelling(other) == spelling(name)]
-    return matches[0] if len(matches) == 1 else None
+    """`match_names` for one name."""
+    return name if name in names else match_names([name], names).get(name)

@@ -10,16 +10,16 @@ import numpy as np
 from scipy import special
 
 from handrail.arrays import Floats
-from handrail.diagnostics.chains import effective_size, halves, r_hat
+from handrail.convergence.chains import effective_size, halves, r_hat
 from handrail.likelihoods import Categorical
 from handrail.posterior import Posterior, Trace
 
 MOST_R_HAT = 1.1
 MOST_DISAGREEMENT = 0.5
 MOST_DIVERGENT_SHARE = 0.05
-MOST_LATE_GAIN = 0.02  # log density per row
+MOST_LATE_GAIN, NEGLIGIBLE_GAIN = 0.1, 0.015  # log density per row
+MOST_LATE_SHARE = 0.06
 _FEWEST_DRAWS = 4
-_FEWEST_STEPS = 50
 
 
 @dataclass(frozen=True)
@@ -56,17 +56,22 @@ class Diagnosis:
         return {"ok": self.ok, **dataclasses.asdict(self), "warnings": list(self.warnings)}
 
     def __str__(self) -> str:
-        lines = [f"{self.method}: {'no sign of trouble' if self.ok else 'do not trust this fit yet'}"]
+        lines = [
+            f"{self.method}: {'no sign of trouble' if self.ok else 'do not trust this fit yet'}"
+        ]
         if self.r_hat is not None:
             lines += [
                 f"  R-hat of predictions: median {self.r_hat:.2f}, largest {self.max_r_hat:.2f}",
-                f"  effective draws: median {self.effective_size:.0f}, least {self.min_effective_size:.0f}",
+                f"  effective draws: median {self.effective_size:.0f}, least "
+                f"{self.min_effective_size:.0f}",
                 f"  predictive variance that lies between chains: {self.disagreement:.0%}",
             ]
         if self.divergences is not None:
             lines.append(f"  divergences: {self.divergences:,}")
         if self.levelled_off is not None:
-            lines.append(f"  the objective {'had' if self.levelled_off else 'had not'} levelled off")
+            lines.append(
+                f"  the objective {'had' if self.levelled_off else 'had not'} levelled off"
+            )
         return "\n".join([*lines, *(f"  ! {warning}" for warning in self.warnings)])
 
 
@@ -93,41 +98,57 @@ def _diagnose_chains(method: str, posterior: Posterior, inputs: Floats) -> Diagn
     trace, warnings = posterior.trace, []
     if trace.divergences > MOST_DIVERGENT_SHARE * trace.transitions:
         warnings.append(
-            f"{trace.divergences / trace.transitions:.0%} of transitions diverged. Use smaller steps "
-            "(step_size, target_acceptance or energy_variance), or give the rules less weight."
+            f"{trace.divergences / trace.transitions:.0%} of transitions diverged. Use smaller "
+            "steps (step_size, target_acceptance or energy_variance), or give the rules less "
+            "weight."
         )
     values, noise = _predictions(posterior, inputs)
     chains = values.reshape(trace.chains, -1, values.shape[1])
     if chains.shape[1] < _FEWEST_DRAWS:
-        warnings.append(f"Convergence cannot be checked. Keep at least {_FEWEST_DRAWS} draws a chain.")
+        warnings.append(
+            f"Convergence cannot be checked. Keep at least {_FEWEST_DRAWS} draws a chain."
+        )
         return Diagnosis(method, tuple(warnings), divergences=trace.divergences)
     r_hats, sizes = r_hat(chains), effective_size(chains)
-    disagreement = float(np.median(halves(chains).mean(axis=1).var(axis=0) / (values.var(axis=0) + noise + 1e-30)))
+    disagreement = float(
+        np.median(halves(chains).mean(axis=1).var(axis=0) / (values.var(axis=0) + noise + 1e-30))
+    )
     # A network's chains settle in different modes, so a high R-hat alone is ordinary. It matters
     # when their disagreement is much of the answer, or when they have hardly moved at all.
     typical = float(np.median(r_hats))
     if typical > 3 or (typical > MOST_R_HAT and disagreement > MOST_DISAGREEMENT):
         warnings.append(
-            f"The chains have not converged: predictions have R-hat {typical:.2f}, and {disagreement:.0%} "
-            "of the predictive variance lies between chains. Raise the method's warmup and steps."
+            f"The chains have not converged: predictions have R-hat {typical:.2f}, and "
+            f"{disagreement:.0%} of the predictive variance lies between chains. Raise the "
+            "method's warmup and steps."
         )
     elif not np.ptp(values, axis=0).any():
-        warnings.append("The chains never moved. Use a smaller step_size, or leave it to be adapted.")
-    figures = typical, float(r_hats.max()), float(np.median(sizes)), float(sizes.min()), disagreement
+        warnings.append(
+            "The chains never moved. Use a smaller step_size, or leave it to be adapted."
+        )
+    figures = (
+        typical,
+        float(r_hats.max()),
+        float(np.median(sizes)),
+        float(sizes.min()),
+        disagreement,
+    )
     return Diagnosis(method, tuple(warnings), *figures, trace.divergences)
 
 
 def _diagnose_ascent(method: str, trace: Trace, rows: int) -> Diagnosis:
-    """Compare the last quarter of the objective with the quarter before it, beyond its jitter."""
+    """Compare the objective's last quarter with the one before, allowing for its jitter."""
     history = trace.objective.mean(axis=0)
     quarter = len(history) // 4
     levelled_off = False
     if quarter >= 5:
         earlier, later = history[-2 * quarter : -quarter], history[-quarter:]
-        jitter = np.diff(later).std() if len(later) > 1 else 0.0
-        gain = later.mean() - earlier.mean() - 2 * jitter
-        # A falling learning rate flattens any curve, so the gain is also set against the whole rise.
-        whole = later.mean() - history[0]
-        levelled_off = bool(gain <= 1 or (gain <= 0.1 * max(rows, 1) and gain <= 0.05 * whole) or gain <= MOST_LATE_GAIN * rows * 0)
+        gain = later.mean() - earlier.mean() - 2 * np.diff(later).std()
+        # A falling learning rate flattens any curve, so the gain is also set against the whole
+        # rise.
+        is_small = gain <= MOST_LATE_GAIN * rows and gain <= MOST_LATE_SHARE * (
+            later.mean() - history[0]
+        )
+        levelled_off = bool(is_small or gain <= max(1, NEGLIGIBLE_GAIN * rows))
     warning = "The optimiser had not levelled off. Raise the method's steps, or its learning_rate."
     return Diagnosis(method, () if levelled_off else (warning,), levelled_off=levelled_off)

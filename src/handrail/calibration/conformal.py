@@ -1,0 +1,63 @@
+"""Split conformal prediction: how far held-out targets fell from their predictions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from handrail.arrays import Floats, Ints
+from handrail.errors import DataWarning, warn
+from handrail.tables.columns import Column, Label
+
+NEVER_COVERED = 1e300  # the score of a target that a hard rule forbids
+
+
+@dataclass(frozen=True, eq=False)
+class Conformal:
+    """Sorted scores for each group. Without groups there is one, with the label ""."""
+
+    groups: Column
+    scores: tuple[Floats, ...]
+
+    @classmethod
+    def of(cls, name: str, labels: Sequence[Label], codes: Ints, scores: Floats) -> Conformal:
+        """`codes` gives each score's group as a position in `labels`."""
+        each = (
+            np.sort(np.minimum(scores[codes == code], NEVER_COVERED)) for code in range(len(labels))
+        )
+        return cls(Column.of_labels(name, list(labels)), tuple(each))
+
+    def thresholds(self, level: float, codes: Ints) -> Floats:
+        """The ceil((n + 1) level)-th smallest score of each code's group; inf where there is none.
+
+        A new row's score is no larger with probability at least `level`, if it is exchangeable
+        with the group's calibration rows. A code of -1 is a group that had no rows.
+        """
+        found = np.empty(len(self.scores) + 1)
+        for code in np.unique(codes).tolist():
+            scores = self.scores[code] if code >= 0 else np.zeros(0)
+            rank = math.ceil((len(scores) + 1) * level - 1e-9)
+            found[code] = scores[max(rank, 1) - 1] if max(rank, 1) <= len(scores) else np.inf
+            if found[code] >= NEVER_COVERED:
+                found[code] = np.inf
+                self._explain(code, len(scores), level, too_few=rank > len(scores))
+        return found[codes]
+
+    def _explain(self, code: int, rows: int, level: float, too_few: bool) -> None:
+        group = (
+            "a group that calibration never met" if code < 0 else repr(self.groups.categories[code])
+        )
+        whose = f" for {group} in {self.groups.name!r}" if self.groups.name else ""
+        reason = (
+            f"it needs {math.ceil(level / (1 - level) - 1e-9)} calibration rows, and there were "
+            f"{rows}. Calibrate on more rows"
+            if too_few
+            else "hard rules forbid too many of the calibration targets. Check the rules"
+        )
+        warn(
+            f"The answer at level {level:g}{whose} is unbounded: {reason}, or lower the level.",
+            DataWarning,
+        )

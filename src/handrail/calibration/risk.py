@@ -1,0 +1,32 @@
+"""Choosing how sure a prediction must be, so that the error among those given stays low."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import stats
+
+from handrail.arrays import Bools, Floats
+
+_SHARES = np.linspace(0.01, 1, 100)
+_STARTS = (9, 24, 49)  # positions in _SHARES
+
+
+def largest_safe_risk(risk: Floats, wrong: Bools, max_error: float, confidence: float) -> float:
+    """The highest risk at which to still answer; -1 if none can be shown to be safe.
+
+    Learn then Test (Angelopoulos, Bates, Candes, Jordan and Lei, 2021): thresholds are tried in
+    rising order with an exact binomial test, until one fails. One early error would end a single
+    sequence, so three start at different places and share the allowed chance of a mistake.
+    """
+    if not len(risk):
+        return -1.0
+    order = np.argsort(risk)
+    thresholds = np.quantile(risk, _SHARES, method="inverted_cdf")
+    answered = np.searchsorted(risk[order], thresholds, side="right")
+    errors = np.cumsum(wrong[order])[answered - 1]
+    passes = stats.binom.cdf(errors, answered, max_error) <= (1 - confidence) / len(_STARTS)
+    best = -1.0
+    for start in _STARTS:
+        if run := int(np.argmin(np.append(passes[start:], False))):
+            best = max(best, float(thresholds[start + run - 1]))
+    return best

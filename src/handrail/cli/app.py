@@ -1,0 +1,213 @@
+"""The commands and their options."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import handrail
+from handrail.cli.console import reporting
+from handrail.cli.reading import Reading, reads_a_table
+
+app = typer.Typer(
+    help="Bayesian neural networks that obey your rules and say how sure they are.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # brackets in users' text stay brackets
+)
+
+_DATA_HELP = "A CSV, TSV, xlsx or Parquet file, gzipped or not; - for standard input."
+DataFile = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)]
+ModelFile = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A file that `handrail fit` wrote.")
+]
+NewModelFile = Annotated[
+    Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Level = Annotated[float, typer.Option(help="The probability that an interval holds the target.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"handrail {handrail.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="Keep the table, rules, model and predictions here.",
+        ),
+    ] = None,
+) -> None:
+    """Fit a real table with rules, and show the results. It needs no network."""
+    from handrail.cli import demo
+
+    demo.run(output)
+
+
+@app.command()
+@reads_a_table
+def fit(
+    data: DataFile,
+    target: Annotated[str, typer.Option(metavar="COL", help="The column to predict.")],
+    output: NewModelFile,
+    reading: Reading,
+    rules: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="A file with one rule a line.")
+    ] = None,
+    rule: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="One rule; may be repeated.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Hide a column from the network; rules may still use it."),
+    ] = None,
+    use: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COL", help="Use a column that looks like an ID, a constant or free text."
+        ),
+    ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COL",
+            help="Rows that share its value, such as a patient's, are not independent.",
+        ),
+    ] = None,
+    task: Annotated[
+        Literal["regression", "classification"] | None,
+        typer.Option(help="By default, judged from the target."),
+    ] = None,
+    method: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="mclmc, hmc, nuts, sgld, bbb, svgd, laplace, dropout, ensemble or map.",
+        ),
+    ] = "auto",
+    conflicts: Annotated[
+        Literal["keep", "drop"],
+        typer.Option(help="What to do with training rows that break a rule."),
+    ] = "keep",
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="N", help="The same seed gives the same model.")
+    ] = 0,
+    checkpoint_seconds: Annotated[
+        float, typer.Option(min=0, help="How often progress is kept in MODEL.checkpoint.")
+    ] = 30.0,
+) -> None:
+    """Fit a model to a table. If a long fit is interrupted, the same command resumes it."""
+    from handrail.cli import fitting
+
+    arguments = {
+        "method": method,
+        "conflicts": conflicts,
+        "random_state": seed,
+        "checkpoint_seconds": checkpoint_seconds,
+    }
+    roles = fitting.Roles(target, drop or [], use or [], group)
+    fitting.run(data, reading, roles, [*(rules or []), *(rule or [])], task, arguments, output)
+
+
+@app.command()
+@reads_a_table
+def predict(
+    model: ModelFile,
+    data: DataFile,
+    reading: Reading,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="By default, standard output."),
+    ] = None,
+    level: Level = 0.9,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Copy a column to the output; may be repeated."),
+    ] = None,
+) -> None:
+    """Write CSV with one prediction for each row, in order."""
+    from handrail.cli import predicting
+
+    predicting.run(model, data, reading, output, level, keep or [])
+
+
+@app.command()
+@reads_a_table
+def evaluate(
+    model: ModelFile,
+    data: DataFile,
+    reading: Reading,
+    by: Annotated[
+        str | None, typer.Option(metavar="COL", help="Also score each group of this column.")
+    ] = None,
+    level: Level = 0.9,
+    as_json: AsJson = False,
+) -> None:
+    """Score a model on rows that it was not fitted to."""
+    from handrail.cli import checking
+
+    checking.evaluate(model, data, reading, by, level, as_json)
+
+
+@app.command()
+@reads_a_table
+def audit(
+    model: ModelFile,
+    reading: Reading,
+    data: Annotated[str | None, typer.Argument(metavar="[DATA]", help=_DATA_HELP)] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check each rule on fresh points, on your rows and by search. Exits 1 if one is broken."""
+    from handrail.cli import checking
+
+    if not checking.audit(model, data, reading, as_json):
+        raise typer.Exit(1)
+
+
+@app.command()
+@reads_a_table
+def calibrate(
+    model: ModelFile,
+    data: DataFile,
+    output: NewModelFile,
+    reading: Reading,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Give each of its groups the coverage; or 'class'."),
+    ] = None,
+    max_error: Annotated[
+        float | None,
+        typer.Option(metavar="E", help="Refer enough rows to keep the error of the rest below E."),
+    ] = None,
+    confidence: Annotated[float, typer.Option(help="With which --max-error is to hold.")] = 0.95,
+) -> None:
+    """Correct a model's confidence on rows that it was not fitted to."""
+    from handrail.cli import checking
+
+    checking.calibrate(model, data, reading, by, max_error, confidence, output)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and exit: 0 done, 1 a rule is broken, 2 bad input."""
+    with reporting():
+        app(arguments, prog_name="handrail")

@@ -1,0 +1,64 @@
+"""`handrail demo`: the diabetes study of Efron, Hastie, Johnstone and Tibshirani (2004)."""
+
+from __future__ import annotations
+
+import itertools
+from pathlib import Path
+
+from sklearn.datasets import load_diabetes
+from sklearn.model_selection import train_test_split
+
+from handrail.cli.checking import scores_table
+from handrail.cli.console import aligned, say
+from handrail.cli.predicting import prediction_rows, write_csv
+from handrail.errors import InputError
+from handrail.estimators import BNNRegressor
+from handrail.files import atomic_write, require_writable
+
+RULES = ["progression >= 0", "progression increases with bmi", "progression increases with bp"]
+_SHOWN = 6
+
+
+def run(folder: Path | None) -> None:
+    """Fit three quarters of the table, and show the results on the rest."""
+    if folder is not None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+        require_writable(folder / "diabetes.handrail")
+    table = load_diabetes(as_frame=True, scaled=False).frame.rename(
+        columns={"target": "progression"}
+    )
+    train, test = train_test_split(table, test_size=0.25, random_state=0)
+    X, y = test.drop(columns="progression"), test["progression"]
+    say(
+        f"How far does diabetes progress in a year? Fitting {len(train)} patients, with these "
+        "rules:"
+    )
+    say(aligned([[rule] for rule in RULES]))
+    model = BNNRegressor(RULES, random_state=0).fit(
+        train.drop(columns="progression"), train["progression"]
+    )
+
+    say(f"\nScores on {len(test)} held-out patients, beside always answering the average:")
+    say(scores_table(model.evaluate(X, y)))
+    lower, upper = model.predict_dist(X).interval(0.9)
+    shown = X[["age", "bmi", "bp"]].assign(
+        prediction=model.predict(X), lower=lower, upper=upper, observed=y
+    )
+    say("\nSome of their predictions, with 90% intervals:")
+    say(aligned([list(shown.columns), *shown[:_SHOWN].round(1).itertuples(index=False)]))
+    say("\nThe rules:")
+    say(aligned([[rule.text, rule.verdict] for rule in model.audit(X, points=1000).rules]))
+    if folder is None:
+        return
+    for name, part in (("train.csv", train), ("test.csv", test)):
+        write_csv(
+            folder / name, itertools.chain([list(part.columns)], part.itertuples(index=False))
+        )
+    with atomic_write(folder / "rules.txt") as stream:
+        stream.write("".join(f"{rule}\n" for rule in RULES).encode())
+    write_csv(folder / "predictions.csv", prediction_rows(model, X, 0.9, {}))
+    model.save(folder / "diabetes.handrail")
+    say(f"\nThe table, rules, model and predictions are in {folder}")

@@ -1,0 +1,70 @@
+"""Opening a model, and the table that goes with it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+import pandas as pd
+
+from handrail.cli.reading import Reading
+from handrail.errors import DataWarning, InputError, counted, warn
+from handrail.estimators import load
+from handrail.estimators.base import BNN
+from handrail.files import require_writable
+from handrail.tables.reading.options import ReadOptions
+from handrail.tables.reading.reader import RawTable
+from handrail.tables.schema import match_names
+
+
+def open_model(path: Path) -> BNN:
+    """A fitted estimator."""
+    model = load(path)
+    if not isinstance(model, BNN):
+        raise InputError(
+            f"{path} holds a learnt prior, not a model. Pass it as rule_prior in Python."
+        )
+    return model
+
+
+def check_output(output: Path, *inputs: str | Path) -> None:
+    """Before any work: `output` must be writable, and must not replace what is being read."""
+    for source in inputs:
+        if output.is_file() and Path(source).is_file() and output.samefile(source):
+            raise InputError(
+                f"Writing {output} would replace one of the inputs. Choose another name."
+            )
+    require_writable(output)
+
+
+def open_table(model: BNN, data: str, reading: Reading) -> RawTable:
+    """A table whose header is expected to name the model's columns."""
+    return RawTable.open(data, ReadOptions(**reading), model._fitted.known_columns)
+
+
+def typed_for(model: BNN, table: RawTable, also: Collection[str | None] = ()) -> pd.DataFrame:
+    """Only the columns that are needed, so that a fault in another one does not matter."""
+    state = model._fitted
+    names = state.predictor.schema.names
+    wanted = [names[index] for index in state.predictor.needed_columns(model.guard)]
+    wanted += filter(None, [*also, state.calibration.group_column if state.calibration else None])
+    found = match_names(dict.fromkeys(wanted), table.names)
+    frame = table.frame(set(found.values()), state.known_columns)
+    # The others stay as empty columns, so that a misspelt name can be pointed out.
+    spare = [name for name in table.names if name not in found.values() and name not in names]
+    return frame.rename(columns={theirs: ours for ours, theirs in found.items()}).reindex(
+        columns=[*found, *spare]
+    )
+
+
+def with_target(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, pd.Series]:
+    """Split off the target, and skip the rows that have none."""
+    present = frame[target].notna()
+    if not present.any():
+        raise InputError(f"No row has a value for the target, {target!r}.")
+    if not present.all():
+        warn(
+            f"Skipped {counted(int((~present).sum()), 'row')} without a value for {target!r}.",
+            DataWarning,
+        )
+    return frame[present].drop(columns=target), frame.loc[present, target]

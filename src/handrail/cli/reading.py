@@ -1,0 +1,65 @@
+"""The options of every command that reads a table, declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import typer
+
+Reading = dict[str, Any]  # the arguments of ReadOptions, which cannot be imported without pandas
+
+
+def _options(
+    sep: Annotated[str | None, typer.Option(help="The separator, or 'tab'.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="The text encoding, such as cp1250.")] = None,
+    header_line: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The line with the column names.")
+    ] = None,
+    no_header: Annotated[
+        bool, typer.Option("--no-header", help="There are no names: call the columns x0, x1, ...")
+    ] = False,
+    sheet: Annotated[str | None, typer.Option(help="A workbook's sheet.")] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="How to read 01/02/2024.")
+    ] = None,
+    bad_lines: Annotated[
+        Literal["error", "skip", "pad"], typer.Option(help="For lines of the wrong length.")
+    ] = "error",
+    missing: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Text that means a missing value.")
+    ] = None,
+    text: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Read a column as labels, exactly as written."),
+    ] = None,
+) -> Reading:
+    return {
+        "sep": sep,
+        "decimal": decimal,
+        "encoding": encoding,
+        "header_line": 0 if no_header else header_line,
+        "sheet": sheet,
+        "date_order": date_order,
+        "bad_lines": bad_lines,
+        "missing": tuple(missing or ()),
+        "text": tuple(text or ()),
+    }
+
+
+def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the reading options in place of the command's `reading` parameter."""
+    shared = inspect.signature(_options).parameters
+
+    @functools.wraps(command)
+    def with_reading(**given: Any) -> None:
+        command(reading=_options(**{name: given.pop(name) for name in shared}), **given)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    parameters = [*own, *shared.values()]
+    with_reading.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_reading.__annotations__ = {
+        parameter.name: parameter.annotation for parameter in parameters
+    }
+    return with_reading

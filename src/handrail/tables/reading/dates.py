@@ -1,0 +1,79 @@
+"""Dates as people spell them: 2024-01-31, 31/01/2024, 1/31/24 9:30 PM, 31 Jan 2024."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import re
+
+from handrail.tables.reading.numbers import Reading
+
+ORDERS = ("dmy", "mdy", "ymd")
+
+_MONTHS = (
+    "january february march april may june july august september october november december".split()
+)
+_TIME = (
+    r"(?:(?:T|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
+    r" ?(?P<half>[AP]M)? ?(?:Z|UTC|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?"
+)
+_FLAGS = re.IGNORECASE | re.ASCII
+_NUMERIC = re.compile(
+    rf"(?P<a>\d{{4}}|\d\d?)(?P<mark>[-/.]) ?(?P<b>\d\d?)(?P=mark) ?(?P<c>\d{{4}}|\d\d?){_TIME}",
+    _FLAGS,
+)
+_DAY, _MONTH, _YEAR = (
+    r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?",
+    r"(?P<m>[a-z]{3,9})\.?",
+    r"(?P<y>\d{4}|\d\d)",
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_NAMED = [
+    re.compile(f"{_WEEKDAY}{start},?[- /]{_YEAR}{_TIME}", _FLAGS)
+    for start in (f"{_DAY}[- /]?{_MONTH}", f"{_MONTH}[- /]{_DAY}")
+]
+_EPOCH = datetime.datetime(1970, 1, 1)
+
+
+def _seconds(year: str, month: int, day: str, parts: re.Match[str]) -> float:
+    """Since 1970, in UTC where a zone is given. A two-digit year lies between 1969 and 2068."""
+    if len(year) not in (2, 4) or len(day) > 2:
+        raise ValueError(year)
+    full_year = int(year) + (0 if len(year) == 4 else 2000 if int(year) < 69 else 1900)
+    hour = int(parts["hour"] or 0)
+    if parts["half"]:
+        hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
+    moment = datetime.datetime(
+        full_year, month, int(day), hour, int(parts["minute"] or 0), int(parts["second"] or 0)
+    )
+    zone = parts["zone"] or "+0"
+    return (
+        (moment - _EPOCH).total_seconds()
+        - 3600 * int(zone)
+        - 60 * int(zone[0] + (parts["zone_minutes"] or "0"))
+    )
+
+
+def read_date(text: str) -> Reading | None:
+    """The moment, in seconds, under each order of day, month and year that is valid; or None."""
+    text = " ".join(text.split())
+    values = {}
+    if parts := _NUMERIC.fullmatch(text):
+        year_first = len(parts["a"]) == 4
+        # Nobody writes the month first with dots.
+        for order in ["ymd"] if year_first else ["dmy"] if parts["mark"] == "." else ORDERS:
+            field = dict(zip(order, parts.group("a", "b", "c"), strict=True))
+            with contextlib.suppress(ValueError):
+                values[order] = _seconds(field["y"], int(field["m"]), field["d"], parts)
+        if values and (year_first or parts["mark"] == "."):
+            values = dict.fromkeys(ORDERS, *values.values())
+    for pattern in _NAMED:
+        if parts := pattern.fullmatch(text):
+            months = [
+                number
+                for number, name in enumerate(_MONTHS, 1)
+                if name.startswith(parts["m"].lower())
+            ]
+            with contextlib.suppress(ValueError, IndexError):
+                values = dict.fromkeys(ORDERS, _seconds(parts["y"], months[0], parts["d"], parts))
+    return Reading(values) if values else None
