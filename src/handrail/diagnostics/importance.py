@@ -76,7 +76,9 @@ def psis(
     if np.ptp(log_ratios) < 0.05:  # q is exact, and the "tail" is only rounding
         return ImportanceCheck(0.0, float(draws), True)
     with jax.enable_x64(True):  # the ratios span more than float32 can hold
-        log_weights, k_hat = map(np.asarray, psis_weights(log_ratios - log_ratios.max()))
+        log_weights, k_hat = map(
+            np.asarray, psis_weights(jax.device_put(log_ratios - log_ratios.max()))
+        )
     k = float(np.nan_to_num(k_hat, nan=np.inf, posinf=np.inf))
     return ImportanceCheck(
         k, float(np.nan_to_num(1 / np.exp(2 * log_weights).sum(), nan=1)), k <= MOST_K_HAT

@@ -48,7 +48,7 @@ def train(
         earlier._with_rules(statements) if earlier else statements,
         classifies=classifies,
         rule_only=[*rule_only, groups] if isinstance(groups, str) else rule_only,
-        drops_conflicts=arguments["conflicts"] == "drop",
+        conflicts=None if prior_only else arguments["conflicts"],
         earlier=None if earlier is None else (earlier.schema, earlier.classes),
     )
     if groups is not None:

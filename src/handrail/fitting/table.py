@@ -112,12 +112,14 @@ def prepare(
     *,
     classifies: bool,
     rule_only: Collection[str] = (),
-    drops_conflicts: bool = False,
+    conflicts: str | None = "keep",
     earlier: tuple[Schema, np.ndarray] | None = None,
 ) -> tuple[TrainingTable, np.ndarray]:
     """Check everything that can be checked before fitting; also return which rows were kept.
 
     `earlier` is the schema and classes of a learnt prior, which the table must then follow.
+    `conflicts` is None where the rows will not be fitted, so that it does not matter what they
+    break.
     """
     frame, named = as_frame(table)
     cells = as_series(target, len(frame))
@@ -127,6 +129,8 @@ def prepare(
         raise InputError(f"X has {frame.shape[1]:,} columns. It needs 1 to {MOST_COLUMNS:,}.")
     if earlier is None:
         target_column, classes = _describe_target(cells, classifies)
+        if isinstance(target, np.ndarray) and classifies:
+            classes = classes.astype(target.dtype)  # pandas turned NumPy's text into objects
         schema = Schema.of(frame, target_column, named)
         if cells.name in frame and frame[cells.name].reset_index(drop=True).equals(
             cells.reset_index(drop=True)
@@ -144,7 +148,10 @@ def prepare(
     rows = schema.rows(frame, used)
     rules = RuleSet.of(statements, schema if earlier is None else _widened(schema, rows))
     check_rules(rules, rows)
-    kept = ~count_conflicts(rules, rows, y, drops_conflicts) | (not drops_conflicts)
+    kept = np.ones(len(rows), bool)
+    if conflicts is not None:
+        drops = conflicts == "drop"
+        kept = ~(count_conflicts(rules, rows, y, drops) & drops)
     if kept.sum() < 2:
         raise InputError(
             "Fewer than 2 training rows obey the rules. Check them, or set conflicts='keep'."

@@ -112,7 +112,5 @@ def learn(
     start = np.stack([mean, std + np.log(-np.expm1(-std))]).astype(np.float32)
     schedule = Schedule(settings.steps, settings.learning_rate, settings.optimizer)
     no_data = Data.of(np.zeros((model.network.inputs, 0)), np.zeros(0))
-    mean, rho = ascend(
-        model, no_data, run, schedule, [start], direction, float(settings.anchor)
-    ).parameters[0]
+    mean, rho = ascend(model, no_data, run, schedule, [start], direction, settings).parameters[0]
     return np.asarray(model.prior.std[:size]), mean[:size], np.logaddexp(0, rho[:size])

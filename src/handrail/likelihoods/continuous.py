@@ -13,6 +13,8 @@ NOISE_SHAPES: dict[str, Noise] = {"normal": NormalNoise(), "student": StudentNoi
 # As a share of the target's spread. Without a floor, noiseless data has no finite posterior.
 LEAST_NOISE = 3e-4
 _TYPICAL_LOG_NOISE = -1.0
+# The noise varies less freely than the mean, or it explains away rows that the mean could fit.
+_NOISE_GAIN = 0.3
 
 
 @pytree
@@ -45,7 +47,7 @@ class Continuous:
             level = LEAST_NOISE + jnp.exp(own[0] + _TYPICAL_LOG_NOISE)
         else:
             # Softplus, because far from the data exp would let one draw swamp the variance.
-            level = LEAST_NOISE + jax.nn.softplus(outputs[1] + _TYPICAL_LOG_NOISE)
+            level = LEAST_NOISE + jax.nn.softplus(_NOISE_GAIN * outputs[1] + _TYPICAL_LOG_NOISE)
         return jnp.stack([outputs[0], jnp.broadcast_to(self.scale * level, outputs[0].shape)])
 
     def log_prob(self, description: Array, targets: Array) -> Array:

@@ -167,6 +167,7 @@ class Region:
         ]
         ranges = np.array([data_range(self.schema.columns[c]) for c in columns])
         whole = np.array([self.schema.columns[c].whole for c in columns], bool)
+        floor = np.where(rows[:, columns].min(axis=0) >= 0, 0, -np.inf)
         gap = shortfall(self.condition, rows)
         for step in range(_HUNT_STEPS):
             if np.mean(gap == 0) > 0.5:
@@ -174,9 +175,10 @@ class Region:
             sizes = ranges * 10 ** rng.uniform(-7, 2, (len(rows), 1))
             sizes *= rng.random(sizes.shape) < 0.7  # a column that is pinned has to stay put
             moved = rows[:, columns] + sizes * rng.normal(size=sizes.shape)
-            insist_on_whole = step < _HUNT_STEPS / 2 or bool(np.any(gap == 0))
+            if step < _HUNT_STEPS / 2 or np.any(gap == 0):  # values like the data's, if any will do
+                moved = np.maximum(np.where(whole, np.round(moved), moved), floor)
             trial = rows.copy()
-            trial[:, columns] = np.where(whole & insist_on_whole, np.round(moved), moved)
+            trial[:, columns] = moved
             trial_gap = shortfall(self.condition, trial)
             rows, gap = (
                 np.where((trial_gap < gap)[:, None], trial, rows),

@@ -1,0 +1,80 @@
+"""A default fit of concrete beside NumPyro's NUTS on the same model.
+
+Each fit has a fresh process, so each time includes compilation. Imports are left out of both.
+"""
+
+import json
+import resource
+import subprocess
+import sys
+
+import numpy as np
+from common import last_is_target, show, standard_splits, timed
+
+SPLITS = 2
+
+
+def with_handrail(X, y, test_X, test_y):
+    from handrail import BNNRegressor
+
+    model, seconds = timed(BNNRegressor(random_state=0).fit, X, y)
+    return seconds, model.evaluate(test_X, test_y)["log_likelihood"]
+
+
+def with_numpyro(X, y, test_X, test_y):
+    import jax
+    import numpyro
+    from numpyro import distributions
+    from numpyro.infer import MCMC, NUTS, log_likelihood
+    from scipy.special import logsumexp
+
+    numpyro.set_host_device_count(2)
+
+    def network(inputs, targets):
+        for layer, width in enumerate((32, 32, 2)):
+            prior = distributions.Normal(0, 2.5 / np.sqrt(len(inputs))).expand((width, len(inputs)))
+            bias = numpyro.sample(f"b{layer}", distributions.Normal().expand((width, 1)))
+            outputs = numpyro.sample(f"w{layer}", prior) @ inputs + bias
+            inputs = jax.nn.silu(outputs)
+        noise = 3e-4 + jax.nn.softplus(0.3 * outputs[1] - 1)
+        numpyro.sample("y", distributions.Normal(outputs[0], noise), obs=targets)
+
+    def scaled(rows, targets):
+        inputs, targets = (rows - X.mean()) / X.std(ddof=0), (targets - y.mean()) / y.std(ddof=0)
+        return inputs.to_numpy("float32").T, targets.to_numpy("float32")
+
+    def fit():
+        sampler = MCMC(
+            NUTS(network), num_warmup=200, num_samples=200, num_chains=2, progress_bar=False
+        )
+        sampler.run(jax.random.key(0), *scaled(X, y))
+        return jax.block_until_ready(sampler.get_samples())
+
+    draws, seconds = timed(fit)
+    each = np.asarray(log_likelihood(network, draws, *scaled(test_X, test_y))["y"], float)
+    return seconds, np.mean(logsumexp(each, axis=0) - np.log(len(each) * y.std(ddof=0)))
+
+
+def in_fresh_process(library, split):
+    return json.loads(subprocess.check_output([sys.executable, __file__, library, str(split)]))
+
+
+if len(sys.argv) == 3:
+    split = list(standard_splits(*last_is_target("uci/concrete.csv"), SPLITS))[int(sys.argv[2])]
+    figures = {"handrail": with_handrail, "numpyro": with_numpyro}[sys.argv[1]](*split)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e9 if sys.platform == "darwin" else 1e9 / 1024
+    )
+    print(json.dumps([*figures, peak]))
+else:
+    runs = np.array(
+        [
+            [in_fresh_process(name, split) for name in ("handrail", "numpyro")]
+            for split in range(SPLITS)
+        ]
+    )
+    for name, (seconds, score, peak) in zip(
+        ("handrail", "numpyro"), runs.mean(axis=0), strict=True
+    ):
+        show(name, seconds=seconds, log_likelihood=score, peak_gb=peak)
+    show("speed-up", **{f"split_{i}": theirs[0] / ours[0] for i, (ours, theirs) in enumerate(runs)})

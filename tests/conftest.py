@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import HealthCheck, settings
+from support import QUICK, patients
+
+from handrail import BNNClassifier, BNNRegressor
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    """The real tables, which are not part of the project."""
+    folder = os.environ.get("HANDRAIL_DATA")
+    if folder and Path(folder).is_dir():
+        return Path(folder)
+    reason = "needs the public tables: set HANDRAIL_DATA to their folder"
+    return pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _free_compiled_code():
+    yield
+    jax.clear_caches()
+
+
+@pytest.fixture(scope="session")
+def regressor():
+    X, y, _ = patients()
+    rules = ["dose >= 0", 'if ward == "icu" and weight > 60 then dose <= 30 + weight / 10']
+    return BNNRegressor(rules, **QUICK).fit(X, y)
+
+
+@pytest.fixture(scope="session")
+def classifier():
+    X, _, drug = patients()
+    return BNNClassifier(['if pregnant then drug != "statin"'], **QUICK).fit(X, drug)

@@ -1,0 +1,111 @@
+"""Tables and settings that several test files use."""
+
+import contextlib
+import dataclasses
+import warnings
+
+import jax
+import numpy as np
+import pandas as pd
+
+from handrail import HandrailWarning
+from handrail.methods import MAP, MCLMC
+from handrail.rules.grammar import parse
+from handrail.rules.ruleset import RuleSet
+
+QUICK = {
+    "hidden": (8,),
+    "method": MCLMC(chains=4, warmup=600, steps=600, draws=25, optimizer_steps=200),
+    "random_state": 0,
+}
+# For tests of what happens around inference.
+TRIVIAL = {"hidden": (), "method": MAP(steps=600, learning_rate=0.05), "random_state": 0}
+THESIS_TOY = {
+    "hidden": (10,),
+    "activation": "rbf",
+    "prior_std": 1.0,
+    "noise": 0.1,
+    "standardize": False,
+    "guard": False,
+    "random_state": 0,
+}
+
+
+def patients(rows=200, seed=0):
+    """Made-up rows with every kind of column, a numeric target and a three-class one."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "weight": rng.uniform(40, 120, rows),
+            "age": rng.integers(18, 90, rows),
+            "ward": rng.choice(["icu", "day", "surgery"], rows),
+            "pregnant": rng.random(rows) < 0.2,
+            "lactate": np.where(rng.random(rows) < 0.1, np.nan, rng.uniform(0.5, 4, rows)),
+        }
+    )
+    dose = 5 + X["weight"] / 6 + 3 * (X["ward"] == "icu") + rng.normal(0, 1, rows)
+    score = X["age"] + rng.normal(0, 5, rows)
+    drug = np.where(score < 40, "none", np.where((score < 65) | X["pregnant"], "aspirin", "statin"))
+    return X, dose.rename("dose"), pd.Series(drug, name="drug")
+
+
+def quartic():
+    x = np.array([-2, -1.8, -1, 1, 1.8, 2])
+    return pd.DataFrame({"x": x}), -(x**4) + 3 * x**2 + 1
+
+
+def line(low, high, count=61):
+    return pd.DataFrame({"x": np.linspace(low, high, count)})
+
+
+def linear_problem(rows=60, noise=0.5, prior_std=2.0):
+    """A table, points to predict at, and the exact posterior mean, spread and log evidence."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(rows, 3)) @ [[1, 0.3, 0], [0, 1, 0], [0, 0, 2]]
+    y = X @ [1.0, -2.0, 0.5] + 1 + rng.normal(0, noise, rows)
+    at = rng.normal(0, 2, (12, 3))
+    design, new = (np.column_stack([part, np.ones(len(part))]) for part in (X, at))
+    covariance = np.linalg.inv(design.T @ design / noise**2 + np.eye(4) / prior_std**2)
+    marginal = noise**2 * np.eye(rows) + prior_std**2 * design @ design.T
+    evidence = -0.5 * (
+        y @ np.linalg.solve(marginal, y) + np.linalg.slogdet(2 * np.pi * marginal)[1]
+    )
+    mean = new @ covariance @ design.T @ y / noise**2
+    return X, y, at, mean, np.sqrt(np.diag(new @ covariance @ new.T)), evidence
+
+
+LINEAR = {"hidden": (), "noise": 0.5, "prior_std": 2.0, "standardize": False, "random_state": 0}
+
+
+@contextlib.contextmanager
+def ignoring(category=HandrailWarning):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", category)
+        yield
+
+
+def with_rules(model, rules):
+    """The fitted network under other rules, of which it knows nothing: only the guard can help."""
+    state = model._fitted
+    ruleset = RuleSet.of([parse(rule) for rule in rules], state.predictor.schema)
+    swapped = type(model)()
+    swapped._adopt(
+        dataclasses.replace(state, predictor=dataclasses.replace(state.predictor, rules=ruleset))
+    )
+    return swapped
+
+
+@contextlib.contextmanager
+def compilations():
+    """A list that gains an entry whenever JAX compiles."""
+    seen = []
+
+    def listen(event, duration, **_):
+        if "backend_compile" in event:
+            seen.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield seen
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
