@@ -26,9 +26,8 @@ X, DOSE, DRUG = patients(40)
 
 cell = st.one_of(
     st.sampled_from(
-        '1|2.5|1,234|1.234|-3%|$4|(5)|1e999|1e-999|inf|NA|?||a|A|true|Total|"|""|01/02/2024|31.1.24|0000-01-01|9999-12-31 23:59+14|5 May 99|sep=;'.split(
-            "|"
-        )
+        '1|2.5|1,234|1.234|-3%|$4|(5)|1e999|1e-999|inf|NA|?||a|A|true|Total|"|""|'
+        "01/02/2024|31.1.24|0000-01-01|9999-12-31 23:59+14|5 May 99|sep=;".split("|")
     ),
     st.text(max_size=5),
 )
@@ -186,6 +185,7 @@ def test_the_loader_on_damaged_bytes(saved, data):
     load_and_use(path)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # an edited number may overflow
 @fuzz
 @given(st.data())
 def test_the_loader_on_edited_records_with_a_matching_checksum(saved, data):

@@ -64,8 +64,8 @@ def test_too_few_rows_give_an_unbounded_answer_and_say_why(regressor, classifier
             .interval(0.9)
         )
     assert (lower.tolist(), upper.tolist()) == ([0] * 3, [np.inf] * 3)
+    model = copy.copy(classifier).calibrate(X.assign(site="a"), DRUG, by="site")
     with pytest.warns(DataWarning, match="never met"):
-        model = copy.copy(classifier).calibrate(X.assign(site="a"), DRUG, by="site")
         sets = model.predict_set(NEW.assign(site="b"))
     np.testing.assert_array_equal(sets.sum(axis=1), 3 - NEW.pregnant)
 

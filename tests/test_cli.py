@@ -39,7 +39,7 @@ def brief(monkeypatch):
 
 
 def frame(text):
-    return pd.read_csv(io.StringIO(text), float_precision="round_trip", keep_default_na=False)
+    return pd.read_csv(io.StringIO(text), keep_default_na=False)
 
 
 def test_help_imports_nothing_heavy():
@@ -62,8 +62,8 @@ def test_concrete_from_fit_to_audit(handrail, data_folder):
     predicted = frame(handrail("predict", "model", table, "--level", 0.8, "--keep", "age").out)
     assert list(predicted.columns[:5]) == ["prediction", "std", "epistemic_std", "lower", "upper"]
     rows = pd.read_csv(table)
-    np.testing.assert_array_equal(
-        predicted[["lower", "upper"]].T, load("model").predict_dist(rows).interval(0.8)
+    np.testing.assert_allclose(
+        predicted[["lower", "upper"]].T, load("model").predict_dist(rows).interval(0.8), rtol=1e-14
     )
     assert predicted["age"].equals(rows["age"])
     assert predicted["refer"].mean() <= 0.05

@@ -143,7 +143,7 @@ def test_an_ordinary_default_fit_is_fine():
 
 
 def test_a_full_matrix_too_large_for_memory_is_refused():
-    with pytest.raises(InputError, match="GB. Use curvature='kron'"):
+    with pytest.raises(InputError, match=r"GB\. Use curvature='kron'"):
         BNNRegressor(method=Laplace(curvature="full"), hidden=(200, 200)).fit(X, DOSE)
 
 

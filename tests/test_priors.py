@@ -99,21 +99,35 @@ def hiring():
     return table, (table.skill > np.where(table.group == "a", 0.2, 0.8)).astype(int).rename("hired")
 
 
-@pytest.mark.parametrize(
-    "rule_prior",
-    [
-        "conditional",
-        "variational",
-        Variational(penalty="thesis", shrink=35, anchor=0, optimizer="adagrad", learning_rate=0.1),
-    ],
-    ids=["conditional", "variational", "as printed"],
-)
+@pytest.mark.parametrize("rule_prior", ["conditional", "variational"])
 def test_a_probabilistic_rule_overrides_biased_data(rule_prior):
     table, hired = hiring()
     model = BNNClassifier(["P(hired == 1) is about skill"], rule_prior=rule_prior, **QUICK).fit(
         table, hired
     )
     np.testing.assert_allclose(model.predict_proba(table)[:, 1], table.skill, atol=0.15)
+
+
+def test_the_thesiss_variational_recipe_gives_both_groups_one_threshold():
+    table, hired = hiring()
+    recipe = Variational(
+        objective="linearised", optimizer="adagrad", learning_rate=0.1, anchor=0, shrink=35
+    )
+    model = BNNClassifier(["P(hired == 1) is about skill"], rule_prior=recipe, **QUICK).fit(
+        table, hired
+    )
+    thresholds = table.skill[model.predict(table) == 1].groupby(table.group).min()
+    assert np.ptp(thresholds) < 0.11
+
+
+def test_the_linearised_objective_learns_range_and_gaussian_rules():
+    rules = ["if -3 <= x <= -2 then y <= -1", "if 2 <= x <= 3 then y is about 2 within 0.5"]
+    model = BNNRegressor(
+        rules, rule_prior=Variational(objective="linearised", shrink=35), **THESIS_TOY
+    )
+    low, high = model.fit_prior(*quartic()).predict(line(-2.5, 2.5, 2))
+    assert low < -1
+    assert high == pytest.approx(2, abs=0.5)
 
 
 def test_a_probabilistic_rule_on_a_number_includes_the_noise():

@@ -153,7 +153,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
         ("a,b\n1,$4\n2,€3\n", "one unit"),
         ("a,b\n1,13/01/2024\n2,01/13/2024\n", "one format"),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2 opens a quote"),
-        (gzip.compress(MANY.encode())[:-9], "damaged gzip"),
+        (gzip.compress(MANY.encode(), mtime=0)[:-9], "damaged gzip"),
         (b"PK\x03\x04 and so on", "not a readable xlsx"),
         (b"PAR1\xff and so on", "not a readable Parquet"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(1, 99)), "not a text table"),
@@ -177,7 +177,7 @@ def test_text_is_kept_where_it_is_text():
 
 def test_a_one_row_file_is_read_like_the_training_file():
     rows = "".join(
-        f"{day}/01/2024;1.{day}00,5;{'AB'[day % 2]};{day}%;{day}\n" for day in range(10, 30)
+        f"{day}/01/2024;1.{day}0,5;{'AB'[day % 2]};{day}%;{day}\n" for day in range(10, 30)
     )
     table = read_table(io.StringIO("day;amount;code;share;y\n" + rows + "30/01/2024;5;007;1%;30\n"))
     with ignoring():
@@ -212,6 +212,6 @@ def test_limits_are_enforced(monkeypatch):
 def test_clean_real_files_read_as_pandas_reads_them(data_folder, name):
     ours, theirs = (
         read_table(data_folder / name),
-        pd.read_csv(data_folder / name, float_precision="round_trip"),
+        pd.read_csv(data_folder / name),
     )
     pd.testing.assert_frame_equal(ours, theirs, check_dtype=False, check_exact=True)

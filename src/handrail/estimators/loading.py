@@ -9,6 +9,7 @@ import numpy as np
 from handrail.errors import ModelFileError
 from handrail.estimators.arguments import plan_for
 from handrail.estimators.classifier import BNNClassifier
+from handrail.estimators.deciding import referrals
 from handrail.estimators.regressor import BNNRegressor
 from handrail.estimators.state import LIVE_ARGUMENTS, FittedState
 from handrail.files import PathLike
@@ -65,6 +66,9 @@ def _check(state: FittedState, classifies: bool) -> None:
         == len(schema.classes)
         == len(state.baseline.shares)
         == getattr(model.likelihood, "classes", 0)
+        and len(set(schema.names)) == len(schema.columns)
+        and all(column.low <= column.high for column in schema.columns)
+        and all(schema.columns[column].kind != "unused" for column in predictor.encoder.columns)
         and classifies == bool(schema.classes)
         and all(0 <= column < len(schema.columns) for column in predictor.encoder.columns)
         and all(
@@ -77,4 +81,13 @@ def _check(state: FittedState, classifies: bool) -> None:
     )
     if not agrees:
         raise ValueError("its parts do not fit each other")
-    predictor.predictive(np.array([[column.low for column in schema.columns]], float), guard=False)
+    # Whatever else is amiss should show now, rather than at the user's first prediction.
+    probe = np.array([[column.low for column in schema.columns]], float)
+    predictive = predictor.predictive(probe, guard=False)
+    referrals(state, False, probe, predictive)
+    schema.describe(probe[0])
+    str(state.diagnosis)
+    if (calibration := state.calibration) is not None:
+        groups = len(calibration.conformal.scores)
+        if calibration.temperature <= 0 or groups != len(calibration.conformal.groups.categories):
+            raise ValueError("its calibration is malformed")

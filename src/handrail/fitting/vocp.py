@@ -25,7 +25,9 @@ from handrail.storage.records import storable
 from handrail.tables.encoding import Encoder
 from handrail.tables.schema import Schema
 
-_FIRST_SPREAD = 0.3  # as a share of the plain prior's: the linearisation is poor at its full width
+_FIRST_SPREAD = (
+    0.3  # as a share of the plain prior's: at its full width, gradients are mostly noise
+)
 
 
 @storable("vocp")

@@ -49,6 +49,9 @@ class Variational(Conditional):
     It takes range, class, Gaussian and probabilistic rules. Others stay conditional.
 
     Args:
+        objective: ``"sampled"`` holds the network's own draws to the rules. ``"linearised"`` is
+            the thesis's eqs. 2.17 to 2.24, which an optimiser can satisfy with wide weights on
+            units that are dead at the mean, though the draws then break the rule.
         steps: Gradient steps.
         learning_rate: The optimiser's.
         optimizer: ``"adam"``, or the thesis's ``"adagrad"``.
@@ -58,7 +61,8 @@ class Variational(Conditional):
             use 30 to 40.
     """
 
-    steps: int = 1500
+    objective: str = "sampled"
+    steps: int = 2500
     learning_rate: float = 0.02
     optimizer: str = "adam"
     anchor: float = 1.0
@@ -66,6 +70,7 @@ class Variational(Conditional):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_choice("objective", self.objective, ["sampled", "linearised"])
         require_count("steps", self.steps)
         require_between("learning_rate", self.learning_rate)
         require_choice("optimizer", self.optimizer, ["adam", "adagrad"])

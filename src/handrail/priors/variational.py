@@ -20,7 +20,7 @@ LEARNABLE_RULES = (RangeRule, ClassRule, AboutRule, ProbabilityRule)
 # gamma is a price per unit of distance. As a price per unit of log mass, this share of it puts
 # range rules on a par with class rules.
 _RANGE_SHARE = 0.12
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+_SAMPLES = 8
 
 
 def _gradients(model: Model, mean: Array, inputs: Array) -> Array:
@@ -59,47 +59,30 @@ def _log_mass(term: RangeTerm, centre: Array, spread: Array) -> Array:
     return jax.nn.logsumexp(jnp.where(term.lower <= term.upper, each, -1e30), axis=0)
 
 
-def _expected_log_weight(term: Term, model: Model, mean: Array, std: Array) -> Array:
-    """The rule's conditional factor, averaged over the linearised network by quadrature."""
-
-    def statistic(outputs: Array) -> Array:
-        return term.statistic(model.likelihood.describe(outputs, model.split(mean)[1])).ravel()
-
-    centre, pull_back = jax.vjp(statistic, model.outputs(mean, term.inputs))
-    slopes = pull_back(jnp.ones_like(centre))[0]  # each point's statistic has its own outputs
-    gradients = jnp.sum(slopes[:, :, None] * _gradients(model, mean, term.inputs), axis=0)
-    spread = jnp.sqrt(gradients**2 @ std**2 + 1e-12)
-    each = jax.vmap(lambda node: term.log_weights(centre + node * spread).sum())(_NODES)
-    return each @ (_NODE_WEIGHTS / _NODE_WEIGHTS.sum())
-
-
-def satisfaction(term: Term, model: Model, mean: Array, std: Array, as_printed: bool) -> Array:
-    """How well the prior meets one rule.
-
-    The thesis asks it of the prior predictive: eq. 2.23, or minus eq. 2.24. A probability can be
-    right on average while every draw is wrong, and the first few rows then undo the rule. So
-    unless `as_printed`, rules about probabilities are asked of the draws.
-    """
+def _linearised_fit(term: Term, model: Model, mean: Array, std: Array) -> Array:
+    """How well the approximate prior predictive meets one rule: eq. 2.23, or minus eq. 2.24."""
+    predictive = prior_predictive(model, mean, std, term.inputs)
     if isinstance(term, RangeTerm):
-        predictive = prior_predictive(model, mean, std, term.inputs)
         return jnp.sum(term.strength * _RANGE_SHARE * _log_mass(term, *predictive))
-    if as_printed and not isinstance(term, GaussianTerm):
-        return term.log_weight(prior_predictive(model, mean, std, term.inputs))
-    return _expected_log_weight(term, model, mean, std)
+    if isinstance(term, GaussianTerm):
+        excess_spread = term.strength * predictive[1] ** 2 / (2 * term.std**2)
+        return term.log_weight(predictive) - jnp.sum(excess_spread)
+    return term.log_weight(predictive)
 
 
 def direction(
-    settings: Variational, parameters: Array, key: Array, model: Model, data: Data
+    settings: Variational, parameters: Array, key: Array, model: Model, no_data: Data
 ) -> tuple[Array, Array]:
     """The objective of (mu, rho) and its gradient, to be ascended (thesis, Algorithm 1)."""
-    as_printed = settings.penalty == "thesis"
 
     def objective(parameters: Array) -> Array:
         mean, std = parameters[0], jax.nn.softplus(parameters[1])
-        return sum(
-            (satisfaction(term, model, mean, std, as_printed) for term in model.terms),
-            -settings.anchor * model.prior.kl_from(mean, std),
-        )
+        if settings.objective == "linearised":
+            fit = jnp.stack([_linearised_fit(term, model, mean, std) for term in model.terms]).sum()
+        else:
+            draws = mean + std * jax.random.normal(key, (_SAMPLES, model.size))
+            fit = jax.vmap(model.log_fit, (0, None))(draws, no_data).mean()
+        return fit - settings.anchor * model.prior.kl_from(mean, std)
 
     value, gradient = jax.value_and_grad(objective)(parameters)
     return value, gradient

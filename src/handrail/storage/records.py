@@ -28,6 +28,7 @@ from handrail.priors.gaussian import GaussianPrior
 from handrail.rules.grammar import parse
 from handrail.rules.ruleset import RuleSet
 from handrail.rules.syntax import Custom, Statement
+from handrail.storage.conformance import conforms, field_types
 from handrail.tables.columns import Column, as_label
 from handrail.tables.encoding import Encoder, Feature, Scaling
 from handrail.tables.schema import Schema
@@ -137,4 +138,10 @@ def from_record(record: Any, arrays: Mapping[int, np.ndarray]) -> Any:
         "rule": lambda text, weight: dataclasses.replace(parse(text), weight=float(weight)),
         "rules": RuleSet.of,
     }
-    return (builders.get(record["type"]) or _types()[record["type"]])(**fields)
+    if record["type"] in builders:
+        return builders[record["type"]](**fields)
+    cls = _types()[record["type"]]
+    for name, value in fields.items():
+        if not conforms(value, field_types(cls)[name]):
+            raise TypeError(f"{name} of {record['type']} has the wrong type")
+    return cls(**fields)
