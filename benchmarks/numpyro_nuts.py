@@ -11,7 +11,7 @@ import sys
 import numpy as np
 from common import last_is_target, show, standard_splits, timed
 
-SPLITS = 2
+SPLITS = 3
 
 
 def with_handrail(X, y, test_X, test_y):

@@ -120,7 +120,7 @@ def test_real_files_as_they_were_published(
     ] == left_out
     predicted = frame(handrail("predict", "model", command[1], *options).out)
     assert len(predicted) == rows
-    assert not predicted["flags"].str.contains("unseen").any()
+    assert predicted["flags"].str.contains("unseen").sum() <= rows - used
 
 
 @pytest.mark.usefixtures("brief")

@@ -256,7 +256,7 @@ def test_a_variational_prior_is_extended_from_where_it_stood(same_sign_prior):
     assert np.mean(model.predict_dist(line(2, 3)).draws >= 4) > 0.9
     assert violating_mass(model) < 0.15
     with pytest.raises(InputError, match="learn a new prior"):
-        model.set_params(hidden=(3,)).fit(*SAME_SIGN)
+        model.set_params(hidden=(3,)).fit_prior(*SAME_SIGN)
 
 
 def test_a_variational_prior_takes_more_than_two_classes():

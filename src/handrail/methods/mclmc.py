@@ -54,7 +54,8 @@ class MCLMC(Sampler):
 
     name: ClassVar[str] = "mclmc"
 
-    energy_variance: float = 2e-3
+    optimizer_steps: int | None = None
+    energy_variance: float = 5e-3
 
     _suits_varying_noise: ClassVar[bool] = True
 

@@ -17,6 +17,9 @@ from handrail.model import Data, Model
 from handrail.posterior import Posterior, Trace
 from handrail.running import Run
 
+_OPTIMIZER_STEPS = 500
+_SMALL_TABLE = 2000
+
 
 class _Chain(NamedTuple):
     state: Any
@@ -33,21 +36,24 @@ class Sampler(Method):
         warmup: Steps of each chain that tune it and are then discarded.
         steps: Steps of each chain after warm-up.
         draws: Evenly spaced draws kept from each chain's `steps`.
-        optimizer_steps: Adam steps that take each chain near a mode before warm-up.
+        optimizer_steps: Adam steps that take each chain near a mode before warm-up. None is 500,
+            or none at all for up to 2,000 rows without rules: there, warm-up gets as far in less
+            time than the optimiser takes to compile.
     """
 
     chains: int = 8
     warmup: int = 2500
     steps: int = 2500
     draws: int = 50
-    optimizer_steps: int = 500
+    optimizer_steps: int | None = _OPTIMIZER_STEPS
 
     _prior_gain: ClassVar[float] = 2.5
     _samples_prior: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self._require_counts("chains", "steps", "draws")
-        self._require_counts("warmup", "optimizer_steps", least=0)
+        self._require_counts("warmup", least=0)
+        self._require_counts("optimizer_steps", least=0, optional=True)
 
     @abstractmethod
     def _start(self, position: Floats, model: Model, data: Data, rng: np.random.Generator) -> Any:
@@ -60,7 +66,10 @@ class Sampler(Method):
         """The next state, its position, and whether the step diverged."""
 
     def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
-        model, modes, _ = find_modes(model, data, run, Schedule(self.optimizer_steps), self.chains)
+        steps = self.optimizer_steps
+        if steps is None:
+            steps = _OPTIMIZER_STEPS if model.terms or data.rows > _SMALL_TABLE else 0
+        model, modes, _ = find_modes(model, data, run, Schedule(steps), self.chains)
         empty = np.zeros((min(self.draws, self.steps), model.size), np.float32)
         chains = [
             _Chain(self._start(mode, model, data, run.rng), empty, np.zeros((), np.int32))

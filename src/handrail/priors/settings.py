@@ -24,7 +24,7 @@ class Conditional:
         concentration: The Dirichlet's c for permitted classes; forbidden ones have 1.
     """
 
-    points: int = 256
+    points: int = 192
     placement: str = "informed"
     margin: float = 0.1
     penalty: str = "slope"
