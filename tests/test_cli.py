@@ -153,6 +153,21 @@ def test_fit_says_what_it_understood(handrail):
     assert "weight" not in result.err
 
 
+@pytest.mark.usefixtures("brief")
+def test_gaps_in_the_target_do_not_rename_its_classes(handrail):
+    X.assign(old=(X.age + X.weight > 130).astype("Int64").where(X.index > 0)).to_csv(
+        "table.csv", index=False
+    )
+    handrail("fit", "table.csv", "--target", "old", "-o", "model")
+    assert handrail("predict", "model", "table.csv").out.startswith("prediction,p_0,p_1,")
+
+
+@pytest.mark.usefixtures("brief")
+def test_a_cell_that_spells_the_targets_name_is_not_taken_for_the_header(handrail):
+    X.assign(y=np.where(X.age + X.weight > 130, "y", "n")).to_csv("table.csv")
+    assert "Using 200 rows" in handrail("fit", "table.csv", "--target", "y", "-o", "model").out
+
+
 def test_output_keeps_every_row_flags_gaps_and_runs_no_formula(handrail, classifier, monkeypatch):
     classifier.save("model")
     notes = ["=1+1", "@SUM(A1)", "-2.5", "a\rb"]

@@ -18,19 +18,32 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language} ?(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+    return re.findall(
+        rf"^```{language} ?(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S
+    )
 
 
 def made_up(target, seed=0):
     rng, rows = np.random.default_rng(seed), 150
     if target == "strength":
-        X = pd.DataFrame({"cement": rng.uniform(100, 500, rows), "age": rng.integers(1, 180, rows), "Water (kg)": rng.uniform(120, 240, rows), "curing": rng.choice(["steam", "air"], rows)})
+        X = pd.DataFrame(
+            {
+                "cement": rng.uniform(100, 500, rows),
+                "age": rng.integers(1, 180, rows),
+                "Water (kg)": rng.uniform(120, 240, rows),
+                "curing": rng.choice(["steam", "air"], rows),
+            }
+        )
         y = X.cement / 15 + 4 * np.log(X.age) + rng.normal(0, 2, rows)
     elif target == "drug":
-        X = pd.DataFrame({"map": rng.uniform(50, 120, rows), "pregnant": rng.choice(["yes", "no"], rows)})
+        X = pd.DataFrame(
+            {"map": rng.uniform(50, 120, rows), "pregnant": rng.choice(["yes", "no"], rows)}
+        )
         y = np.where(X["map"] < 68, "pressor", rng.choice(["statin", "warfarin", "none"], rows))
     else:
-        X = pd.DataFrame({"income": rng.uniform(10, 150, rows), "race": rng.choice(["a", "b"], rows)})
+        X = pd.DataFrame(
+            {"income": rng.uniform(10, 150, rows), "race": rng.choice(["a", "b"], rows)}
+        )
         y = (X.income + rng.normal(0, 30, rows) < 50).astype(int)
     return X, pd.Series(y, name=target)
 
@@ -38,21 +51,34 @@ def made_up(target, seed=0):
 @pytest.mark.parametrize(("target", "text"), blocks(ROOT / "docs" / "rules.md", "rules"))
 def test_each_rule_in_the_guide_fits_and_is_kept(target, text):
     X, y = made_up(target)
-    audit = (BNNRegressor if target == "strength" else BNNClassifier)(text, **QUICK).fit(X, y).audit(X, points=200)
+    audit = (
+        (BNNRegressor if target == "strength" else BNNClassifier)(text, **QUICK)
+        .fit(X, y)
+        .audit(X, points=200)
+    )
     assert [rule.text for rule in audit.rules] == text.splitlines()
     for rule in audit.rules:
         assert rule.holds or not rule.guaranteed
         assert rule.violation_rate < 0.2, rule
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
 def test_python_and_command_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (X, y), (X_new, y_new) = made_up("strength"), made_up("strength", 1)
     X.assign(strength=y).to_csv("mixes.csv", index=False)
     X_new.to_csv("new_mixes.csv", index=False)
     Path("rules.txt").write_text("strength >= 0\n")
-    names = {"X": X, "y": y, "X_new": X_new, "y_new": y_new, "labels": y > 35, "labels_new": y_new > 35}
+    names = {
+        "X": X,
+        "y": y,
+        "X_new": X_new,
+        "y_new": y_new,
+        "labels": y > 35,
+        "labels_new": y_new > 35,
+    }
     for _, code in blocks(page, "python"):
         exec(code, names)
     assert len(names["model"].predict(X_new)) == len(X_new)
@@ -66,5 +92,9 @@ def test_python_and_command_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
-        headings = re.findall(r"^#+ (.*)", (page.parent / file if file else page).read_text(encoding="utf-8"), re.M)
-        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+        headings = re.findall(
+            r"^#+ (.*)", (page.parent / file if file else page).read_text(encoding="utf-8"), re.M
+        )
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+        ]

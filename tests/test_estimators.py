@@ -133,6 +133,14 @@ def test_unseen_and_missing_values_are_handled_and_flagged(classifier, change, n
         assert np.isfinite(classifier.predict_proba(NEW.assign(**change))).all()
 
 
+def test_an_unseen_category_is_flagged_in_a_column_that_only_a_rule_reads():
+    model = BNNRegressor('if ward == "icu" then dose < 99', rule_only=["ward"], **TRIVIAL).fit(
+        X, DOSE
+    )
+    with pytest.warns(DataWarning, match="unseen category in ward"):
+        assert model.decide(NEW.assign(ward="icuu")).refer.all()
+
+
 @pytest.mark.parametrize("labels", [[False, True], [3, 7], [-0.5, 0.5], ["no", "yes"]])
 def test_labels_come_back_as_they_went_in(labels):
     y = np.array(labels)[(X.age > 50).astype(int)]

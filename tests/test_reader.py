@@ -1,6 +1,7 @@
 import datetime
 import gzip
 import io
+import unicodedata
 
 import openpyxl
 import pandas as pd
@@ -47,6 +48,7 @@ QUIET = {
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-le"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "separate accents": unicodedata.normalize("NFD", CLEAN),
     "pipes": CLEAN.replace(",", "|"),
     "decimal commas": EUROPEAN,
     "declared separator": "sep=;\n" + EUROPEAN,
@@ -68,6 +70,8 @@ WARNED = {
     "padded title": "Doses,,,\n,,,\n" + CLEAN,
     "two headers": ",X1,X2,X3\n" + CLEAN,
     "units": CLEAN.replace("ok\n", "ok\nday,,mg,\n"),
+    "dashes": CLEAN.replace("ok\n", "ok\n----,,-,\n"),
+    "full stop": CLEAN.replace("thé,-", "thé.,-"),
     "repeated header": CLEAN.replace("false\n", "false\nSecond ward\nseen,café,dose,ok\n"),
     "empty rows": CLEAN + ",,,\n,,,\n",
     "total": CLEAN + "Total,,1234.25,\n",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import QUICK, patients
 
-from handrail import BNNClassifier, BNNRegressor
+from handrail import BNNClassifier, BNNRegressor, RuleError
 
 X, DOSE, DRUG = patients()
 
@@ -71,5 +71,7 @@ def test_an_ignored_column_changes_nothing_and_is_not_needed():
     )
     for other in others:
         np.testing.assert_array_equal([*first.draws, first.std], [*other.draws, other.std])
+    with pytest.raises(RuleError, match="depend on it"):
+        model.calibrate(X, DOSE, by="ward")
     found = model.audit(X, points=200).rules[0]
     assert (found.holds, found.guarantee) == (True, "structure")

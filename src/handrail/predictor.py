@@ -86,14 +86,16 @@ class Predictor:
                     "rows by hand."
                 )
                 yield Flag(f"rule not checked: {rule.text}", mask, advice, RuleWarning)
-        for feature in self.encoder.features:
-            name, values = self.schema.names[feature.column], rows[:, feature.column]
-            if feature.levels and np.any(mask := values == UNSEEN):
+        for index in sorted(self.needed_columns(guard)):
+            column = self.schema.columns[index]
+            if column.kind == "category" and np.any(mask := rows[:, index] == UNSEEN):
                 advice = (
                     "It is treated as none of the known ones. Check the spelling, or fit again "
                     "with it."
                 )
-                yield Flag(f"unseen category in {name}", mask, advice, DataWarning)
+                yield Flag(f"unseen category in {column.name}", mask, advice, DataWarning)
+        for feature in self.encoder.features:
+            name, values = self.schema.columns[feature.column].name, rows[:, feature.column]
             if np.any(mask := np.isnan(values)):
                 stand_in = "no category" if feature.levels else "the training mean"
                 advice = (

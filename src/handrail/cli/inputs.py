@@ -67,4 +67,7 @@ def with_target(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, pd.Seri
             f"Skipped {counted(int((~present).sum()), 'row')} without a value for {target!r}.",
             DataWarning,
         )
-    return frame[present].drop(columns=target), frame.loc[present, target]
+    y = frame.loc[present, target]
+    if y.dtype.kind == "f" and (y % 1 == 0).all() and y.abs().max() < 2**53:
+        y = y.astype("int64")  # the gaps had turned class 1 into 1.0
+    return frame[present].drop(columns=target), y

@@ -12,7 +12,7 @@ from handrail.calibration import calibrated
 from handrail.calibration.calibrated import Calibration
 from handrail.calibration.conformal import Conformal
 from handrail.calibration.risk import largest_safe_risk
-from handrail.errors import DataWarning, InputError, require_between, warn
+from handrail.errors import DataWarning, InputError, RuleError, require_between, warn
 from handrail.estimators.state import FittedState
 from handrail.predictive import ClassPredictive
 from handrail.rules.base import Predictive
@@ -83,6 +83,12 @@ def calibrate(
             )
         require_between("max_error", max_error, 0, 1)
         require_between("confidence", confidence, 0, 1)
+    for column, rule in state.predictor.rules.ignored.items():
+        if by is not None and spelling(by) == spelling(schema.names[column]):
+            raise RuleError(
+                f"Calibrating by {by!r} would make answers depend on it, against the rule "
+                f"{rule.text!r}."
+            )
     per_class = (
         bool(schema.classes)
         and by not in schema.names

@@ -59,7 +59,7 @@ def _describe_target(cells: pd.Series, classifies: bool) -> tuple[Column, np.nda
     if not classifies:
         values = target_values(Column(name), cells)
         return Column(name, low=float(values.min()), high=float(values.max())), np.zeros(0)
-    present = cells.dropna().to_numpy()
+    present = cells.dropna().to_numpy(object if cells.dtype.kind in "mM" else None)
     if present.dtype.kind == "f":
         Column(name).values(cells)  # refuses infinities
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import unicodedata
 from typing import Any
 
 from lark import Lark, Token, Transformer, v_args
@@ -181,7 +182,7 @@ def _syntax_error(text: str, error: UnexpectedInput) -> RuleError:
 
 def parse(text: str) -> Statement:
     """Read one rule, without yet knowing the table."""
-    text = text.strip()
+    text = unicodedata.normalize("NFC", text.strip())
     if len(text) > MOST_CHARACTERS:
         raise RuleError(f"A rule may have {MOST_CHARACTERS:,} characters, not {len(text):,}.")
     try:

@@ -80,12 +80,12 @@ def reading(path: PathLike) -> Iterator[None]:
     try:
         yield
     except HandrailError as error:
-        raise ModelFileError(f"Cannot load {os.fspath(path)}: {error}") from error
+        raise ModelFileError(f"Cannot load {path}: {error}") from error
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise ModelFileError(f"Cannot load {os.fspath(path)}: {error.strerror}.") from error
+        raise ModelFileError(f"Cannot load {path}: {error.strerror}.") from error
     except Exception as error:
         raise ModelFileError(
-            f"Cannot load {os.fspath(path)}: it is damaged, or is not a handrail file "
+            f"Cannot load {path}: it is damaged, or is not a handrail file "
             f"({type(error).__name__}: {str(error)[:100]}). Copy it again, or fit again."
         ) from error
 

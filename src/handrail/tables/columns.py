@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -37,8 +38,10 @@ def as_label(value: Any) -> Label:
 
 
 def spelling(value: object) -> str:
-    """What is left of a name or label once padding, case and number format are set aside."""
-    text = " ".join(str(value).split()).casefold()
+    """What is left of a name or label without its spacing, case, Unicode form and final stop."""
+    text = unicodedata.normalize("NFKC", str(value)).replace("_", " ")
+    text = " ".join(text.split()).casefold()
+    text = text.removesuffix(".") or text
     whole, point, fraction = text.partition(".")
     return whole if point and whole.lstrip("-").isdigit() and not fraction.strip("0") else text
 
@@ -58,6 +61,8 @@ class Column:
     def of(cls, name: str, cells: pd.Series) -> Column:
         """Describe the training cells."""
         found = types.infer_dtype(cells, skipna=True)
+        if found == "categorical" and not cells.count():
+            found = "empty"
         if found.startswith("mixed"):  # pandas counts NA and NaT as values among objects
             found = types.infer_dtype(cells.dropna())
         if found == "complex":

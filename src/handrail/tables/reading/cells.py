@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import unicodedata
+
 from handrail.tables.reading.dates import read_date
 from handrail.tables.reading.numbers import read_number
 
@@ -11,6 +13,11 @@ MISSING_AMONG_VALUES = MISSING | {
     *("none", "nil", "nat", "missing", "unknown", "-", "--", "\u2013", "\u2014", ".", ".."),
     *("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),
 }
+
+
+def tidy(cell: str) -> str:
+    """The text with single spaces, and with each accent joined to its letter."""
+    return unicodedata.normalize("NFC", " ".join(cell.split()))
 
 
 def is_missing(cell: str) -> bool:

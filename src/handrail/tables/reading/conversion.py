@@ -12,7 +12,7 @@ import pandas as pd
 
 from handrail.errors import DataWarning, InputError, listing, warn
 from handrail.tables.columns import spelling
-from handrail.tables.reading.cells import MISSING, MISSING_AMONG_VALUES
+from handrail.tables.reading.cells import MISSING, MISSING_AMONG_VALUES, tidy
 from handrail.tables.reading.dates import read_date
 from handrail.tables.reading.numbers import Reading, read_number
 
@@ -220,13 +220,13 @@ class TextColumn:
     def labels(self, verbatim: bool, known: Sequence[object]) -> pd.Series:
         """Unless `verbatim`, spellings that differ in case or spacing become the commonest one."""
         blank = ({""} if verbatim else MISSING - set(map(spelling, known))) | self._extra_missing
-        texts = self._texts if verbatim else [" ".join(text.split()) for text in self._texts]
+        texts = self._texts if verbatim else [tidy(text) for text in self._texts]
         usage: Counter[str] = Counter()
         for text, count in zip(texts, self._counts.tolist(), strict=True):
             usage[text] += count
         commonest: dict[str, str] = {}
         merged = {
-            t: t if verbatim or known else commonest.setdefault(t.casefold(), t)
+            t: t if verbatim or known else commonest.setdefault(spelling(t), t)
             for t, _ in usage.most_common()
         }
         if changed := [

@@ -11,7 +11,7 @@ import numpy as np
 
 from handrail.errors import DataWarning, InputError, counted, listing, warn
 from handrail.tables.columns import spelling
-from handrail.tables.reading.cells import is_missing, is_value
+from handrail.tables.reading.cells import is_missing, is_value, tidy
 from handrail.tables.reading.grids import Grid
 from handrail.tables.reading.options import ReadOptions
 
@@ -80,12 +80,14 @@ def _find_header(grid: Grid, shape: _Shape, options: ReadOptions, expected: Coll
             len(row) < shape.width and _filled(row) < shape.used - 1 and not named
         ):
             continue
-        if shape.has_values(row) and not named:
-            if candidates or not row[0].strip().endswith(":"):
+        has_values = shape.has_values(row)
+        if has_values and (not named or any(earlier for earlier, _, _ in candidates)):
+            if candidates or not row[0].strip().endswith(":"):  # "Exported:" is still a title
                 break
             continue
-        candidates.append((named, len({cell.strip() for cell in row} - {""}), -position))
-        if not shape.valued and not wanted:
+        fullness = 0 if named else len({cell.strip() for cell in row} - {""})
+        candidates.append((named, fullness, -position))
+        if not shape.valued and (named or not wanted):  # among words, nothing else tells
             break
     if not candidates:
         first = next(
@@ -104,7 +106,7 @@ def _unique_names(header: Sequence[str]) -> list[str]:
     names: dict[str, None] = {}
     repeats: Counter[str] = Counter()
     for position, cell in enumerate(header, start=1):
-        name = base = " ".join(cell.split()) or f"unnamed_{position}"
+        name = base = tidy(cell) or f"unnamed_{position}"
         while name in names:
             repeats[base] += 1
             name = f"{base}.{repeats[base]}"
@@ -163,7 +165,7 @@ def _body(
         row, line, reason = grid.rows[position], grid.lines[position], None
         is_ordinary = (
             len(row) == width
-            and row[probe].strip().casefold() != titles[probe]
+            and row[probe].strip() != header[probe].strip()
             and row[-1].strip()
             and row[0].strip()
         )
@@ -187,6 +189,12 @@ def _reason_to_skip(
     filled = [(position, cell.strip()) for position, cell in enumerate(row) if cell.strip()]
     if not filled:
         return "every cell is empty"
+    if (
+        len(titles) > 1
+        and all(not cell.strip("-=+ \u2013\u2014") for _, cell in filled)
+        and is_first
+    ):
+        return "only dashes"
     if [spelling(cell) for cell in row[: len(titles)]] == titles:
         return "the header again"
     position, first = filled[0]
