@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -87,6 +88,8 @@ def test_compas_from_fit_to_referral(handrail, data_folder):
         ~predicted.refer
     ].mean() <= 0.05
     assert predicted.refer.mean() < 2 / 3
+    handrail("report", "model", "new", "-o", "report.html")
+    assert "The limit set for that is 5%" in Path("report.html").read_text("utf-8")
     assert "African-American" in handrail("evaluate", "model", "new", "--by", "race").out
 
 

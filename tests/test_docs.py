@@ -69,7 +69,8 @@ def test_python_and_command_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (X, y), (X_new, y_new) = made_up("strength"), made_up("strength", 1)
     X.assign(strength=y).to_csv("mixes.csv", index=False)
-    X_new.to_csv("new_mixes.csv", index=False)
+    for name in ("new_mixes.csv", "calibration.csv"):
+        X_new.assign(strength=y_new).to_csv(name, index=False)
     Path("rules.txt").write_text("strength >= 0\n")
     names = {
         "X": X,

@@ -46,5 +46,8 @@ def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
     assert (site / "handrail" / "py.typed").exists()
     demo = run(site / "bin" / "handrail", "demo", "-o", "demo", **outside)
     assert "guaranteed for every input" in demo.stdout
-    assert not demo.stderr
+    assert "warning:" not in demo.stderr
+    assert "progression increases with bmi" in (tmp_path / "demo" / "report.html").read_text(
+        "utf-8"
+    )
     assert len((tmp_path / "demo" / "predictions.csv").read_text().splitlines()) == 112

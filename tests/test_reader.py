@@ -152,6 +152,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
     ("content", "message"),
     [
         ("", "empty"),
+        ("a;b\n1;1\n1;1e999\n", "not finite"),
         ("a;b\n1;1.5\n2;2,5\n", "line 3, column 'b'.*one format"),
         ("a,b\n1,45%\n2,0.3\n", "one unit"),
         ("a,b\n1,$4\n2,€3\n", "one unit"),

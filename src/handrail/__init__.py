@@ -53,7 +53,16 @@ _HOMES = {
     "Rule": "rules",
     "read_table": "tables.reading",
 }
-_SUBPACKAGES = ("audit", "calibration", "diagnostics", "methods", "predictive", "priors", "rules")
+_SUBPACKAGES = (
+    "audit",
+    "calibration",
+    "diagnostics",
+    "methods",
+    "plots",
+    "predictive",
+    "priors",
+    "rules",
+)
 
 
 def __getattr__(name: str) -> Any:

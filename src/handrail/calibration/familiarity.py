@@ -73,8 +73,7 @@ class Familiarity:
             ):
                 beyond |= outside
                 yield (
-                    f"{column.name} is far outside its training range ({column.cell(column.low)} "
-                    f"to {column.cell(column.high)})",
+                    f"{column.name} is far outside its training range ({column.summary})",
                     outside,
                 )
         centred = np.clip(np.nan_to_num(rows[:, list(self.columns)] - self.mean), -1e100, 1e100)

@@ -26,6 +26,10 @@ ModelFile = Annotated[
 NewModelFile = Annotated[
     Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")
 ]
+Folder = Annotated[
+    Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
+]
+OptionalData = Annotated[str | None, typer.Argument(metavar="[DATA]", help=_DATA_HELP)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Level = Annotated[float, typer.Option(help="The probability that an interval holds the target.")]
 
@@ -47,17 +51,7 @@ def _common(
 
 
 @app.command()
-def demo(
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="DIR",
-            help="Keep the table, rules, model and predictions here.",
-        ),
-    ] = None,
-) -> None:
+def demo(output: Folder = Path("handrail-demo")) -> None:
     """Fit a real table with rules, and show the results. It needs no network."""
     from handrail.cli import demo
 
@@ -174,7 +168,7 @@ def evaluate(
 def audit(
     model: ModelFile,
     reading: Reading,
-    data: Annotated[str | None, typer.Argument(metavar="[DATA]", help=_DATA_HELP)] = None,
+    data: OptionalData = None,
     as_json: AsJson = False,
 ) -> None:
     """Check each rule on fresh points, on your rows and by search. Exits 1 if one is broken."""
@@ -205,6 +199,47 @@ def calibrate(
     from handrail.cli import checking
 
     checking.calibrate(model, data, reading, by, max_error, confidence, output)
+
+
+@app.command()
+@reads_a_table
+def report(
+    model: ModelFile,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
+    ],
+    reading: Reading,
+    data: OptionalData = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COL", help="Also score each group of this column.")
+    ] = None,
+) -> None:
+    """Write one HTML file for a reviewer. Give held-out rows, if you have them."""
+    from handrail.cli import checking
+
+    checking.report(model, data, reading, by, output)
+
+
+@app.command()
+def reproduce(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME",
+            help="all, narrow-band, three-classes, same-sign, two-modes, fair-hiring, "
+            "noisy-cosine, cubic, error-bound, recidivism or clinical.",
+        ),
+    ],
+    output: Folder,
+    data: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help=("For recidivism or clinical; may be repeated.")),
+    ] = None,
+) -> None:
+    """Run the thesis's experiments, and write their figures and results.json."""
+    from handrail.cli import reproducing
+
+    reproducing.run(name, data or [], output)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -13,7 +13,6 @@ from handrail.cli.inputs import check_output, open_model, open_table, typed_for,
 from handrail.cli.reading import Reading
 from handrail.errors import counted
 from handrail.estimators.base import BNN
-from handrail.tables.schema import find_name
 
 
 def _labelled(
@@ -51,16 +50,36 @@ def evaluate(
     say(json.dumps(scores, indent=2, allow_nan=False) if as_json else scores_table(scores))
 
 
+def _rows_to_check(
+    model: BNN, data: str | None, reading: Reading, by: str | None = None
+) -> tuple[pd.DataFrame | None, str | None]:
+    """The table, if there is one, and the target's name, if it has that column."""
+    if data is None:
+        return None, None
+    schema, table = model._fitted.predictor.schema, open_table(model, data, reading)
+    in_rules = [schema.names[index] for index in model._fitted.predictor.rules.columns]
+    frame = typed_for(model, table, [*in_rules, schema.target.name, by])
+    has_target = schema.target.name in frame and frame[schema.target.name].notna().any()
+    return frame, schema.target.name if has_target else None
+
+
+def report(
+    model_path: Path, data: str | None, reading: Reading, by: str | None, output: Path
+) -> None:
+    """Write the report."""
+    check_output(output, model_path, *filter(None, [data]))
+    model = open_model(model_path)
+    X, target = _rows_to_check(model, data, reading, by)
+    X, y = with_target(X, target) if target else (X, None)
+    model.report(output, X, y, by=by)
+    say(f"Wrote {output}")
+
+
 def audit(model_path: Path, data: str | None, reading: Reading, as_json: bool) -> bool:
     """Print the audit, and return whether every rule held."""
-    model, X, y = open_model(model_path), None, None
-    if data is not None:
-        schema, table = model._fitted.predictor.schema, open_table(model, data, reading)
-        in_rules = [schema.names[index] for index in model._fitted.predictor.rules.columns]
-        X = typed_for(model, table, [*in_rules, schema.target.name])
-        if find_name(schema.target.name, table.names):
-            y = X.pop(schema.target.name)
-    found = model.audit(X, y)
+    model = open_model(model_path)
+    X, target = _rows_to_check(model, data, reading)
+    found = model.audit(X, X.pop(target) if X is not None and target else None)
     say(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found)
     return found.holds
 

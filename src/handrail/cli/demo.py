@@ -10,23 +10,18 @@ from sklearn.model_selection import train_test_split
 
 from handrail.cli.checking import scores_table
 from handrail.cli.console import aligned, say
+from handrail.cli.inputs import make_folder
 from handrail.cli.predicting import prediction_rows, write_csv
-from handrail.errors import InputError
 from handrail.estimators import BNNRegressor
-from handrail.files import atomic_write, require_writable
+from handrail.files import atomic_write
 
 RULES = ["progression >= 0", "progression increases with bmi", "progression increases with bp"]
 _SHOWN = 6
 
 
-def run(folder: Path | None) -> None:
+def run(folder: Path) -> None:
     """Fit three quarters of the table, and show the results on the rest."""
-    if folder is not None:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-        require_writable(folder / "diabetes.handrail")
+    make_folder(folder)
     table = load_diabetes(as_frame=True, scaled=False).frame.rename(
         columns={"target": "progression"}
     )
@@ -51,8 +46,6 @@ def run(folder: Path | None) -> None:
     say(aligned([list(shown.columns), *shown[:_SHOWN].round(1).itertuples(index=False)]))
     say("\nThe rules:")
     say(aligned([[rule.text, rule.verdict] for rule in model.audit(X, points=1000).rules]))
-    if folder is None:
-        return
     for name, part in (("train.csv", train), ("test.csv", test)):
         write_csv(
             folder / name, itertools.chain([list(part.columns)], part.itertuples(index=False))
@@ -61,4 +54,6 @@ def run(folder: Path | None) -> None:
         stream.write("".join(f"{rule}\n" for rule in RULES).encode())
     write_csv(folder / "predictions.csv", prediction_rows(model, X, 0.9, {}))
     model.save(folder / "diabetes.handrail")
+    model.report(folder / "report.html", X, y)
     say(f"\nThe table, rules, model and predictions are in {folder}")
+    say(f"Open the reviewer's report: {folder / 'report.html'}")

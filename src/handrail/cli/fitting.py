@@ -131,12 +131,7 @@ def _summary(
         if name in hidden:
             return name, "for rules only" if name in in_rules else "left out", hidden[name]
         column, gaps = columns[name], int(X[name].isna().sum())
-        span = (
-            listing(column.categories, 4)
-            if column.kind == "category"
-            else f"{column.cell(column.low)} to {column.cell(column.high)}"
-        )
-        return name, column.kind, span + (f"; {gaps:,} missing" if gaps else "")
+        return name, column.kind, column.summary + (f"; {gaps:,} missing" if gaps else "")
 
     task = (
         f"classification ({listing(y.drop_duplicates().sort_values().tolist())})"

@@ -37,6 +37,15 @@ def check_output(output: Path, *inputs: str | Path) -> None:
     require_writable(output)
 
 
+def make_folder(folder: Path) -> None:
+    """Before any work: `folder` must exist and take new files."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    require_writable(folder / "results")
+
+
 def open_table(model: BNN, data: str, reading: Reading) -> RawTable:
     """A table whose header is expected to name the model's columns."""
     return RawTable.open(data, ReadOptions(**reading), model._fitted.known_columns)

@@ -288,6 +288,18 @@ class BNN(BaseEstimator):
         """Whether inference converged: `.ok`, `.warnings` and the figures behind them."""
         return self._fitted.diagnosis
 
+    def report(
+        self, path: PathLike, X: Any = None, y: Any = None, *, by: str | None = None
+    ) -> None:
+        """Write one self-contained HTML file for a reviewer. Give held-out rows, if you have them.
+
+        Args:
+            by: A column whose groups get their own scores, beside those that the report picks.
+        """
+        from handrail.report.page import write_report  # Matplotlib is slow to import
+
+        write_report(self, path, X, y, by)
+
     def save(self, path: PathLike) -> None:
         """Write one file, atomically. It holds no code and no training rows; `load` reads it."""
         live = {name: getattr(self, name) for name in LIVE_ARGUMENTS}

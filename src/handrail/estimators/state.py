@@ -10,6 +10,7 @@ from handrail.calibration.calibrated import Calibration
 from handrail.calibration.conformal import Conformal
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.metrics import Baseline
+from handrail.calibration.overlap import Overlap
 from handrail.convergence.diagnosis import Diagnosis
 from handrail.fitting.pipeline import Plan
 from handrail.fitting.vocp import VOCP
@@ -30,6 +31,7 @@ storable("conformal")(Conformal)
 storable("diagnosis")(Diagnosis)
 storable("familiarity")(Familiarity)
 storable("format")(Format)
+storable("overlap")(Overlap)
 
 
 @storable("state")
@@ -45,6 +47,7 @@ class FittedState:
     margin: float
     rows: int
     familiarity: Familiarity
+    overlap: Overlap
     formats: dict[str, Format]
     likelihood_power: float | None  # None unless the fit had groups
     calibration: Calibration | None = None

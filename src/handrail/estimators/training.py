@@ -12,6 +12,7 @@ import numpy as np
 
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.metrics import Baseline
+from handrail.calibration.overlap import Overlap
 from handrail.errors import InputError, ModelFileError
 from handrail.estimators.arguments import plan_for, run_for
 from handrail.estimators.state import LIVE_ARGUMENTS, FittedState
@@ -74,6 +75,7 @@ def train(
         margin=plan.points.margin,
         rows=len(table.y),
         familiarity=Familiarity.of(table.schema, fit.predictor.encoder.columns, table.rows),
+        overlap=Overlap.of(table.rows[:, fit.predictor.encoder.columns], table.y),
         formats={
             name: found for name, found in (formats_of(y) | formats_of(X)).items() if name in names
         },

@@ -137,6 +137,14 @@ class Column:
             return bool(value)
         return int(value) if self.whole and float(value).is_integer() else float(value)
 
+    @property
+    def summary(self) -> str:
+        """Its first categories, or its range."""
+        if self.kind == "category":
+            return listing(self.categories, 4)
+        ends = (self.cell(end) for end in (self.low, self.high))
+        return " to ".join(f"{end:.10g}" if isinstance(end, float) else str(end) for end in ends)
+
     def _numbers(self, cells: pd.Series) -> Floats:
         if cells.dtype.kind in "mM":
             return np.full(len(cells), np.nan)

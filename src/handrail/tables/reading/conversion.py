@@ -190,7 +190,7 @@ class TextColumn:
         if (
             style is None
             and len(options) > 1
-            and np.any(differ := np.abs(options[0] - options[1]) > 0)
+            and np.any(differ := (options[0] < options[1]) | (options[0] > options[1]))
         ):
             raise InputError(
                 f"{self._where(int(differ.argmax()))}, which can be read in two ways. Give "
@@ -233,7 +233,7 @@ class TextColumn:
             text for text, label in merged.items() if text != label and text.casefold() not in blank
         ]:
             warn(
-                f"In column {self.name!r}, {listing(changed, 3)} differ only in case from other "
+                f"In column {self.name!r}, {listing(changed, 3)} differ only in form from other "
                 "labels, and were merged with them. To keep them apart, give --text with the "
                 "column's name.",
                 DataWarning,

@@ -1,0 +1,16 @@
+"""Plots on Matplotlib axes. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from handrail.plots.classes import class_map
+from handrail.plots.curves import bands, draws, effect, prior_predictive
+from handrail.plots.quality import reliability, risk_coverage, traces
+
+__all__ = [
+    "bands",
+    "class_map",
+    "draws",
+    "effect",
+    "prior_predictive",
+    "reliability",
+    "risk_coverage",
+    "traces",
+]
