@@ -12,8 +12,8 @@ import pandas as pd
 from handrail import diagnostics, plots
 from handrail.estimators import BNNRegressor
 from handrail.experiments.common import (
+    LONG_BBB,
     LONG_HMC,
-    THESIS_BBB,
     TOY,
     Outcome,
     line,
@@ -29,8 +29,8 @@ def cubic() -> Outcome:
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.uniform(-4, 4, 20)})
     y = X["x"].to_numpy() ** 3 + rng.normal(0, 3, len(X))
-    settings = TOY | {"hidden": (100,), "prior_std": 4.0, "noise": 3.0}
-    bbb = dataclasses.replace(THESIS_BBB, initial_mean=2, initial_std=math.sqrt(math.e))
+    settings: dict[str, Any] = TOY | {"hidden": (100,), "prior_std": 4.0, "noise": 3.0}
+    bbb = dataclasses.replace(LONG_BBB, initial_mean=2, initial_std=math.sqrt(math.e))
     exact, approximate = (
         BNNRegressor(method=method, **settings).fit(X, y) for method in (LONG_HMC, bbb)
     )
@@ -52,9 +52,9 @@ def error_bound() -> Outcome:
     exact = BNNRegressor(method=LONG_HMC, noise=0.1, **TOY).fit(X, y)
 
     def fitted(**changes: Any) -> BNNRegressor:
-        return BNNRegressor(
-            method=dataclasses.replace(THESIS_BBB, **changes), noise=0.1, **TOY
-        ).fit(X, y)
+        return BNNRegressor(method=dataclasses.replace(LONG_BBB, **changes), noise=0.1, **TOY).fit(
+            X, y
+        )
 
     def measured(model: BNNRegressor, **options: Any) -> dict[str, float]:
         true_error = np.abs(model.predict(grid) - exact.predict(grid)).max()
@@ -83,7 +83,9 @@ def error_bound() -> Outcome:
             pd.DataFrame(sweep).iterrows(), COLOURS, "os^Dv<", strict=False
         ):
             ax.loglog(values, marker=marker, color=colour, label=str(name).replace("_", " "))
-        ax.set(xlabel=label, ylabel="largest error of the mean")
+        ax.minorticks_off()
+        ax.set_xticks(list(sweep), [f"{value:,}" for value in sweep])
+        ax.set(ylim=(0.1, 200), xlabel=label, ylabel="largest error of the mean")
     figure.legend(
         *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
     )

@@ -22,14 +22,9 @@ TOY: dict[str, Any] = {
 }
 LONG_HMC = HMC(chains=16, warmup=400, steps=800, draws=64)
 THESIS_SVGD = SVGD(particles=50, steps=1000, optimizer="adagrad", learning_rate=0.75)
-THESIS_BBB = BBB(
-    steps=10_000,
-    optimizer="adagrad",
-    learning_rate=0.1,
-    samples=5,
-    draws=1000,
-    initial_mean=0,
-    initial_std=1,
+# The thesis's start, but Adam: under its AdaGrad the first huge gradients stall every later step.
+LONG_BBB = BBB(
+    steps=10_000, learning_rate=0.05, samples=5, draws=1000, initial_mean=0, initial_std=1
 )
 
 

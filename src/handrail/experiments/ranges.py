@@ -8,8 +8,8 @@ import pandas as pd
 from handrail import plots
 from handrail.estimators import BNNRegressor
 from handrail.experiments.common import (
+    LONG_BBB,
     LONG_HMC,
-    THESIS_BBB,
     THESIS_SVGD,
     TOY,
     Outcome,
@@ -18,6 +18,7 @@ from handrail.experiments.common import (
     panels,
     quartic,
 )
+from handrail.priors import Conditional, Variational
 
 
 def narrow_band() -> Outcome:
@@ -30,7 +31,7 @@ def narrow_band() -> Outcome:
         line(-4, 4, 2),
     )
     baseline = BNNRegressor(method=LONG_HMC, noise=0.1, **TOY).fit(X, y)
-    methods = {"HMC": LONG_HMC, "SVGD": THESIS_SVGD, "BBB": THESIS_BBB}
+    methods = {"HMC": LONG_HMC, "SVGD": THESIS_SVGD, "BBB": LONG_BBB}
     models = {
         name: BNNRegressor([rule], method=method, noise=0.1, **TOY).fit(X, y)
         for name, method in methods.items()
@@ -89,7 +90,8 @@ def two_modes() -> Outcome:
     X, y = pd.DataFrame({"x": [-3.5, -2, 2, 3.5]}), [-1, 0.25, 3.5, 4.5]
     figure, axes = panels("SVGD, conditional prior", "SVGD, variational prior")
     shares = {}
-    for ax, prior in zip(axes, ("conditional", "variational"), strict=True):
+    priors = {"conditional": Conditional(), "variational": Variational(shrink=35)}
+    for ax, (name, prior) in zip(axes, priors.items(), strict=True):
         model = BNNRegressor(
             ["if -1 <= x <= 1 then y <= 1 or y >= 2.5"],
             rule_prior=prior,
@@ -98,7 +100,7 @@ def two_modes() -> Outcome:
             **TOY,
         ).fit(X, y)
         draws = model.predict_dist(line(-1, 1)).draws
-        shares[prior] = {
+        shares[name] = {
             "above": np.mean(draws.min(axis=1) >= 2.5),
             "below": np.mean(draws.max(axis=1) <= 1),
         }
@@ -107,9 +109,7 @@ def two_modes() -> Outcome:
         {
             "the conditional prior passes above and below": min(shares["conditional"].values())
             >= 0.1,
-            "the variational prior finds one side": min(shares["variational"].values())
-            == 0
-            < max(shares["variational"].values()),
+            "the variational prior finds one side": max(shares["variational"].values()) >= 0.9,
         },
         {"share_of_particles": shares},
         {

@@ -50,9 +50,8 @@ def class_map(
     across, up = np.meshgrid(*np.linspace(low - room, high + room, _PIXELS).T)
     grid = np.repeat(rows[:1], across.size, axis=0)
     grid[:, indices] = np.column_stack([across.ravel(), up.ravel()])
-    proba = np.concatenate(
-        [predictive.proba for _, predictive in model._blocks(None, grid, conformal=False)]
-    )  # type: ignore[union-attr]
+    blocks: Any = model._blocks(None, grid, conformal=False)
+    proba = np.concatenate([predictive.proba for _, predictive in blocks])
     pixels = to_rgba_array(COLOURS)[proba.argmax(axis=1)]
     pixels[:, 3] = 0.6 * (proba.max(axis=1) * len(classes) - 1) / (len(classes) - 1)
     ax = axes(ax, *names)
@@ -76,7 +75,8 @@ def class_map(
         codes = model._targets(y, len(rows))
         for code, (colour, marker) in enumerate(zip(COLOURS, "os^Dv<>", strict=True)):
             ax.scatter(
-                *rows[codes == code][:, indices].T,
+                rows[codes == code, indices[0]],
+                rows[codes == code, indices[1]],
                 color=colour,
                 marker=marker,
                 edgecolor="black",
@@ -84,6 +84,10 @@ def class_map(
                 linewidth=0.6,
             )
     ax.legend(
-        [Patch(color=colour) for colour in COLOURS[: len(classes)]], list(map(plain, classes))
+        [Patch(color=colour) for colour in COLOURS[: len(classes)]],
+        list(map(plain, classes)),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
     )
     return ax

@@ -97,14 +97,17 @@ def bands(
     return ax
 
 
+def _draw_functions(ax: Axes, x: Floats, every: Floats, count: int) -> None:
+    chosen = np.unique(np.linspace(0, len(every) - 1, count).astype(int))
+    ax.plot(x, every[chosen].T, color=MODEL, alpha=0.4, linewidth=0.8)
+
+
 def draws(
     model: BNN, X: Any, column: str | None = None, *, count: int = 30, ax: Axes | None = None
 ) -> Axes:
     """Up to `count` of the drawn functions at the rows of `X`, and what range rules forbid."""
     ax, x, order, rows = _along(model, X, column, ax)
-    every = model._predictive(X).draws
-    chosen = np.unique(np.linspace(0, len(every) - 1, count).astype(int))
-    ax.plot(x, every[chosen][:, order].T, color=MODEL, alpha=0.4, linewidth=0.8)
+    _draw_functions(ax, x, model._predictive(X).draws[:, order], count)
     _shade_forbidden(ax, model, x, rows)
     return ax
 
@@ -114,7 +117,9 @@ def prior_predictive(
 ) -> Axes:
     """What `model` believes at the rows of `at` before any data. `X` and `y` give the scales."""
     prior = clone(model).fit_prior(X, y)
-    return bands(prior, at, column, ax=draws(prior, at, column, count=10, ax=ax))
+    ax, x, order, _ = _along(prior, at, column, ax)
+    _draw_functions(ax, x, prior._predictive(at).draws[:, order], 10)
+    return bands(prior, at, column, ax=ax)
 
 
 def effect_curve(model: BNN, rows: Floats, index: int) -> tuple[Floats, Floats]:

@@ -82,5 +82,7 @@ class AboutRule(BoundRule):
 
     def _excess(self, rows: Floats, predict: Predict, each_draw: bool) -> Floats:
         centres, tolerance = self._targets(rows)
-        values = answers(predict(rows), each_draw)
-        return np.abs(values[:, None] - centres).min(axis=1) - tolerance
+        # The mean of a mixture can fall between its values, so there the middle draw is judged.
+        values = answers(predict(rows), each_draw or len(centres) > 1)
+        excess = np.abs(values[:, None] - centres).min(axis=1) - tolerance
+        return excess if each_draw else np.median(excess, axis=0, keepdims=True)

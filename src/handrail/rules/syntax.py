@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 
@@ -28,7 +29,7 @@ class Node:
             yield node, depth
             pending.extend((child, depth + 1) for child in node.children())
 
-    @property
+    @cached_property
     def columns(self) -> frozenset[int]:
         """The columns mentioned, once names have been bound."""
         return frozenset(node.index for node, _ in self.walk() if isinstance(node, Cell))

@@ -21,7 +21,8 @@ def conforms(value: Any, hint: Any) -> bool:
         return any(conforms(value, option) for option in arguments)
     if origin is typing.Literal:
         return isinstance(value, str) and value in arguments
-    if not isinstance(value, int | float if hint is float else origin or hint):
+    kind: Any = int | float if hint is float else origin or hint
+    if not isinstance(value, kind):
         return False
     if origin is tuple:
         return all(conforms(item, arguments[0]) for item in value)
