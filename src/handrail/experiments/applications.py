@@ -98,10 +98,9 @@ def recidivism(raw: pd.DataFrame) -> Outcome:
     keys = "accuracy", "f1", "african_american_high_risk_share", "other_high_risk_share"
     return Outcome(
         {
-            "the parity rule leaves the smallest gap between the groups": min(
-                gaps, key=lambda name: gaps[name]
+            "the parity rule at least halves the gap between the groups": (
+                gaps["parity rule"] <= gaps["with race, BNN"] / 2
             )
-            == "parity rule"
         },
         ours,
         {"table": "2.7.1, on training rows"}

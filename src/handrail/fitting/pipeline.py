@@ -108,11 +108,12 @@ def encoded(table: TrainingTable, encoder: Encoder) -> Data:
 
 def term_context(encoder: Encoder, model: Model, data: Data, settings: Conditional) -> TermContext:
     """What the rules need to build their terms."""
+    _, gamma, concentration = settings._sized_for(data.rows)
     return TermContext(
         encoder,
         largest_input=max(float(np.abs(data.inputs).max()), 1.0),
-        gamma=settings.gamma or (10_000.0 if settings.penalty == "thesis" else 2_500.0),
-        concentration=settings.concentration,
+        gamma=gamma,
+        concentration=concentration,
         as_printed=settings.penalty == "thesis",
         heavy_tails=isinstance(model.likelihood, Continuous)
         and model.likelihood.shape == "student",

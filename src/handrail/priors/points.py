@@ -33,6 +33,7 @@ class RulePoints:
         self._regions = {
             rule: Region(rule.condition, rule.schema, settings.margin) for rule in rules
         }
+        self._count = settings._sized_for(len(rows))[0]
         self._replaced = dict.fromkeys(rules, 0)
         self.points = {rule: self._first_points(rule) for rule in rules}
 
@@ -49,7 +50,7 @@ class RulePoints:
             return self._rng.permutation(self._rows[rule.covers(self._rows)])[
                 :_MOST_POPULATION_ROWS
             ]
-        count, region = self._settings.points, self._regions[rule]
+        count, region = self._count, self._regions[rule]
         informed = self._settings.placement == "informed"
         on_edge, moved = (count // 8, 3 * count // 8) if informed else (0, 0)
         # Spread points come first, because counterexamples replace points from the front.
@@ -70,7 +71,7 @@ class RulePoints:
 
     def add_counterexamples(self, predict: Predict) -> None:
         """Search where some draw breaks each rule, and put up to a sixth of its points there."""
-        count = self._settings.points
+        count = self._count
         for rule, points in self.points.items():
             if rule.about_population:
                 continue

@@ -11,6 +11,9 @@ from handrail.errors import require_between, require_choice, require_count
 class Conditional:
     """The conditional prior, COCP (thesis, section 2.2): each rule is a factor of the density.
 
+    The data's pull grows with its rows. So beyond 1,500 rows the defaults of `points` (192, up to
+    1,024), `gamma` and `concentration` (300) grow in proportion.
+
     Args:
         points: Points at which each rule is evaluated. Its factor is their average.
         placement: ``"informed"`` mixes training rows moved into the region, its edge, spread-out
@@ -24,22 +27,33 @@ class Conditional:
         concentration: The Dirichlet's c for permitted classes; forbidden ones have 1.
     """
 
-    points: int = 192
+    points: int | None = None
     placement: str = "informed"
     margin: float = 0.1
     penalty: str = "slope"
     gamma: float | None = None
-    concentration: float = 300.0
+    concentration: float | None = None
 
     def __post_init__(self) -> None:
-        require_count("points", self.points)
+        if self.points is not None:
+            require_count("points", self.points)
         require_choice("placement", self.placement, ["informed", "uniform"])
         require_choice("penalty", self.penalty, ["slope", "thesis"])
         if self.gamma is not None:
             require_between("gamma", self.gamma)
-        require_between("concentration", self.concentration, 1)
+        if self.concentration is not None:
+            require_between("concentration", self.concentration, 1)
         if self.margin != 0:
             require_between("margin", self.margin)
+
+    def _sized_for(self, rows: int) -> tuple[int, float, float]:
+        """`points`, `gamma` and `concentration`, with defaults worked out."""
+        growth = max(1.0, rows / 1500)
+        return (
+            self.points or min(round(192 * growth), 1024),
+            self.gamma or growth * (10_000.0 if self.penalty == "thesis" else 2_500.0),
+            self.concentration or growth * 300.0,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
