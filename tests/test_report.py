@@ -49,8 +49,9 @@ def test_repeated_rows_are_not_mistaken_for_training_rows():
         rng.integers(2, size=6000).astype(float),
     )
     overlap = Overlap.of(rows[:3000], y[:3000])
-    assert overlap.share(rows[:3000], y[:3000]) == pytest.approx(1)
-    assert overlap.share(rows[3000:], y[3000:]) < 0.15
+    assert overlap.includes_training(rows[:3000], y[:3000])
+    assert overlap.includes_training(rows[3000:], y[3000:]) is False
+    assert overlap.includes_training(rows[3000:3005], y[3000:3005]) is None
 
 
 @pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")

@@ -1,4 +1,4 @@
-"""Telling whether rows are the training rows, from a sample of their hashes."""
+"""Telling whether rows are the training rows, from a count sketch of their hashes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from handrail.arrays import Floats, Ints
 
-_KEPT = 512
+_BUCKETS = 251
 
 
 def _hashes(rows: Floats, y: Floats) -> Ints:
@@ -23,26 +23,34 @@ def _hashes(rows: Floats, y: Floats) -> Ints:
     return ((mixed * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(32)).astype(np.uint32)
 
 
+def _sketch(hashes: Ints) -> Floats:
+    """Each row adds 1 or -1 to one bucket."""
+    return np.bincount((hashes >> 1) % _BUCKETS, 1.0 - 2 * (hashes & 1), _BUCKETS).astype(float)
+
+
 @dataclass(frozen=True, eq=False)
 class Overlap:
-    """The smallest hashes, and the chance that a new row equals a training row anyway."""
+    """Hashes themselves would give rows away wherever the values can be guessed; sums do not.
 
-    smallest: Ints
+    Attributes:
+        by_chance: The chance that a new row equals some training row anyway.
+    """
+
+    sketch: Floats
     by_chance: float
 
     @classmethod
     def of(cls, rows: Floats, y: Floats) -> Overlap:
         """Summarise the training rows."""
         hashes, counts = np.unique(_hashes(rows, y), return_counts=True)
-        return cls(hashes[:_KEPT], 1 - float(np.sum(counts == 1)) / len(y))
+        return cls(_sketch(hashes), 1 - float(np.sum(counts == 1)) / len(y))
 
-    def share(self, rows: Floats, y: Floats) -> float | None:
-        """An estimate of the share of these rows that were trained on; None if it cannot tell."""
-        hashes = _hashes(rows, y)
-        sampled = hashes[hashes <= self.smallest[-1]] if len(self.smallest) == _KEPT else hashes
-        if len(sampled) < min(10, len(hashes)) or not len(sampled) or self.by_chance > 0.9:
-            return None
-        return max(
-            0.0,
-            (float(np.isin(sampled, self.smallest).mean()) - self.by_chance) / (1 - self.by_chance),
-        )
+    def includes_training(self, rows: Floats, y: Floats) -> bool | None:
+        """Whether many of these rows were trained on; None if they are too few to tell."""
+        hashes = np.unique(_hashes(rows, y))
+        shared = float(_sketch(hashes) @ self.sketch) / len(hashes)
+        error = float(np.sqrt(np.mean(self.sketch**2) / len(hashes)))
+        limit = self.by_chance + max(3 * error, 0.1)
+        if shared > limit:
+            return True
+        return False if limit + error < 1 else None

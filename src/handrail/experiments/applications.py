@@ -49,8 +49,12 @@ def _scores(model: BNNClassifier, rows: pd.DataFrame, target: str) -> dict[str, 
 
 def _bars(title: str, values: dict[str, dict[str, float]]) -> Figure:
     figure, [ax] = panels(title)
-    figure.set_figwidth(7)
+    figure.set_figwidth(8)
     pd.DataFrame(values).T[::-1].plot.barh(ax=ax, color=COLOURS)
+    for bars in ax.containers:
+        ax.bar_label(bars, fmt=" %.2f")  # type: ignore[arg-type]
+    ax.margins(x=0.15)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return figure
 
 

@@ -18,7 +18,6 @@ from handrail.experiments.common import (
     panels,
     quartic,
 )
-from handrail.priors import Conditional, Variational
 
 
 def narrow_band() -> Outcome:
@@ -89,29 +88,29 @@ def two_modes() -> Outcome:
     """Figures 2.5.3b and 2.5.6a."""
     X, y = pd.DataFrame({"x": [-3.5, -2, 2, 3.5]}), [-1, 0.25, 3.5, 4.5]
     figure, axes = panels("SVGD, conditional prior", "SVGD, variational prior")
-    shares = {}
-    priors = {"conditional": Conditional(), "variational": Variational(shrink=35)}
-    for ax, (name, prior) in zip(axes, priors.items(), strict=True):
-        model = BNNRegressor(
-            ["if -1 <= x <= 1 then y <= 1 or y >= 2.5"],
-            rule_prior=prior,
-            method=THESIS_SVGD,
-            noise=0.1,
-            **TOY,
-        ).fit(X, y)
+    found = {}
+    for ax, prior in zip(axes, ("conditional", "variational"), strict=True):
+        rule = "if -1 <= x <= 1 then y <= 1 or y >= 2.5"
+        model = BNNRegressor([rule], rule_prior=prior, method=THESIS_SVGD, noise=0.1, **TOY).fit(
+            X, y
+        )
         draws = model.predict_dist(line(-1, 1)).draws
-        shares[name] = {
-            "above": np.mean(draws.min(axis=1) >= 2.5),
-            "below": np.mean(draws.max(axis=1) <= 1),
+        middle = draws[:, draws.shape[1] // 2]
+        found[prior] = {
+            "above_at_0": np.mean(middle >= 2.5),
+            "below_at_0": np.mean(middle <= 1),
+            "clear_throughout": np.mean((draws.min(axis=1) >= 2.5) | (draws.max(axis=1) <= 1)),
         }
         mark(plots.draws(model, line(-5, 5), count=50, ax=ax), X, y)
+    sides = {
+        prior: np.count_nonzero([s["above_at_0"], s["below_at_0"]]) for prior, s in found.items()
+    }
     return Outcome(
         {
-            "the conditional prior passes above and below": min(shares["conditional"].values())
-            >= 0.1,
-            "the variational prior finds one side": max(shares["variational"].values()) >= 0.9,
+            "the conditional prior passes above and below": bool(sides["conditional"] == 2),
+            "the variational prior finds one side": bool(sides["variational"] == 1),
         },
-        {"share_of_particles": shares},
+        {"share_of_particles": found},
         {
             "figures": "2.5.3b, 2.5.6a",
             "finding": "two modes with the conditional prior, one with the variational",

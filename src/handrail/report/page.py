@@ -133,7 +133,7 @@ def _content(model: BNN, X: Any, y: Any, by: str | None) -> dict[str, Any]:
     }
     trained_on = None
     if targets is not None:
-        trained_on = state.overlap.share(rows[:, predictor.encoder.columns], targets)
+        trained_on = state.overlap.includes_training(rows[:, predictor.encoder.columns], targets)
         content |= {
             "scores": model.evaluate(X, y),
             "groups": {
@@ -157,7 +157,7 @@ def _content(model: BNN, X: Any, y: Any, by: str | None) -> dict[str, Any]:
         "headline": verdict.HEADLINES[findings[0].level],
         "findings": findings,
         "audit": audit,
-        "from_training": (trained_on or 0) >= verdict.TRAINED_ON,
+        "from_training": trained_on,
         "effects": figures.effects(model, rows),
         "columns": _columns(model),
         "settings": settings

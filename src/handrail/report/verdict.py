@@ -11,7 +11,6 @@ from handrail.calibration.metrics import Scores
 from handrail.convergence.diagnosis import Diagnosis
 from handrail.errors import counted
 
-TRAINED_ON = 0.2  # the share of scored rows from which scores count as training scores
 HEADLINES = {
     "problem": "Do not rely on this model yet.",
     "caution": "No fault was found, but read the cautions before relying on this model.",
@@ -49,7 +48,7 @@ def _about_rules(audit: Audit) -> Iterator[Finding]:
         )
 
 
-def _about_scores(scores: Scores, trained_on: float | None) -> Iterator[Finding]:
+def _about_scores(scores: Scores, trained_on: bool | None) -> Iterator[Finding]:
     rows, baseline = scores["rows"], scores["baseline"]
     if trained_on is None:
         yield Finding(
@@ -57,11 +56,11 @@ def _about_scores(scores: Scores, trained_on: float | None) -> Iterator[Finding]
             "It could not be told whether the scored rows are training rows. If they are, the "
             "scores flatter it.",
         )
-    elif trained_on >= TRAINED_ON:
+    elif trained_on:
         yield Finding(
             "caution",
-            f"The scores come from training rows (about {trained_on:.0%} of them), so they "
-            "flatter the model. Score it on new rows.",
+            "The scores come from training rows, in whole or in part, so they flatter the model. "
+            "Score it on new rows.",
         )
     if "rmse" in scores:
         text = (
@@ -92,7 +91,7 @@ def _about_scores(scores: Scores, trained_on: float | None) -> Iterator[Finding]
 
 
 def findings(
-    audit: Audit, diagnosis: Diagnosis, scores: Scores | None, trained_on: float | None
+    audit: Audit, diagnosis: Diagnosis, scores: Scores | None, trained_on: bool | None
 ) -> list[Finding]:
     """The worst first."""
     found = [*_about_rules(audit), *(Finding("problem", warning) for warning in diagnosis.warnings)]
