@@ -72,13 +72,19 @@ def test_too_few_rows_give_an_unbounded_answer_and_say_why(regressor, classifier
 
 @pytest.mark.parametrize("by", [None, "class"])
 def test_prediction_sets_cover_and_nest(classifier, by):
-    model = copy.copy(classifier).calibrate(X, DRUG, by=by)
-    sets = model.predict_set(NEW, 0.95)
-    covered = pd.Series(sets[np.arange(len(NEW)), np.searchsorted(model.classes_, NEW_DRUG)])
-    assert covered.mean() == pytest.approx(0.95, abs=0.02)
-    assert by is None or covered.groupby(NEW_DRUG).mean().min() > 0.92
+    # The promise is about the average over calibration sets, so one split cannot test it.
+    model, rng, coverage = copy.copy(classifier), np.random.default_rng(0), []
+    for _ in range(20):
+        held = rng.random(len(NEW)) < 0.4
+        sets = model.calibrate(NEW[held], NEW_DRUG[held], by=by).predict_set(NEW, 0.95)
+        covered = pd.Series(sets[np.arange(len(NEW)), np.searchsorted(model.classes_, NEW_DRUG)])
+        coverage.append(covered[~held].groupby(NEW_DRUG if by else 0 * NEW.age).mean())
+    np.testing.assert_allclose(np.mean(coverage, axis=0), 0.95, atol=0.01)
     assert (sets >= model.predict_set(NEW, 0.8)).all()
-    assert model.evaluate(X, DRUG)["log_loss"] <= classifier.evaluate(X, DRUG)["log_loss"]
+    before, after = (
+        fit.evaluate(NEW[held], NEW_DRUG[held])["log_loss"] for fit in (classifier, model)
+    )
+    assert after <= before
 
 
 def test_temperature_scaling_recovers_the_factor_in_any_models_logits():

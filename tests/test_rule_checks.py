@@ -32,6 +32,7 @@ def checked(rules, y=DOSE, **options):
         (['if ward > "icu" then dose > 0'], "no order"),
         (['if age == "old" then dose > 0'], "with a number"),
         (["if dose > 3 then dose > 5"], "cannot appear after 'if'"),
+        (["dose > 0"] * 201, "200 rules"),
         (["age > 3"], "no value of the target"),
         (["log(dose) > 0"], "alone on one side"),
         (["dose > tan(age)"], "no function 'tan'"),

@@ -37,7 +37,7 @@ KINDS: tuple[type[BoundRule], ...] = (
     ParityRule,
     CustomRule,
 )
-MOST_RULES = 1_000
+MOST_RULES = 200
 
 
 def bind(statement: Statement, schema: Schema) -> BoundRule:
