@@ -38,9 +38,8 @@ def prediction_rows(
 ) -> Iterator[Sequence[Any]]:
     """The header, and then a row for each of `X`."""
     rows, predictor, start = model._rows(X), model._fitted.predictor, 0
-    predictor.rules.guard(
-        rows if model.guard else rows[:0]
-    )  # so that a refusal comes before any output
+    if model.guard:
+        predictor.rules.guard(rows)  # so that a refusal comes before any output
     flags = in_words(
         ((flag.note, flag.rows) for flag in predictor.flags(rows, model.guard)), len(rows)
     )

@@ -44,11 +44,6 @@ class Checkpoint:
             DataWarning,
         )
 
-    @property
-    def resumes(self) -> bool:
-        """Whether there is earlier progress."""
-        return bool(self._loops)
-
     def open_loop(self) -> tuple[int, bytes] | None:
         """Begin the next loop; return how far it had got, and its states."""
         self._current += 1
