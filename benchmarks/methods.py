@@ -14,7 +14,6 @@ from handrail.likelihoods import Categorical
 from handrail.methods import Method, svgd
 from handrail.model import Data, Model
 from handrail.networks.mlp import MLP
-from handrail.priors.gaussian import scaled_by_width
 
 
 def concrete():
@@ -51,7 +50,7 @@ def known_answers():
 def svgd_step():
     """50 particles, two layers of 100, 62 rows. Both steps include gradients and the bandwidth."""
     rng, network = np.random.default_rng(0), MLP(9, (100, 100), 1, "rbf")
-    model = Model.of(network, Categorical(2), scaled_by_width(network.shapes, 1.0))
+    model = Model.of(network, Categorical(2), network.prior_std(1.0))
     data = Data.of(rng.normal(size=(9, 62)), rng.integers(2, size=62))
     particles = jax.device_put(np.stack([model.initial(rng) for _ in range(50)]))
     theirs = blackjax.svgd(jax.grad(lambda w: model.log_density(w, data)), optax.sgd(1e-3))

@@ -16,6 +16,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+os.environ["HANDRAIL_CACHE"] = "off"  # commands that tests start leave nothing in the home folder
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,17 @@ QUICK = {
     "method": MCLMC(chains=4, warmup=600, steps=600, draws=25, optimizer_steps=200),
     "random_state": 0,
 }
+SHORTER = {
+    "mclmc": {"chains": 2, "warmup": 800, "steps": 800},
+    "hmc": {"chains": 2, "warmup": 100, "steps": 50, "leapfrog_steps": 20},
+    "nuts": {"chains": 2, "warmup": 100, "steps": 50, "max_depth": 5},
+    "sgld": {"chains": 2, "warmup": 2000, "steps": 2000, "batch_size": 64},
+    "sghmc": {"chains": 2, "warmup": 1500, "steps": 1500, "batch_size": 64},
+    "svgd": {"particles": 8, "steps": 800, "batch_size": 64},
+    "bbb": {"steps": 2000, "batch_size": 64, "draws": 100},
+    "dropout": {"steps": 2000, "draws": 100},
+    "ensemble": {"members": 4, "steps": 1000},
+}
 # For tests of what happens around inference.
 TRIVIAL = {"hidden": (), "method": MAP(steps=600, learning_rate=0.05), "random_state": 0}
 THESIS_TOY = {

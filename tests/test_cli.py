@@ -36,6 +36,7 @@ def handrail(capsys, tmp_path, monkeypatch):
 def brief(monkeypatch):
     """For tests of reading and writing, the default method is swapped for a few steps."""
     monkeypatch.setitem(Method._by_name, "mclmc", lambda: MAP(steps=200))
+    monkeypatch.setattr("handrail.fitting.policy.MOST_ROWS_FOR_FULL_BATCHES", np.inf)
     monkeypatch.setattr("handrail.methods.map.settle_noise", lambda model, *_: model)
 
 

@@ -16,7 +16,6 @@ from handrail.methods import laplace
 from handrail.model import Data, Model
 from handrail.networks.mlp import MLP
 from handrail.predictor import probit
-from handrail.priors.gaussian import scaled_by_width
 
 LIKELIHOODS = {
     "fixed": Continuous(np.float32(0.7), "fixed"),
@@ -27,7 +26,7 @@ LIKELIHOODS = {
 
 def problem(likelihood, rows):
     rng, network = np.random.default_rng(0), MLP(3, (4, 2), likelihood.outputs, "tanh")
-    model = Model.of(network, likelihood, scaled_by_width(network.shapes, 1.5))
+    model = Model.of(network, likelihood, network.prior_std(1.5))
     return model, model.initial(rng), Data.of(rng.normal(size=(3, rows)), np.zeros(rows))
 
 

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from support import QUICK, TRIVIAL, patients
 
-from handrail import BNNRegressor, DataWarning, ModelFileError, load, running
+from handrail import BNNRegressor, DataWarning, ModelFileError, load
+from handrail.running.workers import Loop
 from handrail.storage.checkpoint import Checkpoint
 
 X, DOSE, _ = patients()
@@ -58,10 +59,8 @@ def test_a_killed_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
     run_until_killed(KILLED_FIT, path)
     with pytest.raises(ModelFileError, match="unfinished fit"):
         load(path)
-    starts, finish = [], running._finish
-    monkeypatch.setattr(
-        running, "_finish", lambda *given: starts.append(given[4]) or finish(*given)
-    )
+    starts, advance = [], Loop.advance
+    monkeypatch.setattr(Loop, "advance", lambda *given: starts.append(given[3]) or advance(*given))
     resumed = BNNRegressor(rules, checkpoint=path, **QUICK).fit(X, DOSE)
     assert min(starts) > 300  # nothing was worked out twice
     assert not path.exists()

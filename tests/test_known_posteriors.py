@@ -8,6 +8,7 @@ import optax
 import pandas as pd
 import pytest
 from blackjax import diagnostics
+from blackjax.mcmc import integrators
 from scipy import optimize, stats
 from support import LINEAR, THESIS_TOY, line, linear_problem, quartic
 
@@ -15,12 +16,14 @@ from handrail import BNNRegressor
 from handrail.convergence.chains import effective_size, halves, r_hat
 from handrail.likelihoods import Continuous
 from handrail.methods import HMC, NUTS, Laplace
-from handrail.methods.mclmc import _uniform
+from handrail.methods.mclmc import kick
+from handrail.methods.sampling import unit_noise
 from handrail.methods.svgd import stein_direction
 from handrail.model import Data, Model
 from handrail.networks.activations import silu
 from handrail.networks.mlp import MLP
 from handrail.running import Run
+from handrail.running.workers import Threads
 
 X, Y, AT, MEAN, STD, EVIDENCE = linear_problem()
 
@@ -78,7 +81,7 @@ def test_nuts_matches_posteriordbs_sblri(data_folder):
     )
     data = Data.of(table.to_numpy()[:, :5].T, table["y"].to_numpy())
     posterior = NUTS(warmup=500, steps=1000, draws=1000)._fit(
-        model, data, Run(np.random.default_rng(0), 2)
+        model, data, Run(np.random.default_rng(0), Threads(2))
     )
     draws = np.column_stack(
         [posterior.weights[:, :5], posterior.outputs(np.zeros((5, 1))).draws[:, 1]]
@@ -157,10 +160,30 @@ def test_a_minibatch_estimates_the_whole_log_density_without_bias():
 
 def test_the_samplers_jolts_are_uniform_and_uncorrelated_between_steps():
     keys = (jax.random.wrap_key_data(np.uint32([7 + step, 9 + step])) for step in range(40))
-    jolts = np.array([_uniform(key, 5000) for key in keys])
+    jolts = np.array([unit_noise(key, 5000) / np.sqrt(3) for key in keys])
     assert stats.kstest(jolts.ravel(), stats.uniform(-1, 2).cdf).pvalue > 0.001
     assert np.abs(np.corrcoef(jolts) - np.eye(40)).max() < 4.5 / np.sqrt(5000)
     assert abs(np.corrcoef(jolts[:, 1:].ravel(), jolts[:, :-1].ravel())[0, 1]) < 0.01
+
+
+def test_a_microcanonical_step_matches_blackjaxs():
+    rng = np.random.default_rng(0)
+    position, heading = rng.normal(size=(2, 30)).astype("f4")
+    heading /= np.linalg.norm(heading)
+
+    def log_density(w):
+        return -jnp.sum(jnp.arange(1, 31) * w**4)
+
+    gradient = jax.grad(log_density)
+    start = integrators.IntegratorState(
+        position, heading, log_density(position), gradient(position)
+    )
+    theirs, change = jax.jit(integrators.isokinetic_velocity_verlet(log_density))(start, 0.2)
+    heading, first = kick(heading, gradient(position), 0.1)
+    position = position + 0.2 * heading
+    heading, second = kick(heading, gradient(position), 0.1)
+    np.testing.assert_allclose([position, heading], theirs[:2], atol=1e-5)
+    assert first + second == pytest.approx(change, rel=1e-4)
 
 
 def test_silu_and_its_derivative_match_jaxs():

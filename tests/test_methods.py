@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 from sklearn.base import clone
-from support import ignoring, patients
+from support import SHORTER, ignoring, patients
 
 from handrail import BNNClassifier, BNNRegressor, ConvergenceWarning, FitError, InputError, load
 from handrail.methods import BBB, HMC, MAP, MCLMC, NUTS, SGLD, SVGD, Laplace, Method
@@ -15,16 +15,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::handrail.ConvergenceWarning")
 
 X, DOSE, DRUG = patients()
 NEW, NEW_DOSE, NEW_DRUG = patients(300, seed=1)
-SHORTER = {
-    "mclmc": {"chains": 2, "warmup": 800, "steps": 800},
-    "hmc": {"chains": 2, "warmup": 100, "steps": 50, "leapfrog_steps": 20},
-    "nuts": {"chains": 2, "warmup": 100, "steps": 50, "max_depth": 5},
-    "sgld": {"chains": 2, "warmup": 2000, "steps": 2000, "batch_size": 64},
-    "svgd": {"particles": 8, "steps": 800, "batch_size": 64},
-    "bbb": {"steps": 2000, "batch_size": 64, "draws": 100},
-    "dropout": {"steps": 2000, "draws": 100},
-    "ensemble": {"members": 4, "steps": 1000},
-}
 methods = pytest.mark.parametrize(
     "method",
     [cls(**SHORTER.get(name, {})) for name, cls in Method._by_name.items()],

@@ -56,6 +56,7 @@ _HOMES = {
 _SUBPACKAGES = (
     "audit",
     "calibration",
+    "deep",
     "diagnostics",
     "methods",
     "plots",

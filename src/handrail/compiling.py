@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -22,10 +23,15 @@ _CPU_OPTIONS = {
 }
 
 
+def on_cpu() -> bool:
+    """Whether JAX computes on the CPU, rather than on an accelerator."""
+    return jax.default_backend() == "cpu"
+
+
 @functools.cache
 def _compiler_options() -> dict[str, Any]:
     """Options that only affect speed, so a JAX that no longer knows them can do without."""
-    if jax.default_backend() != "cpu":
+    if not on_cpu():
         return {}
     try:
         jax.jit(lambda: None, compiler_options=_CPU_OPTIONS)()
@@ -43,7 +49,11 @@ def compiled(function: Callable[..., T], static: int = 0) -> Callable[..., T]:
 
     @functools.wraps(function)
     def call(*args: Any) -> T:
-        with jax.enable_x64(False):
+        # Left alone, a GPU would round the factors of every product to ten bits.
+        precision = (
+            contextlib.nullcontext() if on_cpu() else jax.default_matmul_precision("highest")
+        )
+        with jax.enable_x64(False), precision:
             return jitted()(*args)
 
     return call
@@ -72,3 +82,20 @@ def in_blocks(function: Callable[[np.ndarray], Any], inputs: np.ndarray, block: 
         padded[:, : min(block, rows - start)] = inputs[:, start : start + block]
         results.append(np.asarray(function(padded)))
     return np.concatenate(results, axis=-1)[..., :rows]
+
+
+def on_padded_rows(
+    function: Callable[[np.ndarray], Any], size: int = 1
+) -> Callable[[np.ndarray], Any]:
+    """`function` of examples along the first axis, with few shapes to compile and NumPy results.
+
+    Examples are repeated up to a power of two: the last one up to `size`, if they fit in that.
+    """
+
+    def call(examples: np.ndarray) -> Any:
+        rows = len(examples)
+        padded = 1 << max((rows - 1).bit_length(), size.bit_length() - 1)
+        results = function(examples[np.arange(padded) % rows])
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[:rows], results)
+
+    return call

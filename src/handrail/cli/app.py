@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 import handrail
+from handrail.cli.cache import use_cache
 from handrail.cli.console import reporting
 from handrail.cli.reading import Reading, reads_a_table
 
@@ -96,7 +97,7 @@ def fit(
         str,
         typer.Option(
             metavar="NAME",
-            help="mclmc, hmc, nuts, sgld, bbb, svgd, laplace, dropout, ensemble or map.",
+            help="mclmc, sghmc, hmc, nuts, sgld, bbb, svgd, laplace, dropout, ensemble or map.",
         ),
     ] = "auto",
     conflicts: Annotated[
@@ -109,6 +110,14 @@ def fit(
     checkpoint_seconds: Annotated[
         float, typer.Option(min=0, help="How often progress is kept in MODEL.checkpoint.")
     ] = 30.0,
+    time_budget: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Shorten the fit to about this. It is not resumable."),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run the chains on this Dask cluster."),
+    ] = None,
 ) -> None:
     """Fit a model to a table. If a long fit is interrupted, the same command resumes it."""
     from handrail.cli import fitting
@@ -118,6 +127,8 @@ def fit(
         "conflicts": conflicts,
         "random_state": seed,
         "checkpoint_seconds": checkpoint_seconds,
+        "time_budget": time_budget,
+        "scheduler": scheduler,
     }
     roles = fitting.Roles(target, drop or [], use or [], group)
     fitting.run(data, reading, roles, [*(rules or []), *(rule or [])], task, arguments, output)
@@ -244,5 +255,6 @@ def reproduce(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit: 0 done, 1 a rule is broken, 2 bad input."""
+    use_cache()
     with reporting():
         app(arguments, prog_name="handrail")

@@ -94,7 +94,7 @@ def run(
             )
     checkpoint = (
         output.with_name(f"{output.name}.checkpoint")
-        if output.is_file() or not output.exists()
+        if (output.is_file() or not output.exists()) and arguments["time_budget"] is None
         else None
     )
     if checkpoint and checkpoint.exists():

@@ -16,6 +16,7 @@ from handrail.arrays import Floats
 from handrail.compiling import Array, compiled, in_blocks
 from handrail.curvature.bases import Basis, DenseBasis, KroneckerBasis, StandardBasis
 from handrail.model import Data, Model
+from handrail.networks.mlp import MLP
 
 _BLOCK = 128
 _ROWS_AT_ONCE = 2048
@@ -34,6 +35,7 @@ def _fisher_rows(model: Model, weights: Array, inputs: Array) -> Array:
 
 @compiled
 def _layer_inputs(model: Model, weights: Array, inputs: Array) -> Array:
+    assert isinstance(model.network, MLP)
     return jnp.concatenate(model.network.layer_values(model.split(weights)[0], inputs)[:-1])
 
 

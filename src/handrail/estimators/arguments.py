@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import numbers
 import sys
+import time
 from typing import Any
 
 import numpy as np
 
+from handrail.compiling import on_cpu
 from handrail.errors import InputError, require_between, require_choice, require_count
 from handrail.fitting.architecture import Architecture
 from handrail.fitting.pipeline import Plan
@@ -15,9 +17,10 @@ from handrail.fitting.vocp import VOCP
 from handrail.methods.base import choose_method
 from handrail.priors import Conditional, Variational
 from handrail.running import Run, available_cores
+from handrail.running.workers import Threads, Vectorised
 
 _RULE_PRIORS = {"conditional": Conditional, "variational": Variational}
-_ARCHITECTURE = ("hidden", "activation", "prior_std", "noise", "likelihood")
+_ARCHITECTURE = ("hidden", "activation", "prior_std", "noise", "likelihood", "network")
 
 
 def _seed(random_state: Any) -> int:
@@ -58,6 +61,7 @@ def plan_for(arguments: dict[str, Any]) -> Plan:
         rule_prior,
         bool(arguments["standardize"]),
         _seed(arguments["random_state"]),
+        is_automatic=isinstance(arguments["method"], str) and arguments["method"].lower() == "auto",
     )
 
 
@@ -71,4 +75,17 @@ def run_for(arguments: dict[str, Any], seed: int) -> Run:
         )
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
     shows_progress = on_terminal if arguments["verbose"] is None else bool(arguments["verbose"])
-    return Run(np.random.default_rng(seed), _workers(arguments["n_jobs"]), shows_progress)
+    threads = Threads(_workers(arguments["n_jobs"]))
+    return Run(np.random.default_rng(seed), threads if on_cpu() else Vectorised(), shows_progress)
+
+
+def deadline_for(arguments: dict[str, Any], plan: Plan) -> float | None:
+    """When a fit that starts now should end, on the monotonic clock."""
+    if (seconds := arguments["time_budget"]) is None:
+        return None
+    require_between("time_budget", seconds)
+    if not plan.is_automatic:
+        raise InputError("time_budget needs method='auto'. For any other, lower its own steps.")
+    if arguments["checkpoint"] is not None:
+        raise InputError("A fit with a time_budget cannot be resumed. Leave out checkpoint.")
+    return time.monotonic() + float(seconds)

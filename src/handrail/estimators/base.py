@@ -159,6 +159,13 @@ class BNN(BaseEstimator):
         for stretch, predictive in self._fitted.predictor.blocks(rows, self.guard):
             yield stretch, calibrated(stretch, predictive)
 
+    def _scored(self, X: Any, y: Any, conformal: bool) -> Iterator[tuple[Predictive, Floats]]:
+        """Each stretch's distribution, with its targets as numbers or class codes."""
+        rows = self._rows(X)
+        targets = self._targets(y, len(rows))
+        for stretch, predictive in self._blocks(X, rows, conformal):
+            yield predictive, targets[stretch]
+
     def _predictive(self, X: Any) -> Any:
         rows = self._rows(X)
         return self._calibrator(X, len(rows), True)(
@@ -238,10 +245,12 @@ class BNN(BaseEstimator):
             hard rule forbids; ``"rule_conflicts"`` counts them.
         """
         require_between("level", level, 0, 1)
-        rows = self._rows(X)
-        groups = None if by is None else group_codes(self._named(X), by, len(rows))
-        blocks = self._blocks(X, rows, conformal=self._task == "regression")
-        return evaluate(blocks, self._fitted.baseline, self._targets(y, len(rows)), groups, level)
+        groups = None
+        if by is not None:
+            named = self._named(X)
+            groups = group_codes(named, by, len(named))
+        scored = self._scored(X, y, conformal=self._task == "regression")
+        return evaluate(scored, self._fitted.baseline, groups, level)
 
     def audit(
         self, X: Any = None, y: Any = None, *, points: int = 10_000, margin: float | None = None

@@ -46,6 +46,9 @@ class BNNClassifier(ClassifierMixin, BNN):
         verbose: bool | None = None,
         checkpoint: PathLike | None = None,
         checkpoint_seconds: float = 30.0,
+        network: Any = None,
+        time_budget: float | None = None,
+        scheduler: Any = None,
     ) -> None:
         self.rules = rules
         self.method = method
@@ -62,6 +65,9 @@ class BNNClassifier(ClassifierMixin, BNN):
         self.verbose = verbose
         self.checkpoint = checkpoint
         self.checkpoint_seconds = checkpoint_seconds
+        self.network = network
+        self.time_budget = time_budget
+        self.scheduler = scheduler
 
     def predict(self, X: Any) -> np.ndarray:
         """(rows,): the most probable of the allowed classes."""

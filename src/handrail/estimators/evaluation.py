@@ -14,17 +14,18 @@ from handrail.tables.columns import Label
 
 
 def evaluate(
-    blocks: Iterable[tuple[slice, Predictive]],
-    baseline: Baseline,
-    y: Floats,
+    scored: Iterable[tuple[Predictive, Floats]],
+    baseline: Baseline | None,
     groups: tuple[list[Label], Ints] | None,
     level: float,
 ) -> Scores:
-    """See `BNN.evaluate`."""
-    if not len(y):
+    """See `BNN.evaluate`. Without a `baseline`, it is that of these targets."""
+    parts = [per_row(predictive, y, level) for predictive, y in scored if len(y)]
+    if not parts:
         raise InputError("There are no rows to evaluate.")
-    parts = [per_row(predictive, y[stretch], level) for stretch, predictive in blocks]
     ours = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    y = ours["y"]
+    baseline = baseline or Baseline.of(y, ours["proba"].shape[1] if "proba" in ours else 0)
     trivial = baseline.per_row(y, level)
     forbidden = ours["log_prob"] == -np.inf
     trivial["log_prob"][forbidden] = -np.inf  # so that both are scored on the same rows

@@ -19,10 +19,13 @@ from handrail.storage.container import read_file, reading
 _ESTIMATORS = {cls._task: cls for cls in (BNNRegressor, BNNClassifier)}
 
 
-def load(path: PathLike) -> Any:
-    """The `BNNRegressor`, `BNNClassifier` or `VOCP` that `save` wrote. Loading runs no code."""
+def load(path: PathLike, *, network: Any = None) -> Any:
+    """The `BNNRegressor`, `BNNClassifier` or `VOCP` that `save` wrote.
+
+    A file holds no code, so a model that was fitted with your own `network` needs it again.
+    """
     with reading(path):
-        kind, content = read_file(path)
+        kind, content = read_file(path, network)
         if kind == "prior":
             prior = content["prior"]
             if (
@@ -36,12 +39,16 @@ def load(path: PathLike) -> Any:
             raise ModelFileError(
                 "it is the checkpoint of an unfinished fit. Run that fit again to finish it."
             )
+        if kind == "deep":
+            raise ModelFileError("it belongs to a network. Use handrail.deep.load(path, network).")
         state = content["state"]
         _check(state, classifies=kind == "classification")
         model = _ESTIMATORS[kind](
             **state.constructor_arguments()
             | {name: content["live"][name] for name in LIVE_ARGUMENTS}
         )
+        if network is not None and model.network is None:
+            raise ModelFileError("it was not fitted with a network of yours. Leave that out.")
         plan_for(model.get_params(deep=False))
         model._adopt(state)
         return model

@@ -22,7 +22,8 @@ class BNNRegressor(RegressorMixin, BNN):
     Args:
         rules: Rule strings, `Rule` objects, functions, or a `pathlib.Path` to a rules file.
         method: A method's name, or a settings object from `handrail.methods`.
-        hidden: Layer widths; ``()`` is a linear model, and ``"auto"`` is ``(32, 32)``.
+        hidden: Layer widths; ``()`` is a linear model, and ``"auto"`` is ``(32, 32)``; or
+            ``(64, 64, 64)`` where ``method="auto"`` takes a table in minibatches.
         activation: ``"silu"``, ``"tanh"``, ``"relu"`` or ``"rbf"``.
         prior_std: The standard deviation of every weight and bias (thesis, eq. 1.14). By default
             it falls with each layer's width.
@@ -41,6 +42,10 @@ class BNNRegressor(RegressorMixin, BNN):
         checkpoint: A file in which a long fit keeps its progress. The same fit, started again
             after an interruption, resumes from it and gives the same model. It is then removed.
         checkpoint_seconds: How often that file is written.
+        network: Your own PyTorch or JAX network, as `handrail.deep` takes it, in the place of
+            `hidden`. Its layers are learnt afresh; it is not changed.
+        time_budget: Seconds. ``method="auto"`` shortens its chains to finish within them.
+        scheduler: A Dask scheduler's address, or a client. Chains and members then run there.
     """
 
     _task = "regression"
@@ -65,6 +70,9 @@ class BNNRegressor(RegressorMixin, BNN):
         verbose: bool | None = None,
         checkpoint: PathLike | None = None,
         checkpoint_seconds: float = 30.0,
+        network: Any = None,
+        time_budget: float | None = None,
+        scheduler: Any = None,
     ) -> None:
         self.rules = rules
         self.method = method
@@ -83,6 +91,9 @@ class BNNRegressor(RegressorMixin, BNN):
         self.verbose = verbose
         self.checkpoint = checkpoint
         self.checkpoint_seconds = checkpoint_seconds
+        self.network = network
+        self.time_budget = time_budget
+        self.scheduler = scheduler
 
     def predict(self, X: Any) -> Floats:
         """(rows,): the function's posterior mean, moved to the nearest allowed value if need be."""

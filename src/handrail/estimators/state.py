@@ -14,6 +14,8 @@ from handrail.calibration.overlap import Overlap
 from handrail.convergence.diagnosis import Diagnosis
 from handrail.fitting.pipeline import Plan
 from handrail.fitting.vocp import VOCP
+from handrail.methods import Method
+from handrail.networks.user import UserNetwork
 from handrail.predictor import Predictor
 from handrail.rules import Rule
 from handrail.rules.grammar import parse
@@ -51,6 +53,7 @@ class FittedState:
     formats: dict[str, Format]
     likelihood_power: float | None  # None unless the fit had groups
     calibration: Calibration | None = None
+    method: Method | None = None  # as "auto" resolved it
 
     @property
     def known_columns(self) -> dict[str, tuple[Column, Format | None]]:
@@ -75,6 +78,8 @@ class FittedState:
             else names,
             "random_state": plan.seed,
             "checkpoint": None,
+            "network": None,  # the posterior holds it
+            "scheduler": None,
         }
 
     def constructor_arguments(self) -> dict[str, Any]:
@@ -85,8 +90,11 @@ class FittedState:
             return statement.text if extra == 1 else Rule(statement.text, extra)
 
         rules, names = self.arguments["rules"], self.arguments["rule_only"]
+        network = self.predictor.posterior.model.network
         return self.arguments | {
+            "network": network.source if isinstance(network, UserNetwork) else None,
             "rules": None if rules is None else [as_written(statement) for statement in rules],
             "checkpoint": None,  # a path that came from a file must never be written to
+            "scheduler": None,  # nor an address be connected to
             "rule_only": list(names) if isinstance(names, tuple) else names,
         }

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import hashlib
 import json
+import time
 from importlib import metadata
 from typing import Any
 
@@ -13,17 +15,20 @@ import numpy as np
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.metrics import Baseline
 from handrail.calibration.overlap import Overlap
-from handrail.errors import InputError, ModelFileError
-from handrail.estimators.arguments import plan_for, run_for
+from handrail.errors import HandrailWarning, InputError, ModelFileError, warn
+from handrail.estimators.arguments import deadline_for, plan_for, run_for
 from handrail.estimators.state import LIVE_ARGUMENTS, FittedState
 from handrail.fitting import pipeline
 from handrail.fitting.table import TrainingTable, prepare
 from handrail.fitting.vocp import VOCP
 from handrail.rules.source import read_rules
+from handrail.running.cluster import connected
 from handrail.storage.checkpoint import Checkpoint
 from handrail.storage.records import to_record
 from handrail.tables.grouping import MISSING_GROUP, group_codes
 from handrail.tables.reading.reader import formats_of
+
+_LEEWAY = 0.25  # the share of a time budget by which a fit may overrun without a warning
 
 
 def train(
@@ -31,7 +36,7 @@ def train(
 ) -> FittedState:
     """Check everything, and only then fit."""
     plan = plan_for(arguments)
-    run = run_for(arguments, plan.seed)
+    run = dataclasses.replace(run_for(arguments, plan.seed), deadline=deadline_for(arguments, plan))
     statements = read_rules(arguments["rules"])
     classifies = task == "classification"
     earlier = plan.rule_prior if isinstance(plan.rule_prior, VOCP) else None
@@ -56,13 +61,28 @@ def train(
         run = dataclasses.replace(run, groups=_groups(X, groups, kept))
     checkpoint = None
     if arguments["checkpoint"] is not None:
-        fingerprint = _fingerprint(stored, table, run.groups, prior_only)
+        deciding = stored | {"network": pipeline.network_of(table, plan)}
+        fingerprint = _fingerprint(deciding, table, run.groups, prior_only)
         checkpoint = Checkpoint(
             arguments["checkpoint"], fingerprint, arguments["checkpoint_seconds"]
         )
-    fit = pipeline.fit(
-        table, plan, dataclasses.replace(run, journal=checkpoint), prior_only=prior_only
-    )
+    scheduler = arguments["scheduler"]
+    with (
+        contextlib.nullcontext(run.workers)
+        if scheduler is None
+        else connected(scheduler) as workers
+    ):
+        run = dataclasses.replace(run, journal=checkpoint, workers=workers)
+        fit = pipeline.fit(table, plan, run, prior_only=prior_only)
+    if run.deadline and (late := time.monotonic() - run.deadline) > max(
+        1, _LEEWAY * arguments["time_budget"]
+    ):
+        warn(
+            f"The fit overran its time_budget by {late:.0f} seconds. Only sampling is shortened, "
+            "and to no less than a 25th: reading the table, compiling, groups and a variational "
+            "prior take what they take.",
+            HandrailWarning,
+        )
     if checkpoint is not None:
         checkpoint.finish()
     names = {*table.schema.names, table.schema.target.name}
@@ -80,6 +100,7 @@ def train(
             name: found for name, found in (formats_of(y) | formats_of(X)).items() if name in names
         },
         likelihood_power=None if groups is None else fit.likelihood_power,
+        method=fit.method,
     )
 
 

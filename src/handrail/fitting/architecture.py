@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import numbers
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +17,10 @@ from handrail.likelihoods.continuous import NOISE_SHAPES
 from handrail.methods import Method
 from handrail.model import Model
 from handrail.networks.activations import ACTIVATIONS
+from handrail.networks.base import Network
 from handrail.networks.mlp import MLP
 from handrail.networks.monotone import MonotoneMLP
-from handrail.priors.gaussian import scaled_by_width
+from handrail.networks.user import UserNetwork
 from handrail.rules.monotone import MonotoneRule
 from handrail.tables.encoding import Encoder, Scaling
 
@@ -34,6 +37,7 @@ class Architecture:
     prior_std: float | None = None
     noise: float | str = "auto"
     likelihood: str = "normal"
+    network: Any = None
 
     def __post_init__(self) -> None:
         for width in self.widths:
@@ -46,6 +50,15 @@ class Architecture:
             require_choice("noise", self.noise, ["auto", "constant", "varying"])
         else:
             require_between("noise", self.noise)
+        if self.network is not None and (self.activation != "silu" or not self.chooses_widths):
+            raise InputError(
+                "hidden and activation describe our network. With yours, leave them out."
+            )
+
+    @property
+    def chooses_widths(self) -> bool:
+        """Whether `hidden` was left to us."""
+        return isinstance(self.hidden, str)
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -60,18 +73,39 @@ class Architecture:
         self, table: TrainingTable, encoder: Encoder, method: Method, may_vary: bool = True
     ) -> Model:
         """The model, without its rules' terms."""
-        likelihood = self._likelihood(table, encoder, may_vary and method._suits_varying_noise)
-        network = self._network(table, encoder, likelihood)
+        network: Network
+        if self.network is None:
+            likelihood = self._likelihood(table, encoder, may_vary and method._suits_varying_noise)
+            network = self._network(table, encoder, likelihood)
+        else:
+            network, likelihood = self._users_network(table, encoder)
         if self.prior_std is None:
             return Model.of(
-                network,
-                likelihood,
-                scaled_by_width(network.shapes, method._prior_gain),
-                tunable=True,
+                network, likelihood, network.prior_std(method._prior_gain), tunable=True
             )
         return Model.of(
             network, likelihood, [np.full(shape, self.prior_std) for shape in network.shapes]
         )
+
+    def _users_network(self, table: TrainingTable, encoder: Encoder) -> tuple[Network, Likelihood]:
+        for rule in table.rules.monotone:
+            if rule.column in encoder.columns:
+                raise RuleError(
+                    f"The hard rule {rule.text!r} is built into our own network, and cannot be "
+                    "into yours. Put 'prefer' before it, or leave out the network argument."
+                )
+        network = UserNetwork(self.network, encoder.width, binary=len(table.classes) == 2)
+        noise = "varying" if network.outputs == 2 else "constant"
+        settled = dataclasses.replace(self, noise=noise) if self.noise == "auto" else self
+        likelihood = settled._likelihood(table, encoder, may_vary=False)
+        if network.outputs != likelihood.outputs:
+            wanted = (
+                f"a logit for each of the {len(table.classes)} classes"
+                if len(table.classes)
+                else "one number; or two, for a noise level that varies"
+            )
+            raise InputError(f"The network has {network.outputs} outputs. It needs {wanted}.")
+        return network, likelihood
 
     def _likelihood(self, table: TrainingTable, encoder: Encoder, may_vary: bool) -> Likelihood:
         if len(table.classes):

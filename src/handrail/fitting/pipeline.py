@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.arrays import Floats
 from handrail.convergence.diagnosis import Diagnosis, diagnose
 from handrail.errors import InputError, RuleError
+from handrail.fitting import policy
 from handrail.fitting.architecture import Architecture
 from handrail.fitting.table import TrainingTable
 from handrail.fitting.tempering import temper
@@ -18,6 +19,9 @@ from handrail.fitting.vocp import VOCP, learn
 from handrail.likelihoods import Continuous
 from handrail.methods import MCLMC, Method
 from handrail.model import Data, Model
+from handrail.networks.base import Network
+from handrail.networks.mlp import MLP
+from handrail.networks.user import UserNetwork
 from handrail.posterior import Posterior
 from handrail.predictor import Predictor
 from handrail.priors import Conditional, Variational
@@ -41,6 +45,17 @@ class Plan:
     rule_prior: Conditional | VOCP
     standardize: bool
     seed: int
+    is_automatic: bool = False
+
+    def sized_for(self, rows: int) -> Plan:
+        """With what `method="auto"` chooses for a table of this length."""
+        if not self.is_automatic or rows <= policy.MOST_ROWS_FOR_FULL_BATCHES:
+            return self
+        (hidden, method), architecture = policy.for_large_table(rows), self.architecture
+        is_free = architecture.network is None and not isinstance(self.rule_prior, VOCP)
+        if architecture.chooses_widths and is_free:
+            architecture = dataclasses.replace(architecture, hidden=hidden)
+        return dataclasses.replace(self, architecture=architecture, method=method)
 
     @property
     def points(self) -> Conditional:
@@ -56,10 +71,12 @@ class Fit:
     diagnosis: Diagnosis
     vocp: VOCP | None
     likelihood_power: float
+    method: Method
 
 
 def fit(table: TrainingTable, plan: Plan, run: Run, *, prior_only: bool = False) -> Fit:
     """Infer the posterior; or the prior, for which the table only gives columns and scales."""
+    plan = plan.sized_for(len(table.y))
     encoder, model = _model(table, plan)
     data = encoded(table, encoder)
     rules = shaping_rules(table, encoder)
@@ -90,15 +107,23 @@ def fit(table: TrainingTable, plan: Plan, run: Run, *, prior_only: bool = False)
     model = dataclasses.replace(model, terms=points.terms())
     run = dataclasses.replace(run, refine=refine if plan.points.placement == "informed" else None)
     method = plan.method if plan.method._samples_prior or not prior_only else MCLMC()
+    # These rows have a stream of their own, so that checking the draws cannot change them.
+    chosen = np.random.default_rng([plan.seed, 2]).choice(
+        data.rows, min(data.rows, _DIAGNOSED_ROWS), replace=False
+    )
+
+    @functools.lru_cache(maxsize=1)
+    def diagnosed(posterior: Posterior) -> Diagnosis:
+        return diagnose(method.name, posterior, np.asarray(data.inputs)[:, chosen], data.rows)
+
+    if plan.is_automatic:
+        run = dataclasses.replace(run, has_converged=lambda posterior: diagnosed(posterior).ok)
     if prior_only and not model.terms:
         noise = run.rng.normal(size=(_PRIOR_DRAWS, model.size)).astype(np.float32)
         posterior = Posterior(model, np.asarray(model.prior.mean + model.prior.std * noise))
     else:
         posterior = method._fit(model, data[:0] if prior_only else data, run)
-    checked: Floats = np.asarray(data.inputs)[:, run.rng.permutation(data.rows)[:_DIAGNOSED_ROWS]]
-    return Fit(
-        predictor(posterior), diagnose(method.name, posterior, checked, data.rows), vocp, power
-    )
+    return Fit(predictor(posterior), diagnosed(posterior), vocp, power, method)
 
 
 def encoded(table: TrainingTable, encoder: Encoder) -> Data:
@@ -129,7 +154,14 @@ def _model(table: TrainingTable, plan: Plan) -> tuple[Encoder, Model]:
         )
     if not set(earlier.encoder.columns) <= set(table.features):
         raise InputError("The learnt prior uses a column that this model hides. Learn a new prior.")
-    if isinstance(architecture.hidden, str):
+    if isinstance(earlier.network, UserNetwork) and architecture.chooses_widths:
+        source = earlier.network.source if architecture.network is None else architecture.network
+        architecture = dataclasses.replace(architecture, network=source)
+    elif (
+        isinstance(earlier.network, MLP)
+        and architecture.chooses_widths
+        and architecture.network is None
+    ):
         architecture = dataclasses.replace(
             architecture, hidden=earlier.network.hidden, activation=earlier.network.activation
         )
@@ -140,6 +172,11 @@ def _model(table: TrainingTable, plan: Plan) -> tuple[Encoder, Model]:
     model = architecture.build(table, earlier.encoder, plan.method)
     earlier._require_fit(model)
     return earlier.encoder, model
+
+
+def network_of(table: TrainingTable, plan: Plan) -> Network | None:
+    """The user's own network, as it will be fitted."""
+    return None if plan.architecture.network is None else _model(table, plan)[1].network
 
 
 def shaping_rules(table: TrainingTable, encoder: Encoder) -> list[BoundRule]:

@@ -70,7 +70,11 @@ def temper(model: Model, data: Data, groups: Ints, method: Method, run: Run) -> 
                     fold == k,
                     isinstance(method, Sampler),
                     dataclasses.replace(
-                        run, rng=np.random.default_rng(k), refine=None, shows_progress=False
+                        run,
+                        rng=np.random.default_rng(k),
+                        refine=None,
+                        shows_progress=False,
+                        deadline=None,
                     ),
                 )
                 for k in np.unique(fold).tolist()

@@ -13,8 +13,8 @@ from handrail.arrays import Floats
 from handrail.errors import InputError
 from handrail.files import PathLike
 from handrail.methods.optimising import Schedule, ascend
-from handrail.model import Data, Model
-from handrail.networks.mlp import MLP
+from handrail.model import Data, Model, flatten
+from handrail.networks.base import Network
 from handrail.priors import Variational
 from handrail.priors.gaussian import GaussianPrior
 from handrail.priors.variational import direction
@@ -47,7 +47,7 @@ class VOCP:
     schema: Schema
     classes: np.ndarray
     encoder: Encoder
-    network: MLP
+    network: Network
     plain_std: Floats
     mean: Floats
     std: Floats
@@ -78,8 +78,7 @@ class VOCP:
     def _require_fit(self, model: Model) -> None:
         if model.network != self.network:
             raise InputError(
-                f"The learnt prior is for hidden={self.network.hidden}, "
-                f"activation={self.network.activation!r} and its own noise model and monotone "
+                f"The learnt prior is for {self.network} and its own noise model and monotone "
                 "rules. Keep those as they were, or learn a new prior."
             )
 
@@ -107,9 +106,8 @@ def learn(
     # The means start apart: at zero, RBF units get no gradient.
     mean, std = model.initial(run.rng), _FIRST_SPREAD * np.asarray(model.prior.std)
     if earlier is not None:
-        model = dataclasses.replace(
-            model, prior=_replacing(model.prior, np.zeros(size, np.float32), earlier.plain_std)
-        )
+        plain = _replacing(model.prior, flatten(model.network.prior_mean), earlier.plain_std)
+        model = dataclasses.replace(model, prior=plain)
         mean[:size], std[:size] = earlier.mean, earlier.std
     start = np.stack([mean, std + np.log(-np.expm1(-std))]).astype(np.float32)
     schedule = Schedule(settings.steps, settings.learning_rate, settings.optimizer)

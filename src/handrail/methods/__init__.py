@@ -9,6 +9,7 @@ from handrail.methods.laplace import Laplace
 from handrail.methods.map import MAP
 from handrail.methods.mclmc import MCLMC
 from handrail.methods.nuts import NUTS
+from handrail.methods.sghmc import SGHMC
 from handrail.methods.sgld import SGLD
 from handrail.methods.svgd import SVGD
 
@@ -18,6 +19,7 @@ __all__ = [
     "MAP",
     "MCLMC",
     "NUTS",
+    "SGHMC",
     "SGLD",
     "SVGD",
     "Dropout",

@@ -44,12 +44,12 @@ class Dropout(Optimising):
         self._require_positive("rate", below=1)
 
     def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
-        if not model.network.hidden:
+        if not model.network.width:
             raise InputError(
                 "Dropout needs a hidden layer. For a linear model, use method='laplace'."
             )
         model = settle_noise(model, data, run)
-        kept = run.rng.random((self.draws, sum(model.network.hidden))) >= self.rate
+        kept = run.rng.random((self.draws, _source_units(model).max())) >= self.rate
         masks = np.column_stack([np.ones(self.draws), kept / (1 - self.rate)])[
             :, _source_units(model)
         ]
@@ -69,20 +69,14 @@ class Dropout(Optimising):
 
 def _source_units(model: Model) -> np.ndarray:
     """For each weight, the hidden unit that it leaves, counted from 1; or 0 if there is none."""
-    sources, first = [], 1
-    for position, shape in enumerate(model.network.shapes):
-        leaves_hidden_layer = len(shape) == 2 and position > 0
-        sources.append(
-            np.broadcast_to(first + np.arange(shape[-1]) if leaves_hidden_layer else 0, shape)
-        )
-        first += shape[-1] * leaves_hidden_layer
-    return flatten([*sources, np.zeros(model.size - model.network_size)]).astype(int)
+    own = np.zeros(model.size - model.network_size)
+    return flatten([*model.network.source_units(), own]).astype(int)
 
 
 def _direction(
     settings: Dropout, weights: Array, key: Array, model: Model, data: Data
 ) -> tuple[Array, Array]:
-    kept = jax.random.uniform(key, (settings.masks, sum(model.network.hidden))) >= settings.rate
+    kept = jax.random.uniform(key, (settings.masks, _source_units(model).max())) >= settings.rate
     masks = jnp.column_stack([jnp.ones(settings.masks), kept / (1 - settings.rate)])[
         :, _source_units(model)
     ]

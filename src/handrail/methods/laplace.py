@@ -19,6 +19,7 @@ from handrail.likelihoods import Continuous
 from handrail.methods.noise import likeliest_noise
 from handrail.methods.optimising import Optimising, ascend
 from handrail.model import Data, Model
+from handrail.networks.mlp import MLP
 from handrail.networks.monotone import MonotoneMLP
 from handrail.posterior import Posterior, Trace
 from handrail.running import Run
@@ -83,14 +84,21 @@ class Laplace(Optimising):
         )
 
     def _part(self, model: Model) -> slice:
-        last_layer = sum(map(math.prod, model.network.shapes[-2:]))
         size = model.network_size
-        return slice(size - last_layer if self.weights == "last_layer" else 0, size)
+        return slice(
+            size - model.network.last_layer_size if self.weights == "last_layer" else 0, size
+        )
 
     def _structure(self, model: Model) -> str:
         part = self._part(model)
         count = part.stop - part.start
-        factorises = all(np.ptp(std, axis=0).max() == 0 for std in model.split(model.prior.std)[0])
+        is_ours, stds = isinstance(model.network, MLP), model.split(model.prior.std)[0]
+        factorises = is_ours and all(np.ptp(std, axis=0).max() == 0 for std in stds)
+        if self.curvature == "kron" and not is_ours:
+            raise InputError(
+                "With your own network, use curvature='full' or 'diag'. For KFAC without rules, "
+                "train the network and call handrail.deep.laplace."
+            )
         if self.curvature == "full" and count > MOST_FULL_WEIGHTS:
             raise InputError(
                 f"A full curvature matrix for {count:,} weights needs about "
@@ -135,7 +143,7 @@ class Laplace(Optimising):
                 factor = float(np.clip(math.sqrt(distance / max(determined, 1e-9)), 0.7, 2))
                 # With hidden layers a narrower prior can trap the mode at zero, where the evidence
                 # looks good because no weight seems to matter. So the prior is only ever widened.
-                factor = max(factor, 1 / widened) if model.network.hidden else factor
+                factor = max(factor, 1 / widened) if model.network.width else factor
                 model, widened = model.with_prior_scaled(factor), widened * factor
         return model, mode
 

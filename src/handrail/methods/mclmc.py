@@ -1,4 +1,4 @@
-"""Microcanonical Langevin Monte Carlo, the default method."""
+"""Microcanonical Langevin Monte Carlo."""
 
 from __future__ import annotations
 
@@ -9,35 +9,50 @@ from typing import ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from blackjax.mcmc.integrators import IntegratorState, isokinetic_velocity_verlet
 
 from handrail.arrays import Floats
 from handrail.compiling import Array
-from handrail.methods.sampling import Sampler
+from handrail.methods.sampling import Sampler, unit_noise
 from handrail.model import Data, Model
 
 _GRADIENT_MEMORY = 250  # steps over which squared gradients are averaged
 _DIVERGENT = 200.0  # times the target's squared energy error
 
 
+class _Point(NamedTuple):
+    position: Array
+    heading: Array
+    log_density: Array
+    gradient: Array
+
+
 class _State(NamedTuple):
-    point: IntegratorState
+    point: _Point
     step_size: Array
     squared_gradient: Array
 
 
-def _uniform(key: Array, size: int) -> Array:
-    """Numbers in [-1, 1) from two rounds of MurmurHash3's mixer.
+def _unknown_density(model: Model) -> tuple[Array, Array]:
+    # NaN marks a density not yet worked out, which saves compiling a function just for that.
+    return np.asarray(np.nan, np.float32), np.zeros(model.size, np.float32)
 
-    On a CPU, `jax.random` took a tenth of a step and a third of its compilation.
+
+def kick(heading: Array, force: Array, time: Array) -> tuple[Array, Array]:
+    """Turn `heading` toward `force` at unit speed; also return the change in kinetic energy.
+
+    This is the exact solution in Ver Steeg and Galstyan (2021). It is written around one Gram
+    matrix because, on a CPU, each separate sum adds kernels to compile and to run.
     """
-    bits = jnp.arange(size, dtype=jnp.uint32)
-    for word in jax.random.key_data(key):
-        bits ^= word
-        bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
-        bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-        bits ^= bits >> 16
-    return bits.astype(jnp.int32).astype(jnp.float32) / 2.0**31
+    pair = jnp.stack([heading, force])
+    (length, along), (_, strength) = jnp.matmul(pair, pair.T, precision="highest")
+    length, strength = jnp.sqrt(length), jnp.sqrt(jnp.maximum(strength, 1e-30))
+    cosine = jnp.clip(along / (length * strength), -1, 1)
+    turn = time * strength / (len(force) - 1)
+    gone = -jnp.expm1(-turn)
+    growth = (cosine - 1) * gone * (1 - gone / 2)
+    toward = gone * (1 + (cosine - 1) * gone / 2) / strength
+    turned = ((1 - gone) / length * heading + toward * force) / (1 + growth)
+    return turned, (len(force) - 1) * (turn + jnp.log1p(growth))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,39 +82,36 @@ class MCLMC(Sampler):
         self, position: Floats, model: Model, data: Data, rng: np.random.Generator
     ) -> _State:
         heading = rng.normal(size=model.size).astype(np.float32)
-        point = IntegratorState(position, heading / np.linalg.norm(heading), None, None)
+        point = _Point(position, heading / np.linalg.norm(heading), *_unknown_density(model))
         squared_gradient = np.full(model.size, max(data.rows, 1), np.float32)
-        state = _State(
-            point, np.asarray(0.01 * math.sqrt(model.size), np.float32), squared_gradient
-        )
-        return self._resume(state, model, data)
+        return _State(point, np.asarray(0.01 * math.sqrt(model.size), np.float32), squared_gradient)
 
     def _resume(self, state: _State, model: Model, data: Data) -> _State:
-        # NaN marks a density not yet worked out, which saves compiling a function just for that.
-        blank = {
-            "logdensity": np.float32("nan"),
-            "logdensity_grad": np.zeros(model.size, np.float32),
-        }
-        return state._replace(point=state.point._replace(**blank))
+        position, heading, *_ = state.point
+        return state._replace(point=_Point(position, heading, *_unknown_density(model)))
 
     def _transition(
         self, state: _State, index: Array, key: Array, model: Model, data: Data
     ) -> tuple[_State, Array, Array]:
         point, size = state.point, model.size
         memory = min(300.0, 8 * math.sqrt(size))  # steps over which the heading is forgotten
-        jolt = math.sqrt(3 * math.expm1(2 / memory) / size) * _uniform(key, size)
-        heading = point.momentum + jolt
-        point = point._replace(momentum=heading / jnp.linalg.norm(heading))
+        jolted = point.heading + math.sqrt(math.expm1(2 / memory) / size) * unit_noise(key, size)
 
-        inverse_mass = 1 / (state.squared_gradient + 1 / model.prior.std**2)
-        integrate = isokinetic_velocity_verlet(lambda w: model.log_density(w, data), inverse_mass)
-        proposal, kinetic_change = integrate(point, state.step_size)
-        error = kinetic_change - proposal.logdensity + point.logdensity
-        is_first = jnp.isnan(point.logdensity) & jnp.isfinite(proposal.logdensity)
+        scale = jax.lax.rsqrt(state.squared_gradient + 1 / model.prior.std**2)
+        heading, first_change = kick(jolted, scale * point.gradient, state.step_size / 2)
+        position = point.position + state.step_size * scale * heading
+        log_density, gradient = jax.value_and_grad(model.log_density)(position, data)
+        heading, second_change = kick(heading, scale * gradient, state.step_size / 2)
+
+        error = first_change + second_change - (log_density - point.log_density)
+        is_first = jnp.isnan(point.log_density) & jnp.isfinite(log_density)
         ratio = jnp.where(is_first, 1.0, error**2 / (size * self.energy_variance))
         accepted = ratio < _DIVERGENT
-        bounced = point._replace(momentum=-point.momentum)
-        point = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), proposal, bounced)
+        point = jax.tree.map(
+            lambda new, old: jnp.where(accepted, new, old),
+            _Point(position, heading, log_density, gradient),
+            point._replace(heading=-jolted / math.exp(1 / memory)),
+        )
 
         # The step keeps adapting, slowly, because a chain drifts into stiffer and softer places.
         rate = jnp.where(index < self.warmup, 0.01, 0.002)
@@ -110,8 +122,8 @@ class MCLMC(Sampler):
             index < 0.9 * self.warmup, 1 / jnp.minimum(index + 20, _GRADIENT_MEMORY), 0
         )
         squared_gradient = state.squared_gradient + share * (
-            point.logdensity_grad**2 - state.squared_gradient
+            point.gradient**2 - state.squared_gradient
         )
         # A chain that never finds a finite density must not pass for one that stood still.
-        position = jnp.where(jnp.isnan(point.logdensity), jnp.nan, point.position)
+        position = jnp.where(jnp.isnan(point.log_density), jnp.nan, point.position)
         return _State(point, step_size, squared_gradient), position, ~accepted

@@ -13,28 +13,31 @@ from handrail.plots.style import BASELINE, COLOURS, MODEL, axes
 from handrail.predictive import ClassPredictive
 
 if TYPE_CHECKING:
+    from handrail.deep import NetworkPosterior
     from handrail.estimators.base import BNN
 
 _LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95])
 
 
-def reliability(model: BNN, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def reliability(
+    model: BNN | NetworkPosterior, X: Any, y: Any = None, *, ax: Axes | None = None
+) -> Axes:
     """Stated confidence against how often it was right; for a regressor, that of its intervals."""
-    rows = model._rows(X)
-    targets, classifies = model._targets(y, len(rows)), hasattr(model, "classes_")
-    parts: list[Any] = []
-    for stretch, predictive in model._blocks(X, rows, conformal=not classifies):
+    classifies = model._task == "classification"
+    parts, targets = [], []
+    for predictive, observed in model._scored(X, y, conformal=not classifies):
+        targets.append(observed)
         if isinstance(predictive, ClassPredictive):
             parts.append(predictive.proba)
         else:
             lower, upper = np.stack([predictive.interval(level) for level in _LEVELS], axis=1)
-            parts.append(((lower <= targets[stretch]) & (targets[stretch] <= upper)).T)
+            parts.append(((lower <= observed) & (observed <= upper)).T)
+    each = np.concatenate(parts)
     if classifies:
-        stated, observed, counts = map(
-            np.array, reliability_curve(np.concatenate(parts), targets).values()
-        )
+        curve = reliability_curve(each, np.concatenate(targets))
+        stated, observed, counts = map(np.array, curve.values())
     else:
-        stated, observed, counts = _LEVELS, np.concatenate(parts).mean(axis=0), np.array(len(rows))
+        stated, observed, counts = _LEVELS, each.mean(axis=0), np.array(len(each))
     ax = axes(ax, "stated confidence", "share right" if classifies else "share inside the interval")
     ax.plot([stated.min() - 0.05, 1], [stated.min() - 0.05, 1], "--", color=BASELINE, label="ideal")
     chance = 2 * np.sqrt(stated * (1 - stated) / counts)
@@ -43,25 +46,25 @@ def reliability(model: BNN, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def risk_coverage(model: BNN, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def risk_coverage(
+    model: BNN | NetworkPosterior, X: Any, y: Any = None, *, ax: Axes | None = None
+) -> Axes:
     """The error among the rows answered, as the least certain rows are handed over."""
-    rows = model._rows(X)
-    targets, classifies = model._targets(y, len(rows)), hasattr(model, "classes_")
+    classifies = model._task == "classification"
     doubts, losses = [], []
-    for stretch, predictive in model._blocks(X, rows, conformal=False):
+    for predictive, observed in model._scored(X, y, conformal=False):
         if isinstance(predictive, ClassPredictive):
             doubts.append(-predictive.proba.max(axis=1))
-            losses.append(predictive.proba.argmax(axis=1) != targets[stretch])
+            losses.append(predictive.proba.argmax(axis=1) != observed)
         else:
             doubts.append(predictive.std)
-            losses.append((predictive.mean - targets[stretch]) ** 2)
-    answered = np.arange(1, len(rows) + 1)
+            losses.append((predictive.mean - observed) ** 2)
+    rows = sum(map(len, doubts))
+    answered = np.arange(1, rows + 1)
     risk = np.cumsum(np.concatenate(losses)[np.argsort(np.concatenate(doubts))]) / answered
-    shown = slice(len(rows) // 20, None, max(1, len(rows) // 500))  # the first few rows are noise
+    shown = slice(rows // 20, None, max(1, rows // 500))  # the first few rows are noise
     ax = axes(ax, "share of rows answered, surest first", "error rate" if classifies else "RMSE")
-    ax.plot(
-        answered[shown] / len(rows), (risk if classifies else np.sqrt(risk))[shown], color=MODEL
-    )
+    ax.plot(answered[shown] / rows, (risk if classifies else np.sqrt(risk))[shown], color=MODEL)
     ax.set_ylim(bottom=0)
     return ax
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import jax.numpy as jnp
-import numpy as np
 
 from handrail.compiling import Array, pytree, static
 
@@ -31,8 +30,3 @@ class GaussianPrior:
         """KL(q, prior) for independent Gaussians q; the thesis's eq. 1.18 has the two swapped."""
         ratio, z = std / self.std, (mean - self.mean) / self.std
         return jnp.sum(0.5 * (ratio * ratio + z * z - 1) - jnp.log(ratio))
-
-
-def scaled_by_width(shapes: list[tuple[int, ...]], gain: float) -> list[np.ndarray]:
-    """Standard deviations of gain / sqrt(fan-in) for weights, and of 1 for biases."""
-    return [np.full(s, gain / math.sqrt(math.prod(s[1:])) if len(s) > 1 else 1.0) for s in shapes]

@@ -15,6 +15,7 @@ from handrail.arrays import Floats
 from handrail.errors import HandrailWarning, InputError, warn
 from handrail.files import PathLike, atomic_write, require_writable
 from handrail.methods.base import choose_method
+from handrail.networks.mlp import MLP
 from handrail.report import figures, verdict
 from handrail.rules.parity import MOST_GROUPS, ParityRule
 
@@ -146,7 +147,8 @@ def _content(model: BNN, X: Any, y: Any, by: str | None) -> dict[str, Any]:
     settings = {
         name: value
         for name, value in state.arguments.items()
-        if name not in ("rules", "verbose", "n_jobs") and "checkpoint" not in name
+        if name not in ("rules", "verbose", "n_jobs", "network", "scheduler")
+        and "checkpoint" not in name
     }
     network = predictor.posterior.model.network
     return content | {
@@ -162,8 +164,8 @@ def _content(model: BNN, X: Any, y: Any, by: str | None) -> dict[str, Any]:
         "columns": _columns(model),
         "settings": settings
         | {
-            "method": choose_method(settings["method"]),
-            "hidden": network.hidden,
+            "method": state.method or choose_method(settings["method"]),
+            "hidden": network.hidden if isinstance(network, MLP) else str(network),
             "guard": model.guard,
         },
         "versions": [

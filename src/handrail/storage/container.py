@@ -19,7 +19,7 @@ from handrail.errors import HandrailError, ModelFileError
 from handrail.files import PathLike, atomic_write
 from handrail.storage.records import from_record, to_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_UNPACKED_BYTES = 2**31
 MOST_JSON_BYTES = 2**26
 _MOST_MEMBERS = 10_000
@@ -90,7 +90,7 @@ def reading(path: PathLike) -> Iterator[None]:
         ) from error
 
 
-def read_file(path: PathLike) -> tuple[str, dict[str, Any]]:
+def read_file(path: PathLike, network: Any = None) -> tuple[str, dict[str, Any]]:
     """The file's kind and content. Call it within `reading`."""
     members = _members(path)
     manifest = json.loads(members.pop("manifest.json"))
@@ -114,7 +114,9 @@ def read_file(path: PathLike) -> tuple[str, dict[str, Any]]:
         int(name.removeprefix("arrays/").removesuffix(".npy")): _array(data)
         for name, data in members.items()
     }
-    return manifest["kind"], {name: from_record(value, arrays) for name, value in record.items()}
+    return manifest["kind"], {
+        name: from_record(value, arrays, network) for name, value in record.items()
+    }
 
 
 def _members(path: PathLike) -> dict[str, bytes]:

@@ -7,6 +7,7 @@ Tags and field names are the file format: renaming either needs a migration.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -21,6 +22,7 @@ from handrail.methods import Method
 from handrail.model import Model
 from handrail.networks.mlp import MLP
 from handrail.networks.monotone import MonotoneMLP
+from handrail.networks.user import UserNetwork
 from handrail.posterior import Posterior, Trace
 from handrail.predictor import Predictor
 from handrail.priors import Conditional, Variational
@@ -92,7 +94,9 @@ def to_record(value: Any, arrays: list[np.ndarray]) -> Any:
                 "you trust."
             )
         return {"type": "rule", "text": value.text, "weight": value.weight}
-    if isinstance(value, RuleSet):
+    if isinstance(value, UserNetwork):  # it is code, so only what tells it from others is kept
+        tag, fields = "user_network", value.outline()
+    elif isinstance(value, RuleSet):
         tag, fields = (
             "rules",
             {"statements": [rule.statement for rule in value.rules], "schema": value.schema},
@@ -123,13 +127,15 @@ def _array_record(array: np.ndarray, arrays: list[np.ndarray]) -> dict[str, Any]
     return {"type": "labels", "values": labels, "objects": array.dtype.kind == "O"}
 
 
-def from_record(record: Any, arrays: Mapping[int, np.ndarray]) -> Any:
-    """The inverse of `to_record`, with tuples for lists."""
+def from_record(record: Any, arrays: Mapping[int, np.ndarray], network: Any = None) -> Any:
+    """The inverse of `to_record`, with tuples for lists. `network` is the user's own, if any."""
     if isinstance(record, list):
-        return tuple(from_record(item, arrays) for item in record)
+        return tuple(from_record(item, arrays, network) for item in record)
     if not isinstance(record, dict):
         return record
-    fields = {name: from_record(item, arrays) for name, item in record.items() if name != "type"}
+    fields = {
+        name: from_record(item, arrays, network) for name, item in record.items() if name != "type"
+    }
     builders: dict[str, Callable[..., Any]] = {
         "float": lambda value: float(value),
         "array": lambda index: arrays[index],
@@ -137,6 +143,7 @@ def from_record(record: Any, arrays: Mapping[int, np.ndarray]) -> Any:
         "mapping": lambda items: dict(items),
         "rule": lambda text, weight: dataclasses.replace(parse(text), weight=float(weight)),
         "rules": RuleSet.of,
+        "user_network": functools.partial(UserNetwork.matching, network),
     }
     if record["type"] in builders:
         return builders[record["type"]](**fields)

@@ -1,56 +1,23 @@
-"""Running compiled loops on all cores, in slices short enough for a progress bar and Ctrl-C."""
+"""A fit's loops, in slices short enough for a progress bar, a checkpoint and Ctrl-C."""
 
 from __future__ import annotations
 
 import contextlib
 import io
-import os
 import sys
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from handrail.compiling import Array, compiled
 from handrail.model import Model
+from handrail.posterior import Posterior
+from handrail.running.workers import Loop, State, Step, Threads, Workers
 
-State = TypeVar("State")
-# (settings, state, index, key, arguments) to the next state. It must be a module-level function.
-Step = Callable[[Any, State, Array, Array, Any], State]
 Refine = Callable[[Model, np.ndarray], Model]
-
-_SLICE_SECONDS = 0.3
-
-
-def _loop(
-    step: Step[State],
-    settings: Hashable,
-    state: State,
-    seed: Array,
-    start: Array,
-    stop: Array,
-    arguments: Any,
-) -> State:
-    def body(index: Array, state: State) -> State:
-        # Threefry's streams are independent for any two keys, so counting is enough.
-        key = jax.random.wrap_key_data(jnp.add(seed, index.astype(np.uint32)), impl="threefry2x32")
-        return step(settings, state, index, key, arguments)
-
-    final: State = jax.lax.fori_loop(start, stop, body, state)
-    return final
-
-
-_advance = compiled(_loop, static=2)
-
-
-def available_cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Journal(Protocol):
@@ -87,14 +54,18 @@ class Run:
         refine: Moves the rules' points to where given weights break the rules. It changes the
             density, so methods call it during warm-up only.
         groups: Each row's group, which must be held out whole wherever rows are held out.
+        deadline: The `time.monotonic()` by which a sampler should finish.
+        has_converged: If given, a sampler whose draws fail it goes on for longer.
     """
 
     rng: np.random.Generator
-    workers: int = 1
+    workers: Workers = field(default_factory=Threads)
     shows_progress: bool = False
     refine: Refine | None = None
     groups: np.ndarray | None = None
     journal: Journal | None = None
+    deadline: float | None = None
+    has_converged: Callable[[Posterior], bool] | None = None
 
     def iterate(
         self,
@@ -114,31 +85,22 @@ class Run:
             return list(states)
         seeds = self.rng.integers(2**32, size=(len(states), 2), dtype=np.uint32)
         with jax.enable_x64(False):
-            states, arguments = jax.device_put((list(states), arguments))
+            states = jax.device_put(list(states))
+        start, length = steps.start, 1
         if self.journal and (earlier := self.journal.open_loop()):
-            steps, states = (
-                range(earlier[0], steps.stop),
-                jax.device_put(_from_bytes(earlier[1], states)),
-            )
-        pool = ThreadPoolExecutor(min(self.workers, len(states)))
-        try:
-            with self._progress(label, len(steps)) as advance_bar:
-                start, length = steps.start, 1
-                while start < steps.stop:
-                    stop, began = min(start + length, steps.stop), time.perf_counter()
-                    span = np.int32(start), np.int32(stop)
-                    jobs = [
-                        pool.submit(_finish, step, settings, state, seed, *span, arguments)
-                        for state, seed in zip(states, seeds, strict=True)
-                    ]
-                    states = [job.result() for job in jobs]
-                    advance_bar(stop - start)
-                    if self.journal and (stop == steps.stop or self.journal.is_due):
-                        self.journal.record(stop, _to_bytes(states))
-                    fitting = _SLICE_SECONDS / max(time.perf_counter() - began, 1e-6)
-                    start, length = stop, max(1, int(length * min(fitting, 8)))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            start, states = earlier[0], jax.device_put(_from_bytes(earlier[1], states))
+        with (
+            self.workers.running(Loop(step, settings, seeds, arguments)) as advance,
+            self._progress(label, steps.stop - start) as advance_bar,
+        ):
+            while start < steps.stop:
+                stop, began = min(start + length, steps.stop), time.perf_counter()
+                states = advance(list(states), start, stop)
+                advance_bar(stop - start)
+                if self.journal and (stop == steps.stop or self.journal.is_due):
+                    self.journal.record(stop, _to_bytes(states))
+                fitting = self.workers.slice_seconds / max(time.perf_counter() - began, 1e-6)
+                start, length = stop, max(1, int(length * min(fitting, 8)))
         finished: list[State] = jax.device_get(states)
         return finished
 
@@ -154,8 +116,3 @@ class Run:
         with Progress(console=console, transient=console.is_terminal, redirect_stdout=False) as bar:
             task = bar.add_task(label, total=total)
             yield lambda steps: bar.advance(task, steps)
-
-
-def _finish(*arguments: Any) -> Any:
-    # Waiting here keeps each chain on its own worker's core.
-    return jax.block_until_ready(_advance(*arguments))

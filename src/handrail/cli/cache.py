@@ -1,0 +1,38 @@
+"""Keeping compiled code between commands."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+_MOST_BYTES = 100 * 2**20
+
+
+def _folder() -> Path | None:
+    if (chosen := os.environ.get("HANDRAIL_CACHE")) is not None:
+        return None if chosen in ("", "off") else Path(chosen)
+    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    return Path(base or Path.home() / ".cache") / "handrail"
+
+
+def use_cache() -> None:
+    """Point JAX at the cache before it is imported. It only saves time, so it is never an error."""
+    if "jax" in sys.modules or "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return  # a program that calls `main` keeps its own settings
+    try:
+        if (folder := _folder()) is None:
+            return
+        folder = folder / "compiled"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except (OSError, RuntimeError):
+        return
+    # What is in the folder gets run, so nobody else may be able to write there.
+    is_private = sys.platform == "win32" or (
+        status.st_uid == os.getuid() and not status.st_mode & 0o022
+    )
+    if is_private and os.access(folder, os.W_OK):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MOST_BYTES))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

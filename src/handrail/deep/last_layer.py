@@ -1,0 +1,97 @@
+"""The curvature and the predictive spread of a last linear layer, in closed form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import special
+
+from handrail.arrays import Floats
+from handrail.deep.batches import rows_at_once
+from handrail.deep.blocks import Block, Spread, Sums, require_room_for_full
+from handrail.deep.outputs import require_finite
+from handrail.errors import InputError
+from handrail.frameworks.base import NO_LAST_LAYER, Adapter
+
+
+class LastLayerWeights:
+    """The last layer's weights are random, and the rest of the network gives fixed features."""
+
+    def __init__(
+        self, adapter: Adapter, examples: np.ndarray, curvature: str, classifies: bool
+    ) -> None:
+        self._layer = adapter.last_layer(examples)
+        self._curvature, self._classifies = curvature, classifies
+        self.most_rows = rows_at_once(examples[0])
+        matrix = self._layer.matrix
+        if curvature == "full":
+            require_room_for_full(matrix.size)
+        self.means = [matrix.reshape(-1, 1) if curvature == "full" else matrix]
+
+    def _run(self, examples: np.ndarray) -> tuple[Floats, Floats]:
+        features, outputs = self._layer.run(examples)
+        require_finite(outputs)
+        linear = features @ self._layer.matrix.T
+        if linear.shape != outputs.shape:
+            raise InputError(NO_LAST_LAYER)
+        gap = linear - outputs
+        if outputs.shape[1] > 1:  # a final log-softmax only shifts a row's logits
+            gap -= gap.mean(axis=1, keepdims=True)
+        if np.abs(gap).max() > 1e-2 * max(np.abs(linear).max(), 0.1):
+            raise InputError(NO_LAST_LAYER)
+        return features.astype(float), outputs
+
+    def sums(self, examples: np.ndarray) -> tuple[Floats, list[Sums]]:
+        """The outputs, and these rows' part of the Gauss-Newton matrix."""
+        features, outputs = self._run(examples)
+        # A row's Hessian in the outputs is diag(own) - shared shared'.
+        if outputs.shape[1] > 1:
+            own = shared = special.softmax(outputs.astype(float), axis=1)
+        elif self._classifies:
+            own = shared = special.expit(outputs.astype(float))
+        else:
+            own, shared = np.ones(outputs.shape), np.zeros(outputs.shape)
+        if self._curvature == "diag":
+            return outputs, [((own - shared**2).T @ features**2,)]
+        if self._curvature == "kron":
+            return outputs, [(np.diag(own.sum(axis=0)) - shared.T @ shared, features.T @ features)]
+        both = (shared[:, :, None] * features[:, None]).reshape(len(features), -1)
+        matrix, width = -both.T @ both, features.shape[1]
+        for unit, weight in enumerate(own.T):
+            part = slice(unit * width, (unit + 1) * width)
+            matrix[part, part] += (features.T * weight) @ features
+        return outputs, [(matrix, np.full((1, 1), len(features)))]
+
+    def spreader(
+        self, blocks: Sequence[Block], variances: Sequence[Floats], draws: Sequence[Floats]
+    ) -> Callable[[np.ndarray], Spread]:
+        """`variances` and `draws` are in each block's eigenbasis."""
+        (block,), (variance,), shape = blocks, variances, self._layer.matrix.shape
+        offsets = block.out_of(draws[0]).reshape(-1, shape[1])
+        left = np.eye(shape[0]) if block.left is None else np.asarray(block.left, float)
+
+        def of_full(features: Floats) -> list[Floats]:
+            vectors = left.reshape(*shape, -1) * np.sqrt(variance[:, 0])
+            roots = features @ vectors  # outputs x rows x weights
+            return [(each**2).sum(axis=2).T for each in (roots, roots - roots.mean(axis=0))]
+
+        def of_factors(features: Floats) -> list[Floats]:
+            rotated = features if block.right is None else features @ block.right
+            by_direction = rotated**2 @ variance.T
+            return [by_direction @ (each**2).T for each in (left, left - left.mean(axis=0))]
+
+        def spread(examples: np.ndarray) -> Spread:
+            features, outputs = self._run(examples)
+            raw, centred = (of_full if self._curvature == "full" else of_factors)(features)
+            changes = (features.astype(np.float32) @ offsets.T).reshape(len(features), -1, shape[0])
+            return Spread(outputs, raw, centred, changes.transpose(0, 2, 1))
+
+        return spread
+
+    def sampler(
+        self, blocks: Sequence[Block], draws: Sequence[Floats]
+    ) -> Callable[[np.ndarray], Floats]:
+        """Rows x outputs x draws, in mirrored pairs. The outputs are linear in these weights."""
+        spreader = self.spreader(blocks, [np.asarray(blocks[0].values)], draws)
+        return lambda examples: spreader(examples).draws

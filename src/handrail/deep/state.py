@@ -1,0 +1,61 @@
+"""What a network's posterior knows, which is also what its file holds: no weights and no data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from handrail.arrays import Floats
+from handrail.calibration.calibrated import Calibration
+from handrail.calibration.metrics import Baseline
+from handrail.deep.gaussian import WEIGHTS, LaplaceFit
+from handrail.storage.records import storable
+
+_MOST_NUMBERS = 2**33
+
+
+@storable("deep_state")
+@dataclass(frozen=True, eq=False)
+class DeepState:
+    """`method` is "laplace", "dropout", "ensemble" or "temperature".
+
+    Attributes:
+        fingerprints: A digest of each network's weights.
+        noise: The standard deviation of a target about the output; 1 for classes.
+        example_shape: That of one example, if any was given.
+        takes_integers: Whether examples are whole numbers, such as tokens.
+        probe: Each network's outputs at a made-up example, which tell its architecture.
+    """
+
+    method: str
+    classifies: bool
+    fingerprints: tuple[str, ...]
+    noise: float = 1.0
+    draws: int = 1
+    seed: int = 0
+    example_shape: tuple[int, ...] | None = None
+    takes_integers: bool = False
+    probe: Floats | None = None
+    baseline: Baseline | None = None
+    laplace: LaplaceFit | None = None
+    calibration: Calibration | None = None
+
+    def check(self) -> None:
+        """See that what a file says is sound, before anything is allocated on its word."""
+        fit, shape, calibration = self.laplace, self.example_shape, self.calibration
+        blocks = fit.blocks if fit else ()
+        weights = max(sum(block.values.size for block in blocks), 2**16)
+        is_sound = (
+            self.method in ("laplace", "dropout", "ensemble", "temperature")
+            and (fit is not None) == (self.method == "laplace")
+            and 0 < self.noise < math.inf
+            and 0 < self.draws * weights <= _MOST_NUMBERS
+            and self.seed >= 0
+            and (shape is None or (self.probe is not None and 0 < math.prod(shape) < 2**28))
+            and (fit is None or (fit.weights in WEIGHTS and 0 < fit.prior_precision < math.inf))
+            and all(block.is_sound for block in blocks)
+            and (calibration is None or calibration.temperature > 0)
+            and (calibration is None or len(calibration.conformal.scores) == 1)
+        )
+        if not is_sound:
+            raise ValueError("its parts do not fit each other")

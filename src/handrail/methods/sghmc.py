@@ -1,0 +1,125 @@
+"""Stochastic gradient Hamiltonian Monte Carlo."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from handrail.arrays import Floats
+from handrail.compiling import Array
+from handrail.methods.sampling import Sampler, unit_noise
+from handrail.model import Data, Model
+from handrail.posterior import Posterior
+from handrail.running import Run
+
+_RAMP = 100  # steps over which the first, largest steps are eased in
+_MOST_STEPS_BETWEEN_RULES = 8
+
+
+class _State(NamedTuple):
+    position: Array
+    velocity: Array
+    squared_gradient: Array
+    first_row: Array
+    taken: Array  # steps so far
+
+
+@dataclass(frozen=True, kw_only=True)
+class SGHMC(Sampler):
+    """Langevin dynamics with momentum, on minibatches (Chen, Fox and Guestrin, 2014).
+
+    A step costs the same however long the table is. Warm-up begins with Adam's steps and lowers
+    them, along a cosine, to the sampler's (Zhang et al., 2020). There is no rejection test, and
+    the minibatches' own noise widens the posterior a little.
+
+    Args:
+        batch_size: Rows in each step.
+        learning_rate: Adam's, at the start of warm-up.
+        step_size: The variance that the minibatches' noise adds to each weight, as a share of
+            its posterior variance. Lower means less bias and slower mixing.
+        friction: The share of the momentum that each step replaces.
+    """
+
+    name: ClassVar[str] = "sghmc"
+
+    chains: int = 4
+    warmup: int = 8000
+    steps: int = 2000
+    draws: int = 16
+    optimizer_steps: int | None = 0
+    batch_size: int = 256
+    learning_rate: float = 0.01
+    step_size: float = 0.3
+    friction: float = 0.1
+    clip: float = 3.0
+
+    _suits_varying_noise: ClassVar[bool] = True
+    _samples_prior: ClassVar[bool] = False  # its steps are sized for the noise of minibatches
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_counts("batch_size")
+        self._require_positive("learning_rate", "step_size")
+        self._require_positive("friction", below=1)
+
+    def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
+        # After one shuffle a minibatch is consecutive rows, which memory serves far faster.
+        return super()._fit(model, data[run.rng.permutation(data.rows)], run)
+
+    def _start(
+        self, position: Floats, model: Model, data: Data, rng: np.random.Generator
+    ) -> _State:
+        zeros, first_row = np.zeros_like(position), rng.integers(max(data.rows, 1))
+        return _State(
+            position, zeros, zeros, np.asarray(first_row, np.int32), np.zeros((), np.int32)
+        )
+
+    def _transition(
+        self, state: _State, index: Array, key: Array, model: Model, data: Data
+    ) -> tuple[_State, Array, Array]:
+        gradient = self._gradient(state, model, data)
+        # A rare huge gradient would throw the chain out of its basin, and then freeze it there.
+        surprise = jnp.sqrt(
+            jnp.mean(gradient**2 / (state.squared_gradient + 1 / model.prior.std**2))
+        )
+        gradient *= jnp.where(state.taken > 0, jnp.minimum(1, self.clip / surprise), 1)
+        memory = jnp.minimum(state.taken + 1, jnp.where(index < self.warmup, 200, 1000))
+        squared = state.squared_gradient + (gradient**2 - state.squared_gradient) / memory
+        scale = jax.lax.rsqrt(squared + 1 / model.prior.std**2)
+
+        adams = self.learning_rate * scale * jnp.minimum(1, (state.taken + 1) / _RAMP)
+        samplers = jnp.minimum(2 * self.step_size * scale * scale, adams)
+        warmth = 0.5 + 0.5 * jnp.cos(jnp.pi * jnp.minimum((index + 1) / max(self.warmup, 1), 1))
+        step = samplers + warmth * (adams - samplers)
+
+        push = step * gradient + jnp.sqrt(2 * step) * unit_noise(key, model.size)
+        velocity = state.velocity + self.friction * (push - state.velocity)
+        position = state.position + velocity
+        first_row = (state.first_row + self.batch_size) % max(data.rows, 1)
+        after = _State(position, velocity, squared, first_row, state.taken + 1)
+        return after, position, jnp.zeros((), bool)
+
+    def _gradient(self, state: _State, model: Model, data: Data) -> Array:
+        """An unbiased estimate of the log posterior's gradient."""
+        size = min(self.batch_size, data.rows)
+        if size < data.rows:
+            batch = data[(state.first_row + jnp.arange(size)) % data.rows]
+            data = dataclasses.replace(batch, counts=batch.counts * (data.rows / size))
+        points = sum(term.inputs.shape[1] for term in model.terms)
+        every = min(-(-points // self.batch_size), _MOST_STEPS_BETWEEN_RULES)
+        if every <= 1 or not size:
+            return jnp.asarray(jax.grad(model.log_density)(state.position, data))
+        # The rules' points would cost several times what the rows do, so they take turns too.
+        of_rules = jax.lax.cond(
+            state.taken % every == 0,
+            lambda weights: every * jax.grad(model.log_fit)(weights, data[:0]),
+            jnp.zeros_like,
+            state.position,
+        )
+        bare = dataclasses.replace(model, terms=())
+        return jnp.asarray(jax.grad(bare.log_density)(state.position, data) + of_rules)
