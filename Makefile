@@ -4,7 +4,12 @@ BIN := .venv/bin
 PINS = $(shell $(PYTHON) -c "import sys; print('-c constraints.txt' * (sys.version_info < (3, 12)))")
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PINS)
 
-.PHONY: demo test lint benchmark-tools
+NEWEST_PYTHON ?= python3.13
+# What touches JAX's insides or the file format, since those are what a newer release may break.
+QUICK_TESTS = tests/test_deep.py tests/test_own_networks.py tests/test_scale.py \
+	tests/test_storage.py -k "not every_method and not dense_jacobian and not new_process"
+
+.PHONY: demo test test-newest lint torch benchmark-tools
 
 demo: .venv/installed
 	$(BIN)/handrail demo
@@ -12,14 +17,33 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
+test-newest: .venv-newest/installed
+	.venv-newest/bin/pytest -q -n 2 --dist worksteal -p no:cacheprovider $(QUICK_TESTS)
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+torch: .venv/installed
+	$(INSTALL) torch
+
 benchmark-tools: .venv/installed
 	$(INSTALL) -e ".[benchmarks]"
+
+.venv-newest/installed: pyproject.toml
+	$(NEWEST_PYTHON) -m venv .venv-newest
+	.venv-newest/bin/pip install --quiet --disable-pip-version-check --no-compile --upgrade \
+		-e . equinox flax hypothesis pytest pytest-xdist
+	@touch $@
+
+# laplace-torch asks for torchvision and torchaudio, which it does not use here.
+.venv-laplace-torch:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet torch==2.13.0 "numpy<2" scipy einops einconv opt_einsum torchmetrics tqdm unfoldNd
+	$@/bin/pip install --quiet --no-deps laplace-torch==0.2.2.2 curvlinops-for-pytorch==2.0.1 \
+		backpack-for-pytorch==1.7.1 asdfghjkl==0.1a4
 
 $(BIN)/python:
 	@$(PYTHON) -c "import sys; sys.version_info < (3, 11) and sys.exit('handrail needs Python 3.11 or later. Name one: make PYTHON=python3.11')"

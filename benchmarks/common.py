@@ -1,6 +1,7 @@
 """What the benchmarks share: the public tables, the standard splits, and printing."""
 
 import os
+import resource
 import sys
 import time
 from pathlib import Path
@@ -48,6 +49,12 @@ def quartic():
 def timed(function, *arguments, **options):
     start = time.perf_counter()
     return function(*arguments, **options), time.perf_counter() - start
+
+
+def peak_gb():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e9 if sys.platform == "darwin" else 1e9 / 1024
+    )
 
 
 def show(title, **figures):

@@ -1,15 +1,15 @@
-"""A default fit of concrete beside NumPyro's NUTS on the same model.
+"""A default fit of concrete beside NumPyro's NUTS on the same model, and on a shallower one.
 
 Each fit has a fresh process, so each time includes compilation. Imports are left out of both.
 """
 
+import functools
 import json
-import resource
 import subprocess
 import sys
 
 import numpy as np
-from common import last_is_target, show, standard_splits, timed
+from common import last_is_target, peak_gb, show, standard_splits, timed
 
 SPLITS = 3
 
@@ -21,7 +21,7 @@ def with_handrail(X, y, test_X, test_y):
     return seconds, model.evaluate(test_X, test_y)["log_likelihood"]
 
 
-def with_numpyro(X, y, test_X, test_y):
+def with_numpyro(hidden, X, y, test_X, test_y):
     import jax
     import numpyro
     from numpyro import distributions
@@ -31,7 +31,7 @@ def with_numpyro(X, y, test_X, test_y):
     numpyro.set_host_device_count(2)
 
     def network(inputs, targets):
-        for layer, width in enumerate((32, 32, 2)):
+        for layer, width in enumerate((*hidden, 2)):
             prior = distributions.Normal(0, 2.5 / np.sqrt(len(inputs))).expand((width, len(inputs)))
             bias = numpyro.sample(f"b{layer}", distributions.Normal().expand((width, 1)))
             outputs = numpyro.sample(f"w{layer}", prior) @ inputs + bias
@@ -55,26 +55,23 @@ def with_numpyro(X, y, test_X, test_y):
     return seconds, np.mean(logsumexp(each, axis=0) - np.log(len(each) * y.std(ddof=0)))
 
 
+FITS = {
+    "handrail": with_handrail,
+    "numpyro": functools.partial(with_numpyro, (24, 24, 24)),
+    "numpyro, 32 x 32": functools.partial(with_numpyro, (32, 32)),
+}
+
+
 def in_fresh_process(library, split):
     return json.loads(subprocess.check_output([sys.executable, __file__, library, str(split)]))
 
 
 if len(sys.argv) == 3:
     split = list(standard_splits(*last_is_target("uci/concrete.csv"), SPLITS))[int(sys.argv[2])]
-    figures = {"handrail": with_handrail, "numpyro": with_numpyro}[sys.argv[1]](*split)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e9 if sys.platform == "darwin" else 1e9 / 1024
-    )
-    print(json.dumps([*figures, peak]))
+    figures = FITS[sys.argv[1]](*split)
+    print(json.dumps([*figures, peak_gb()]))
 else:
-    runs = np.array(
-        [
-            [in_fresh_process(name, split) for name in ("handrail", "numpyro")]
-            for split in range(SPLITS)
-        ]
-    )
-    for name, (seconds, score, peak) in zip(
-        ("handrail", "numpyro"), runs.mean(axis=0), strict=True
-    ):
-        show(name, seconds=seconds, log_likelihood=score, peak_gb=peak)
-    show("speed-up", **{f"split_{i}": theirs[0] / ours[0] for i, (ours, theirs) in enumerate(runs)})
+    runs = np.array([[in_fresh_process(name, split) for name in FITS] for split in range(SPLITS)])
+    ours = runs[:, 0, 0].mean()
+    for name, (seconds, score, peak) in zip(FITS, runs.mean(axis=0), strict=True):
+        show(name, seconds=seconds, times_ours=seconds / ours, log_likelihood=score, peak_gb=peak)

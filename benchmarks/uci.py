@@ -7,6 +7,10 @@ from common import last_is_target, show, standard_splits, timed
 
 from handrail import BNNRegressor
 
+SPLITS = dict.fromkeys(["concrete", "energy", "wine", "yacht"], 20) | dict.fromkeys(
+    ["kin8nm", "naval", "power", "protein"], 5
+)
+
 
 def scores(name, splits, **settings):
     rows = []
@@ -30,8 +34,8 @@ def scores(name, splits, **settings):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=["concrete", "energy", "yacht"])
-    parser.add_argument("--splits", type=int, default=20)
+    parser.add_argument("tables", nargs="*", default=list(SPLITS))
+    parser.add_argument("--splits", type=int, help="by default 20, or 5 above 5,000 rows")
     arguments = parser.parse_args()
     for table in arguments.tables:
-        show(table, **scores(table, arguments.splits))
+        show(table, **scores(table, arguments.splits or SPLITS[table]))

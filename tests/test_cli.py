@@ -13,7 +13,7 @@ from support import patients, with_rules
 
 from handrail import load
 from handrail.cli import main
-from handrail.methods import MAP, Method
+from handrail.methods import MAP
 
 X, DOSE, DRUG = patients()
 
@@ -35,8 +35,7 @@ def handrail(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def brief(monkeypatch):
     """For tests of reading and writing, the default method is swapped for a few steps."""
-    monkeypatch.setitem(Method._by_name, "mclmc", lambda: MAP(steps=200))
-    monkeypatch.setattr("handrail.fitting.policy.MOST_ROWS_FOR_FULL_BATCHES", np.inf)
+    monkeypatch.setattr("handrail.fitting.policy.choose", lambda _: ((32, 32), MAP(steps=200)))
     monkeypatch.setattr("handrail.methods.map.settle_noise", lambda model, *_: model)
 
 

@@ -11,7 +11,7 @@ import pytest
 from support import LINEAR, ignoring, line, linear_problem, patients
 
 from handrail import BNNRegressor, ConvergenceWarning, HandrailWarning, InputError
-from handrail.methods import MCLMC, SGHMC, Ensemble, Method
+from handrail.methods import MCLMC, SGHMC, Ensemble
 from handrail.model import Data
 from handrail.running import Run
 from handrail.running.workers import Vectorised
@@ -32,7 +32,7 @@ def test_a_large_table_gets_minibatches_and_its_rule_is_followed():
 
 def test_minibatches_match_the_closed_form_of_a_linear_model():
     rows, y, at, mean, std, _ = linear_problem(rows=5000)
-    method = SGHMC(warmup=4000, steps=40_000, draws=100)
+    method = SGHMC(warmup=4000, steps=40_000, draws=100, step_size=0.3)
     dist = BNNRegressor(method=method, **LINEAR).fit(rows, y).predict_dist(at)
     assert np.abs((dist.mean - mean) / std).max() < 0.2
     # The minibatches may add up to step_size, 0.3, to the variance: 14% to the spread.
@@ -85,7 +85,7 @@ def test_auto_goes_on_when_the_chains_have_not_converged(lengths, monkeypatch):
     with pytest.warns(ConvergenceWarning):
         first = BNNRegressor(method=short, hidden=(8,), random_state=0).fit(X, DOSE)
     assert lengths == [("Sampling", 120)]
-    monkeypatch.setitem(Method._by_name, "mclmc", lambda: short)
+    monkeypatch.setattr("handrail.fitting.policy.choose", lambda _: ((8,), short))
     with ignoring(ConvergenceWarning):
         longer = BNNRegressor(hidden=(8,), random_state=0).fit(X, DOSE)
     assert lengths[1:] == [("Sampling", 120), ("Sampling for longer", 360)]

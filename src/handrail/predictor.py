@@ -19,8 +19,10 @@ from handrail.rules.ruleset import RuleSet
 from handrail.tables.columns import UNSEEN
 from handrail.tables.encoding import Encoder
 from handrail.tables.schema import Schema
+from handrail.threads import in_order
 
 _NUMBERS_AT_ONCE = 2**20
+_MOST_THREADS = 8  # each holds a stretch in memory
 
 
 class Flag(NamedTuple):
@@ -106,13 +108,17 @@ class Predictor:
                     f"missing {name}", mask, advice, None if feature.marks_missing else DataWarning
                 )
 
-    def blocks(self, rows: Floats, guard: bool) -> Iterator[tuple[slice, Predictive]]:
+    def blocks(
+        self, rows: Floats, guard: bool, threads: int = 1
+    ) -> Iterator[tuple[slice, Predictive]]:
         """The same, a stretch of rows at a time, so that memory does not grow with the table."""
         per_row = len(self.posterior.weights) * max(1, len(self.classes))
         step = 128 * int(np.clip(_NUMBERS_AT_ONCE // per_row // 128, 1, 256))
-        for start in range(0, max(len(rows), 1), step):
-            stretch = slice(start, start + step)
-            yield stretch, self.predictive(rows[stretch], guard)
+        return in_order(
+            lambda stretch: (stretch, self.predictive(rows[stretch], guard)),
+            (slice(start, start + step) for start in range(0, max(len(rows), 1), step)),
+            min(threads, _MOST_THREADS),
+        )
 
 
 def probit(logits: Floats, variance: Floats) -> Floats:

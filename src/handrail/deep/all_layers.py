@@ -6,7 +6,7 @@ its input. Arrays in no layer count as a layer whose only input is 1.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -15,15 +15,16 @@ import numpy as np
 
 from handrail.arrays import Floats
 from handrail.compiling import Array, compiled, on_padded_rows
-from handrail.deep.batches import rows_at_once
+from handrail.deep.batches import Batch, rows_at_once
 from handrail.deep.blocks import Block, Spread, Sums, require_room_for_full
 from handrail.frameworks.base import Adapter
 from handrail.frameworks.layers import Program
+from handrail.threads import available_cores, in_order
 
 # With more outputs, a backward pass for each costs too much, and random directions stand in.
 MOST_EXACT_OUTPUTS = 32
 _PROBES = 8
-_NUMBERS_AT_ONCE = 2**24
+_NUMBERS_AT_ONCE = 2**22  # larger buffers come fresh from the system at every call
 
 # Rows x places x inputs, and rows x directions x places x units.
 Factors = tuple[Array, Array]
@@ -49,7 +50,6 @@ class AllWeights:
         self.means = [self._flat[positions] for positions in self._positions]
         self._is_exact = program.outputs <= MOST_EXACT_OUTPUTS
         self._arrays = jax.device_put(program.function.arrays)
-        self._sums, self._batches_seen, self._block = compiled(self._batch_sums), 0, 0
 
     @property
     def most_rows(self) -> int:
@@ -92,11 +92,11 @@ class AllWeights:
         if len(outputs) == 1:
             spread = jnp.sqrt(jax.nn.sigmoid(outputs) * jax.nn.sigmoid(-outputs))
             return spread[None] if self._classifies else jnp.ones((1, 1))
-        probes = jnp.eye(len(outputs))
-        if not self._is_exact:
-            probes = jax.random.rademacher(key, (_PROBES, len(outputs))) / np.sqrt(_PROBES)
-        scaled = probes * jnp.exp(jax.nn.log_softmax(outputs) / 2)
-        return scaled - scaled.sum(axis=1, keepdims=True) * jax.nn.softmax(outputs)
+        proba = jax.nn.softmax(outputs)
+        if self._is_exact:
+            return _multinomial_root(proba)
+        probes = jax.random.rademacher(key, (_PROBES, len(outputs))) * jnp.sqrt(proba / _PROBES)
+        return probes - probes.sum(axis=1, keepdims=True) * proba
 
     def _batch_sums(
         self, arrays: Sequence[Array], examples: Array, rows: Array, seed: Array
@@ -117,16 +117,19 @@ class AllWeights:
                 sums.append((_gram(g), _gram(a) / a.shape[1]))
         return outputs, sums
 
-    def sums(self, examples: np.ndarray) -> tuple[Floats, list[Sums]]:
-        """The outputs, and these rows' part of each block of the Gauss-Newton matrix."""
-        rows, self._batches_seen = len(examples), self._batches_seen + 1
-        # After the first batch, padding to its size saves compiling again for the last.
-        self._block = max(self._block, rows)
-        padded = examples[np.arange(self._block) % rows]
-        outputs, sums = self._sums(
-            self._arrays, padded, np.int32(rows), np.uint32(self._batches_seen)
-        )
-        return np.asarray(outputs)[:rows], sums
+    def sums(self, batches: Iterable[Batch]) -> Iterator[tuple[Floats, Floats, list[Sums]]]:
+        """Each batch's outputs and targets, and its part of the Gauss-Newton matrix's blocks."""
+        function, sizes = compiled(self._batch_sums), []
+
+        def one(numbered: tuple[int, Batch]) -> tuple[Floats, Floats, list[Sums]]:
+            seed, (examples, targets) = numbered
+            sizes.append(rows := len(examples))
+            padded = examples[np.arange(sizes[0]) % rows]  # so that the last compiles nothing
+            outputs, sums = function(self._arrays, padded, np.int32(rows), np.uint32(seed))
+            return np.asarray(outputs)[:rows], targets, sums
+
+        # XLA leaves a core idle through many small kernels, which a second batch makes up for.
+        return in_order(one, enumerate(batches), min(available_cores(), 2))
 
     def _offsets(self, blocks: Sequence[Block], draws: Sequence[Floats]) -> Array:
         offsets = np.zeros((len(draws[0]), len(self._flat)), np.float32)
@@ -186,6 +189,14 @@ class AllWeights:
         changes = jnp.moveaxis(jax.lax.map(tangent, offsets), 0, 2)
         centred = changes - changes.mean(axis=1, keepdims=True)
         return outputs, (changes**2).mean(axis=2), (centred**2).mean(axis=2), changes
+
+
+def _multinomial_root(proba: Array) -> Array:
+    """The Cholesky factor of diag(p) - pp' (Tanabe and Sagae, 1992), without its row of zeros."""
+    later = jnp.triu(jnp.broadcast_to(proba, (len(proba) - 1, len(proba))), 1)
+    rest = later.sum(axis=1, keepdims=True) + 1e-30
+    own = proba[:-1, None]
+    return jnp.sqrt(own * (rest / (own + rest))) * (jnp.eye(*later.shape) - later / rest)
 
 
 def _gram(vectors: Array) -> Array:

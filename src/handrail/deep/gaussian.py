@@ -38,8 +38,7 @@ class LaplaceFit:
 def curvature_blocks(weights: Weights, stream: Stream, tally: Tally) -> tuple[Block, ...]:
     """Go through the data once, adding to `tally` on the way."""
     totals: list[list[Floats]] = []
-    for examples, targets in stream.batches(weights.most_rows):
-        outputs, sums = weights.sums(examples)
+    for outputs, targets, sums in weights.sums(stream.batches(weights.most_rows)):
         tally.add(outputs, targets)
         totals = totals or [[np.zeros(part.shape) for part in block] for block in sums]
         for total, block in zip(totals, sums, strict=True):

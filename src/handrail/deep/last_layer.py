@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy import special
 
 from handrail.arrays import Floats
-from handrail.deep.batches import rows_at_once
+from handrail.deep.batches import Batch, rows_at_once
 from handrail.deep.blocks import Block, Spread, Sums, require_room_for_full
 from handrail.deep.outputs import require_finite
 from handrail.errors import InputError
@@ -42,9 +42,13 @@ class LastLayerWeights:
             raise InputError(NO_LAST_LAYER)
         return features.astype(float), outputs
 
-    def sums(self, examples: np.ndarray) -> tuple[Floats, list[Sums]]:
-        """The outputs, and these rows' part of the Gauss-Newton matrix."""
-        features, outputs = self._run(examples)
+    def sums(self, batches: Iterable[Batch]) -> Iterator[tuple[Floats, Floats, list[Sums]]]:
+        """Each batch's outputs and targets, and its part of the Gauss-Newton matrix."""
+        for examples, targets in batches:
+            features, outputs = self._run(examples)
+            yield outputs, targets, [self._batch_sums(features, outputs)]
+
+    def _batch_sums(self, features: Floats, outputs: Floats) -> Sums:
         # A row's Hessian in the outputs is diag(own) - shared shared'.
         if outputs.shape[1] > 1:
             own = shared = special.softmax(outputs.astype(float), axis=1)
@@ -53,15 +57,15 @@ class LastLayerWeights:
         else:
             own, shared = np.ones(outputs.shape), np.zeros(outputs.shape)
         if self._curvature == "diag":
-            return outputs, [((own - shared**2).T @ features**2,)]
+            return ((own - shared**2).T @ features**2,)
         if self._curvature == "kron":
-            return outputs, [(np.diag(own.sum(axis=0)) - shared.T @ shared, features.T @ features)]
+            return np.diag(own.sum(axis=0)) - shared.T @ shared, features.T @ features
         both = (shared[:, :, None] * features[:, None]).reshape(len(features), -1)
         matrix, width = -both.T @ both, features.shape[1]
         for unit, weight in enumerate(own.T):
             part = slice(unit * width, (unit + 1) * width)
             matrix[part, part] += (features.T * weight) @ features
-        return outputs, [(matrix, np.full((1, 1), len(features)))]
+        return matrix, np.full((1, 1), len(features))
 
     def spreader(
         self, blocks: Sequence[Block], variances: Sequence[Floats], draws: Sequence[Floats]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from handrail.arrays import Floats
 from handrail.calibration import calibrated
@@ -14,6 +15,7 @@ from handrail.calibration.calibrated import Calibration
 from handrail.calibration.conformal import Conformal
 from handrail.calibration.metrics import Scores
 from handrail.deep.batches import Stream
+from handrail.deep.blocks import Spread
 from handrail.deep.gaussian import WEIGHTS, GaussianOutputs, Weights
 from handrail.deep.outputs import checked_targets, class_count, logits, require_finite
 from handrail.deep.state import DeepState
@@ -32,6 +34,19 @@ _MOST_HELD_NUMBERS = 2**24  # for the temperature: one number needs only so many
 
 # Rows x outputs x draws; and, if known in closed form, the outputs' mean and variance.
 _Outputs = tuple[Floats, Floats | None, Floats | None]
+
+
+def _probit_variance(spread: Spread) -> Floats:
+    """Rows x 1. One variance for all of a row's logits keeps the network's own ranking of them.
+
+    It also came closer to the average over draws than one for each logit did.
+    """
+    if (count := spread.outputs.shape[1]) == 1:
+        return spread.variance
+    # A shift that all logits share is no doubt. This is each against the mean of the others.
+    each = spread.centred_variance * (count / (count - 1)) ** 2
+    likely = special.softmax(probit(spread.outputs.T, each.mean(axis=1)).T, axis=1)
+    return np.asarray((likely * each).sum(axis=1, keepdims=True))
 
 
 class NetworkPosterior:
@@ -116,11 +131,7 @@ class NetworkPosterior:
         if state.laplace.prediction == "monte_carlo":
             return self._gaussian(examples).sampled(examples), None, None
         spread = self._gaussian(examples).linearised(examples)
-        count = spread.outputs.shape[1]
-        if count == 1:
-            return spread.draws, spread.outputs, spread.variance
-        # A shift that all logits share is no doubt. This is each against the mean of the others.
-        return spread.draws, spread.outputs, spread.centred_variance * (count / (count - 1)) ** 2
+        return spread.draws, spread.outputs, _probit_variance(spread)
 
     def _outputs(self, stream: Stream) -> Iterator[tuple[_Outputs, Floats]]:
         most_rows = self._gaussian(stream.first).most_rows if self._state.laplace else 2**31

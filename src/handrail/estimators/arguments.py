@@ -16,8 +16,9 @@ from handrail.fitting.pipeline import Plan
 from handrail.fitting.vocp import VOCP
 from handrail.methods.base import choose_method
 from handrail.priors import Conditional, Variational
-from handrail.running import Run, available_cores
+from handrail.running import Run
 from handrail.running.workers import Threads, Vectorised
+from handrail.threads import available_cores
 
 _RULE_PRIORS = {"conditional": Conditional, "variational": Variational}
 _ARCHITECTURE = ("hidden", "activation", "prior_std", "noise", "likelihood", "network")
@@ -32,7 +33,8 @@ def _seed(random_state: Any) -> int:
     return int(random_state)
 
 
-def _workers(n_jobs: Any) -> int:
+def threads_for(n_jobs: Any) -> int:
+    """What `n_jobs` stands for."""
     if n_jobs is None:
         return available_cores()
     if isinstance(n_jobs, numbers.Integral) and int(n_jobs) < 0:
@@ -75,7 +77,7 @@ def run_for(arguments: dict[str, Any], seed: int) -> Run:
         )
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
     shows_progress = on_terminal if arguments["verbose"] is None else bool(arguments["verbose"])
-    threads = Threads(_workers(arguments["n_jobs"]))
+    threads = Threads(threads_for(arguments["n_jobs"]))
     return Run(np.random.default_rng(seed), threads if on_cpu() else Vectorised(), shows_progress)
 
 

@@ -29,6 +29,7 @@ from handrail.errors import (
     warn,
 )
 from handrail.estimators import deciding
+from handrail.estimators.arguments import threads_for
 from handrail.estimators.evaluation import evaluate
 from handrail.estimators.state import LIVE_ARGUMENTS, FittedState
 from handrail.estimators.training import train
@@ -49,6 +50,7 @@ class BNN(BaseEstimator):
 
     _task: ClassVar[str]
     guard: bool
+    n_jobs: int | None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -156,7 +158,9 @@ class BNN(BaseEstimator):
 
     def _blocks(self, X: Any, rows: Floats, conformal: bool) -> Iterator[tuple[slice, Predictive]]:
         calibrated = self._calibrator(X, len(rows), conformal)
-        for stretch, predictive in self._fitted.predictor.blocks(rows, self.guard):
+        for stretch, predictive in self._fitted.predictor.blocks(
+            rows, self.guard, threads_for(self.n_jobs)
+        ):
             yield stretch, calibrated(stretch, predictive)
 
     def _scored(self, X: Any, y: Any, conformal: bool) -> Iterator[tuple[Predictive, Floats]]:
@@ -226,7 +230,9 @@ class BNN(BaseEstimator):
         self, X: Any, rows: Floats, conformal: bool
     ) -> Iterator[tuple[Predictive, np.ndarray]]:
         calibrated = self._calibrator(X, len(rows), conformal)
-        for stretch, predictive in self._fitted.predictor.blocks(rows, self.guard):
+        for stretch, predictive in self._fitted.predictor.blocks(
+            rows, self.guard, threads_for(self.n_jobs)
+        ):
             yield (
                 calibrated(stretch, predictive),
                 deciding.referrals(self._fitted, self.guard, rows[stretch], predictive),

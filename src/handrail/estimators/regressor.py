@@ -22,8 +22,8 @@ class BNNRegressor(RegressorMixin, BNN):
     Args:
         rules: Rule strings, `Rule` objects, functions, or a `pathlib.Path` to a rules file.
         method: A method's name, or a settings object from `handrail.methods`.
-        hidden: Layer widths; ``()`` is a linear model, and ``"auto"`` is ``(32, 32)``; or
-            ``(64, 64, 64)`` where ``method="auto"`` takes a table in minibatches.
+        hidden: Layer widths; ``()`` is a linear model, and ``"auto"`` is chosen from the table's
+            length by ``method="auto"``, and is ``(32, 32)`` for any other method.
         activation: ``"silu"``, ``"tanh"``, ``"relu"`` or ``"rbf"``.
         prior_std: The standard deviation of every weight and bias (thesis, eq. 1.14). By default
             it falls with each layer's width.

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from handrail.arrays import Floats
 from handrail.errors import InputError, RuleError, require_between, require_choice, require_count
 from handrail.fitting.table import TrainingTable
 from handrail.likelihoods import Categorical, Continuous, Likelihood
-from handrail.likelihoods.continuous import NOISE_SHAPES
+from handrail.likelihoods.continuous import LEAST_NOISE, NOISE_SHAPES
 from handrail.methods import Method
 from handrail.model import Model
 from handrail.networks.activations import ACTIVATIONS
@@ -26,6 +27,7 @@ from handrail.tables.encoding import Encoder, Scaling
 
 DEFAULT_HIDDEN = (32, 32)
 _FEWEST_ROWS_FOR_VARYING_NOISE = 100
+_MOST_RATINGS = 20
 
 
 @dataclass(frozen=True)
@@ -117,8 +119,9 @@ class Architecture:
         if noise == "auto":
             varies = may_vary and self.widths and len(table.y) >= _FEWEST_ROWS_FOR_VARYING_NOISE
             noise = "varying" if varies else "constant"
+        floor = np.asarray(max(LEAST_NOISE, _rounding_noise(table.y) / scale), np.float32)
         return Continuous(
-            np.asarray(scale / encoder.target.scale, np.float32), noise, self.likelihood
+            np.asarray(scale / encoder.target.scale, np.float32), noise, self.likelihood, floor
         )
 
     def _network(self, table: TrainingTable, encoder: Encoder, likelihood: Likelihood) -> MLP:
@@ -140,6 +143,17 @@ class Architecture:
         return MonotoneMLP(
             *plain, tuple(towers), (*feeds, *[None] * len(noise_outputs)), noise_outputs
         )
+
+
+def _rounding_noise(y: Floats) -> float:
+    """The noise that rounding alone gives a count or a rating; 0 for any other target.
+
+    Without it a varying noise shrinks to nothing around the commonest values, and a row that lands
+    on the next one gets a probability of nearly 0.
+    """
+    values = np.unique(y)
+    is_rounded = len(values) <= _MOST_RATINGS or np.array_equal(values, np.round(values))
+    return float(np.diff(values).min() / np.sqrt(12)) if is_rounded and len(values) > 1 else 0.0
 
 
 def _directions(rules: list[MonotoneRule], encoder: Encoder, outputs: int) -> np.ndarray:

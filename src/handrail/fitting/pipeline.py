@@ -49,9 +49,9 @@ class Plan:
 
     def sized_for(self, rows: int) -> Plan:
         """With what `method="auto"` chooses for a table of this length."""
-        if not self.is_automatic or rows <= policy.MOST_ROWS_FOR_FULL_BATCHES:
+        if not self.is_automatic:
             return self
-        (hidden, method), architecture = policy.for_large_table(rows), self.architecture
+        (hidden, method), architecture = policy.choose(rows), self.architecture
         is_free = architecture.network is None and not isinstance(self.rule_prior, VOCP)
         if architecture.chooses_widths and is_free:
             architecture = dataclasses.replace(architecture, hidden=hidden)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 
-from handrail.methods import SGHMC, Method
-
-MOST_ROWS_FOR_FULL_BATCHES = 2500
+from handrail.methods import MCLMC, SGHMC, Method
 
 
-def for_large_table(rows: int) -> tuple[tuple[int, ...], Method]:
-    """The hidden layers and the method, above `MOST_ROWS_FOR_FULL_BATCHES`."""
-    steps = 1000 * min(round(math.sqrt(rows) / 6), 30)
-    return (64, 64, 64), SGHMC(warmup=steps * 4 // 5, steps=steps // 5)
+def choose(rows: int) -> tuple[tuple[int, ...], Method]:
+    """The hidden layers and the method for a table of this length."""
+    if rows <= 500:  # steps are cheap, and few rows leave many modes for more chains to find
+        return (24, 24, 24), MCLMC()
+    if rows <= 2500:
+        return (24, 24, 24), MCLMC(chains=4, warmup=2500, steps=4000, draws=100)
+    thousands = min(round(math.sqrt(rows) / 3), 30)
+    return (48, 48, 48, 48), SGHMC(warmup=800 * thousands, steps=200 * thousands)

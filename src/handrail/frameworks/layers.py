@@ -22,6 +22,8 @@ from handrail.compiling import Array
 from handrail.frameworks.base import Function
 from handrail.frameworks.windows import windows
 
+_FEW_CHANNELS = 16
+
 
 @dataclass(frozen=True, eq=False)
 class Layer:
@@ -57,18 +59,39 @@ class Layer:
 
     def by_input(self, operand: Array) -> Array:
         """What the matrix is applied to, as places x inputs."""
+        ones = [(0, 0), (0, len(self.arrays) - 1)]
+        return jnp.pad(self._patches(operand), ones, constant_values=1)
+
+    @property
+    def is_thin_convolution(self) -> bool:
+        """Whether it has too few input channels to fill a vector register."""
+        if self.equation.primitive.name == "dot_general":
+            return False
+        channel = self.equation.params["dimension_numbers"][0][1]
+        return bool(self.equation.invars[0].aval.shape[channel] < _FEW_CHANNELS)
+
+    def as_product(self, image: Array, kernel: Array) -> Array:
+        """A convolution's output, as one matrix product."""
+        _, (_, channel, *space), (batch, unit, *places) = self.equation.params["dimension_numbers"]
+        product = self._patches(image) @ _as_matrix(kernel, (*space, channel)).T
+        order = batch, *places, unit
+        shaped = product.reshape([self.output_shape[axis] for axis in order])
+        return shaped.transpose(np.argsort(order).tolist())
+
+    def _patches(self, operand: Array) -> Array:
         settings = self.equation.params
         if self.equation.primitive.name == "dot_general":
-            inputs = _as_matrix(operand, settings["dimension_numbers"][0][self.input_side])
-        else:
-            (batch, channel, *space), kernel_axes, _ = settings["dimension_numbers"]
-            kernel = [self.equation.invars[1].aval.shape[axis] for axis in kernel_axes[2:]]
-            image = jnp.pad(
-                operand.transpose(batch, *space, channel), [(0, 0), *settings["padding"], (0, 0)]
-            )
-            views = windows(image, 1, kernel, settings["window_strides"], settings["rhs_dilation"])
-            inputs = jnp.concatenate(views, axis=-1).reshape(self.places, -1)
-        return jnp.pad(inputs, [(0, 0), (0, len(self.arrays) - 1)], constant_values=1)
+            return _as_matrix(operand, settings["dimension_numbers"][0][self.input_side])
+        (batch, channel, *space), kernel_axes, _ = settings["dimension_numbers"]
+        kernel = [self.equation.invars[1].aval.shape[axis] for axis in kernel_axes[2:]]
+        image = jnp.pad(
+            operand.transpose(batch, *space, channel), [(0, 0), *settings["padding"], (0, 0)]
+        )
+        geometry = zip(kernel, settings["window_strides"], settings["rhs_dilation"], strict=True)
+        # An axis at a time takes far fewer slices than every offset at once.
+        for axis, (width, stride, gap) in reversed(list(enumerate(geometry, 1))):
+            image = jnp.concatenate(windows(image, axis, [width], [stride], [gap]), axis=-1)
+        return image.reshape(self.places, -1)
 
 
 def _as_matrix(array: Any, column_axes: Sequence[int]) -> Any:
@@ -208,6 +231,8 @@ class Program:
             if (index := nudged.get(id(equation))) is not None:
                 layer = self.layers[index]
                 entering[index] = layer.by_input(operands[layer.input_side])
+                if layer.is_thin_convolution:  # XLA's own backward pass is slow for those
+                    result = layer.as_product(*operands)
                 result = result + nudges[index]
             results = result if primitive.multiple_results else [result]
             values.update(zip(equation.outvars, results, strict=True))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import field
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,11 +25,13 @@ class Continuous:
 
     Attributes:
         scale: The noise if that is "fixed"; otherwise the target's spread, which anchors it.
+        floor: The least that a varying noise may be, as a share of `scale`.
     """
 
     scale: Array
     noise: str = static(default="varying")
     shape: str = static(default="normal")
+    floor: Array = field(default_factory=lambda: np.asarray(LEAST_NOISE, np.float32))
 
     @property
     def outputs(self) -> int:
@@ -47,7 +51,7 @@ class Continuous:
             level = LEAST_NOISE + jnp.exp(own[0] + _TYPICAL_LOG_NOISE)
         else:
             # Softplus, because far from the data exp would let one draw swamp the variance.
-            level = LEAST_NOISE + jax.nn.softplus(_NOISE_GAIN * outputs[1] + _TYPICAL_LOG_NOISE)
+            level = self.floor + jax.nn.softplus(_NOISE_GAIN * outputs[1] + _TYPICAL_LOG_NOISE)
         return jnp.stack([outputs[0], jnp.broadcast_to(self.scale * level, outputs[0].shape)])
 
     def log_prob(self, description: Array, targets: Array) -> Array:

@@ -17,6 +17,7 @@ from handrail.model import Data, Model
 from handrail.posterior import Posterior
 from handrail.running import Run
 
+_MOST_SURPRISE = 3.0  # a gradient is cut to this many times its usual size
 _RAMP = 100  # steps over which the first, largest steps are eased in
 _MOST_STEPS_BETWEEN_RULES = 8
 
@@ -53,12 +54,12 @@ class SGHMC(Sampler):
     draws: int = 16
     optimizer_steps: int | None = 0
     batch_size: int = 256
-    learning_rate: float = 0.01
-    step_size: float = 0.3
+    learning_rate: float = 0.004
+    step_size: float = 0.5
     friction: float = 0.1
-    clip: float = 3.0
 
     _suits_varying_noise: ClassVar[bool] = True
+    _prior_gain: ClassVar[float] = 3.5
     _samples_prior: ClassVar[bool] = False  # its steps are sized for the noise of minibatches
 
     def __post_init__(self) -> None:
@@ -87,7 +88,7 @@ class SGHMC(Sampler):
         surprise = jnp.sqrt(
             jnp.mean(gradient**2 / (state.squared_gradient + 1 / model.prior.std**2))
         )
-        gradient *= jnp.where(state.taken > 0, jnp.minimum(1, self.clip / surprise), 1)
+        gradient *= jnp.where(state.taken > 0, jnp.minimum(1, _MOST_SURPRISE / surprise), 1)
         memory = jnp.minimum(state.taken + 1, jnp.where(index < self.warmup, 200, 1000))
         squared = state.squared_gradient + (gradient**2 - state.squared_gradient) / memory
         scale = jax.lax.rsqrt(squared + 1 / model.prior.std**2)
@@ -111,7 +112,7 @@ class SGHMC(Sampler):
             batch = data[(state.first_row + jnp.arange(size)) % data.rows]
             data = dataclasses.replace(batch, counts=batch.counts * (data.rows / size))
         points = sum(term.inputs.shape[1] for term in model.terms)
-        every = min(-(-points // self.batch_size), _MOST_STEPS_BETWEEN_RULES)
+        every = min(round(2 * points / self.batch_size), _MOST_STEPS_BETWEEN_RULES)
         if every <= 1 or not size:
             return jnp.asarray(jax.grad(model.log_density)(state.position, data))
         # The rules' points would cost several times what the rows do, so they take turns too.
