@@ -4,7 +4,7 @@ BIN := .venv/bin
 PINS = $(shell $(PYTHON) -c "import sys; print('-c constraints.txt' * (sys.version_info < (3, 12)))")
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PINS)
 
-NEWEST_PYTHON ?= python3.13
+NEWEST_PYTHON ?= PYENV_VERSION=3.13 python3.13
 # What touches JAX's insides or the file format, since those are what a newer release may break.
 QUICK_TESTS = tests/test_deep.py tests/test_own_networks.py tests/test_scale.py \
 	tests/test_storage.py -k "not every_method and not dense_jacobian and not new_process"

@@ -32,6 +32,8 @@ if __name__ == "__main__":
 
     network, *arrays = saved(sys.argv[1])
     X, y, new = map(torch.tensor, arrays)
+    if network[0].bias is None:  # this run is for the variances, so rounding is taken out of it
+        network, X, new = network.double(), X.double(), new.double()
     start = time.perf_counter()
     posterior = Laplace(network, "classification", "all", "kron", prior_precision=1.0)
     posterior.fit(DataLoader(TensorDataset(X, y), batch_size=256))

@@ -108,7 +108,11 @@ def compare(bias):
     large = ndimage.zoom(digits.images / 16, (1, 3.5, 3.5), order=1)[:, None].astype("float32")
     chosen = np.append(rng.integers(1000, size=10_000), rng.integers(1000, 1797, size=2000))
     images = np.stack([np.roll(large[i], rng.integers(-2, 3, 2), (1, 2)) for i in chosen])
-    X, y, new = images[:10_000], digits.target[chosen[:10_000]], images[10_000:]
+    X, y, new = (
+        images[:10_000],
+        digits.target[chosen[:10_000]],
+        images[10_000 : None if bias else 10_100],
+    )
     torch.manual_seed(0)
     network = lenet(bias)
     optimizer = torch.optim.Adam(network.parameters(), weight_decay=1e-4)
@@ -127,10 +131,11 @@ def compare(bias):
             "laplace-torch": [PEER, "lenet.py", folder],
         }.items():
             fitting, predicting, variance = json.loads(subprocess.check_output(command, cwd=here))
-            show(f"{name}, bias={bias}", fit=fitting, predict=predicting)
+            if bias:
+                show(name, fit=fitting, predict=predicting)
             variances.append(np.array(variance))
-    low, median, high = np.quantile(variances[0] / variances[1], [0, 0.5, 1])
-    show("our variance over theirs", least=low, median=median, most=high)
+    gap = np.abs(variances[0] / variances[1] - 1).max()
+    show("variances" if bias else "without biases, and theirs in float64", largest_relative_gap=gap)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 os.environ["HANDRAIL_CACHE"] = "off"  # commands that tests start leave nothing in the home folder
 
+# With a core each, test processes do not spend time on waking each other's threads.
+if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[int(worker.removeprefix("gw")) % len(cores)]])
+
 
 @pytest.fixture(scope="session")
 def data_folder():

@@ -1,5 +1,8 @@
 """Posteriors for trained networks, against dense matrices and closed forms."""
 
+import json
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -29,6 +32,14 @@ def network(outputs, seed=0):
     shapes = {"w1": (3, 4), "b1": (4,), "gain": (4,), "w2": (4, outputs), "b2": (outputs,)}
     rng = np.random.default_rng(seed)
     return perceptron, {name: rng.normal(size=s).astype("f4") for name, s in shapes.items()}
+
+
+def steady_network():
+    """Weights that no library's random numbers can change."""
+    shapes = {name: value.shape for name, value in network(3)[1].items()}
+    return perceptron, {
+        k: np.arange(np.prod(s)).reshape(s) * 5 % 7 / 4 - 0.75 for k, s in shapes.items()
+    }
 
 
 def jacobians(pair, x):
@@ -247,6 +258,16 @@ def test_a_saved_posterior_loads_only_onto_its_own_network(tmp_path):
         deep.load(path, (lambda p, x: apply(p, -x), params))
     with pytest.raises(ModelFileError, match=r"handrail\.deep\.load"):
         handrail.load(path)
+
+
+def test_released_files_still_open_on_their_network():
+    folder = Path(__file__).parent / "saved" / "with_networks"
+    expected = json.loads((folder / "v2.json").read_text())
+    for name, model in {
+        "deep": deep.load(folder / "v2-deep.handrail", steady_network()),
+        "estimator": handrail.load(folder / "v2-estimator.handrail", network=steady_network()),
+    }.items():
+        np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected[name], rtol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,8 @@ class Slope(MLP):
     def apply(self, arrays, inputs):
         return arrays[0] @ inputs
 
+    apply_for_gradient = apply
+
 
 def slope_model(noise, *terms):
     likelihood = Continuous(np.float32(noise), "fixed")

@@ -183,7 +183,7 @@ def test_a_microcanonical_step_matches_blackjaxs():
     position = position + 0.2 * heading
     heading, second = kick(heading, gradient(position), 0.1)
     np.testing.assert_allclose([position, heading], theirs[:2], atol=1e-5)
-    assert first + second == pytest.approx(change, rel=1e-4)
+    assert float(first + second) == pytest.approx(float(change), rel=1e-4)
 
 
 def test_silu_and_its_derivative_match_jaxs():

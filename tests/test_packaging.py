@@ -44,6 +44,10 @@ def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
         sys.executable, "-c", "import handrail; print(handrail.__file__)", **outside
     ).stdout.startswith(str(site))
     assert (site / "handrail" / "py.typed").exists()
+    assert (site / "handrail" / "report" / "page.html").exists()
+    if source == "git":  # pip builds the same wheel from it
+        assert "demo" in run(site / "bin" / "handrail", "--help", **outside).stdout
+        return
     demo = run(site / "bin" / "handrail", "demo", "-o", "demo", **outside)
     assert "guaranteed for every input" in demo.stdout
     assert "warning:" not in demo.stderr

@@ -1,5 +1,6 @@
 """Large tables, time budgets, and the places that a fit can run."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
-from support import LINEAR, ignoring, line, linear_problem, patients
+from support import LINEAR, QUICK, ignoring, line, linear_problem, patients
 
 from handrail import BNNRegressor, ConvergenceWarning, HandrailWarning, InputError
 from handrail.methods import MCLMC, SGHMC, Ensemble
@@ -119,6 +120,20 @@ def test_vectorised_chains_take_the_steps_that_threads_take(method, monkeypatch)
         monkeypatch.setattr("handrail.estimators.arguments.Threads", lambda _: Vectorised())
         found = model.fit(X, DOSE).predict_dist(X).draws
     np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+def test_prediction_on_several_threads_keeps_the_rows_in_order(regressor):
+    rows = patients(35_000, seed=1)[0]
+    each = [copy.copy(regressor).set_params(n_jobs=count).predict(rows) for count in (1, 3)]
+    np.testing.assert_array_equal(*each)
+    np.testing.assert_array_equal(each[1][-5:], regressor.predict(rows[-5:]))
+
+
+def test_a_rating_is_given_at_least_the_noise_of_rounding():
+    rows = line(0, 1, 200)
+    ratings = np.round(3 * rows["x"].to_numpy())
+    dist = BNNRegressor(**QUICK).fit(rows, ratings).predict_dist(rows)
+    assert dist.aleatoric_std.min() >= 12**-0.5
 
 
 def test_a_second_predict_command_compiles_nothing(regressor, tmp_path):

@@ -117,7 +117,7 @@ def test_altered_newer_and_oversized_files_get_a_clear_error(path):
         (
             {
                 "manifest.json": members["manifest.json"].replace(
-                    b'"format_version": 1', b'"format_version": 99'
+                    b'"format_version": ', b'"format_version": 99'
                 )
             },
             "Upgrade",

@@ -196,7 +196,7 @@ def _multinomial_root(proba: Array) -> Array:
     later = jnp.triu(jnp.broadcast_to(proba, (len(proba) - 1, len(proba))), 1)
     rest = later.sum(axis=1, keepdims=True) + 1e-30
     own = proba[:-1, None]
-    return jnp.sqrt(own * (rest / (own + rest))) * (jnp.eye(*later.shape) - later / rest)
+    return jnp.sqrt(own * (rest / (own + rest))) * (jnp.eye(len(proba))[:-1] - later / rest)
 
 
 def _gram(vectors: Array) -> Array:

@@ -65,10 +65,12 @@ class MonotoneMLP(MLP):
     def _activate(self, layer: int, z: Array) -> Array:
         free = int(np.sum(self._owners(layer) == _FREE))
         # Convex, concave and S-shaped units in turn: positive sums of one shape keep that shape.
-        shape = np.arange(len(z) - free)[:, None] % 3
-        rising = jnp.where(shape != 1, _ramp(z[free:] + 1) - 1, z[free:])
+        unit = np.arange(len(z))[:, None] - free
+        shape = unit % 3
+        rising = jnp.where(shape != 1, _ramp(z + 1) - 1, z)
         rising = jnp.where(shape != 0, 1 - _ramp(1 - rising), rising)
-        return jnp.concatenate([super()._activate(layer, z[:free]), rising])
+        # Working out both kinds for every unit is faster than slicing and joining.
+        return jnp.where(unit < 0, super()._activate(layer, z), rising)
 
 
 def _ramp(z: Array) -> Array:
