@@ -6,8 +6,8 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIN
 
 NEWEST_PYTHON ?= PYENV_VERSION=3.13 python3.13
 # What touches JAX's insides or the file format, since those are what a newer release may break.
-QUICK_TESTS = tests/test_deep.py tests/test_own_networks.py tests/test_scale.py \
-	tests/test_storage.py -k "not every_method and not dense_jacobian and not new_process"
+QUICK_TESTS = tests/test_deep.py tests/test_own_networks.py tests/test_scale.py tests/test_storage.py \
+	-k "kfac or with_nnx or released or large_table or over_blocks or second_predict"
 
 .PHONY: demo test test-newest lint torch benchmark-tools
 

@@ -83,7 +83,7 @@ def _ranks(
     model = predictor.posterior.model
     model = dataclasses.replace(model, prior=dataclasses.replace(model.prior, tunable=False))
     method, inputs = (
-        choose_method(state.arguments["method"]),
+        state.method or choose_method(state.arguments["method"]),
         predictor.encoder.inputs(estimator._rows(X)),
     )
     run = dataclasses.replace(run, shows_progress=False)

@@ -7,6 +7,7 @@ import dataclasses
 import hashlib
 import json
 import time
+from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
 
@@ -22,6 +23,7 @@ from handrail.fitting import pipeline
 from handrail.fitting.table import TrainingTable, prepare
 from handrail.fitting.vocp import VOCP
 from handrail.rules.source import read_rules
+from handrail.running import Run
 from handrail.running.cluster import connected
 from handrail.storage.checkpoint import Checkpoint
 from handrail.storage.records import to_record
@@ -66,23 +68,10 @@ def train(
         checkpoint = Checkpoint(
             arguments["checkpoint"], fingerprint, arguments["checkpoint_seconds"]
         )
-    scheduler = arguments["scheduler"]
-    with (
-        contextlib.nullcontext(run.workers)
-        if scheduler is None
-        else connected(scheduler) as workers
-    ):
-        run = dataclasses.replace(run, journal=checkpoint, workers=workers)
+    with _placed(dataclasses.replace(run, journal=checkpoint), arguments["scheduler"]) as run:
         fit = pipeline.fit(table, plan, run, prior_only=prior_only)
-    if run.deadline and (late := time.monotonic() - run.deadline) > max(
-        1, _LEEWAY * arguments["time_budget"]
-    ):
-        warn(
-            f"The fit overran its time_budget by {late:.0f} seconds. Only sampling is shortened, "
-            "and to no less than a 25th: reading the table, compiling, groups and a variational "
-            "prior take what they take.",
-            HandrailWarning,
-        )
+    if run.deadline is not None:
+        _warn_if_late(time.monotonic() - run.deadline, arguments["time_budget"])
     if checkpoint is not None:
         checkpoint.finish()
     names = {*table.schema.names, table.schema.target.name}
@@ -102,6 +91,26 @@ def train(
         likelihood_power=None if groups is None else fit.likelihood_power,
         method=fit.method,
     )
+
+
+@contextlib.contextmanager
+def _placed(run: Run, scheduler: Any) -> Iterator[Run]:
+    """The same run, on the user's cluster if there is one."""
+    if scheduler is None:
+        yield run
+    else:
+        with connected(scheduler) as cluster:
+            yield dataclasses.replace(run, workers=cluster)
+
+
+def _warn_if_late(seconds: float, budget: float) -> None:
+    if seconds > max(1, _LEEWAY * budget):
+        warn(
+            f"The fit overran its time_budget by {seconds:.1f} seconds. Only sampling is "
+            "shortened, and to no less than a 25th. Allow more time for reading the table and "
+            "compiling, and for groups or a variational prior.",
+            HandrailWarning,
+        )
 
 
 def _groups(X: Any, groups: Any, kept: np.ndarray) -> np.ndarray:
