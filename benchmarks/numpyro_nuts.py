@@ -25,10 +25,12 @@ def with_numpyro(hidden, X, y, test_X, test_y):
     import jax
     import numpyro
     from numpyro import distributions
-    from numpyro.infer import MCMC, NUTS, log_likelihood
+    from numpyro.infer import MCMC, NUTS, init_to_median, init_to_uniform, log_likelihood
     from scipy.special import logsumexp
 
     numpyro.set_host_device_count(2)
+    # From NumPyro's default start, its chains never reach the data with three hidden layers.
+    start = init_to_median if len(hidden) > 2 else init_to_uniform
 
     def network(inputs, targets):
         for layer, width in enumerate((*hidden, 2)):
@@ -45,7 +47,11 @@ def with_numpyro(hidden, X, y, test_X, test_y):
 
     def fit():
         sampler = MCMC(
-            NUTS(network), num_warmup=200, num_samples=200, num_chains=2, progress_bar=False
+            NUTS(network, init_strategy=start),
+            num_warmup=200,
+            num_samples=200,
+            num_chains=2,
+            progress_bar=False,
         )
         sampler.run(jax.random.key(0), *scaled(X, y))
         return jax.block_until_ready(sampler.get_samples())

@@ -19,7 +19,9 @@ Array = jax.Array | np.ndarray
 
 _CPU_OPTIONS = {
     "xla_cpu_prefer_vector_width": 512,  # XLA stops at 256 bits unless asked
-    "xla_cpu_enable_concurrency_optimized_scheduler": False,  # the chains already fill the cores
+    # Chains and blocks of rows already fill the cores. Splitting kernels slows the compiler too.
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 
 
