@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The pins were tested on Python 3.11. Later Pythons take the newest releases.
 PINS = $(shell $(PYTHON) -c "import sys; print('-c constraints.txt' * (sys.version_info < (3, 12)))")
-INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PINS)
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile $(PINS)
 
 NEWEST_PYTHON ?= PYENV_VERSION=3.13 python3.13
 # What touches JAX's insides or the file format, since those are what a newer release may break.

@@ -34,6 +34,13 @@ def data_folder():
     return pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _keep_compiled_code(tmp_path_factory):
+    """On disk, since many test files compile the same programs."""
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
 @pytest.fixture(scope="module", autouse=True)
 def _free_compiled_code():
     yield

@@ -31,8 +31,8 @@ def test_a_cluster_gives_the_local_result_though_a_worker_dies(monkeypatch, tmp_
 
     def kill_a_worker_once(self, job):
         if not killed and int(job.key.rpartition("-")[2]) > 20:
-            data = next(key for key in client.who_has() if key.endswith("-data"))
-            killed.append(client.who_has()[data][0])
+            held = client.who_has().items()  # the loop's data goes with the worker
+            killed.append(next(where[0] for key, where in held if where and key.endswith("-data")))
             os.kill(client.run(os.getpid)[killed[0]], signal.SIGKILL)
         return result(self, job)
 
