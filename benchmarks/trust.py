@@ -1,6 +1,7 @@
 """Calibration, referral, groups, and the checks on an approximation."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -75,7 +76,7 @@ def referral():
         X, y = last_is_target(name)
         figures = []
         for model, held, (test, truth) in three_way(
-            BNNClassifier, X, y, len(y) // 3, fits=4, resplits=10
+            partial(BNNClassifier, method="mclmc"), X, y, len(y) // 3, fits=4, resplits=10
         ):
             decided = model.calibrate(*held, max_error=0.05).decide(test)
             figures.append(
@@ -114,8 +115,10 @@ def groups():
     for train, test in GroupKFold(3).split(rows, groups=rows.patient_id):
         seen = X.iloc[train], y.iloc[train]
         models = (
-            BNNClassifier(random_state=0).fit(*seen, groups=rows.patient_id.iloc[train]),
-            BNNClassifier(random_state=0).fit(*seen),
+            BNNClassifier(method="mclmc", random_state=0).fit(
+                *seen, groups=rows.patient_id.iloc[train]
+            ),
+            BNNClassifier(method="mclmc", random_state=0).fit(*seen),
             make_pipeline(StandardScaler(), LogisticRegression()).fit(*seen),
         )
         proba[:, test] = [model.predict_proba(X.iloc[test])[:, 1] for model in models]

@@ -47,11 +47,12 @@ class Plan:
     seed: int
     is_automatic: bool = False
 
-    def sized_for(self, rows: int) -> Plan:
+    def sized_for(self, rows: int, grouped: bool) -> Plan:
         """With what `method="auto"` chooses for a table of this length."""
         if not self.is_automatic:
             return self
-        (hidden, method), architecture = policy.choose(rows), self.architecture
+        hidden, method = (policy.choose_for_groups if grouped else policy.choose)(rows)
+        architecture = self.architecture
         is_free = architecture.network is None and not isinstance(self.rule_prior, VOCP)
         if architecture.chooses_widths and is_free:
             architecture = dataclasses.replace(architecture, hidden=hidden)
@@ -76,7 +77,7 @@ class Fit:
 
 def fit(table: TrainingTable, plan: Plan, run: Run, *, prior_only: bool = False) -> Fit:
     """Infer the posterior; or the prior, for which the table only gives columns and scales."""
-    plan = plan.sized_for(len(table.y))
+    plan = plan.sized_for(len(table.y), run.groups is not None)
     encoder, model = _model(table, plan)
     data = encoded(table, encoder)
     rules = shaping_rules(table, encoder)

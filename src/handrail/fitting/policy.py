@@ -1,10 +1,15 @@
-"""What `method="auto"` means. It looks at the number of rows, and at nothing else in a table."""
+"""What `method="auto"` means. It looks at a table's length, and not at what is in it."""
 
 from __future__ import annotations
 
 import math
 
 from handrail.methods import MCLMC, SGHMC, Method
+
+
+def choose_for_groups(rows: int) -> tuple[tuple[int, ...], Method]:
+    """Grouped rows say less than their number suggests, and weighing them takes 40 trial fits."""
+    return (32, 32), MCLMC() if rows <= 20_000 else choose(rows)[1]
 
 
 def choose(rows: int) -> tuple[tuple[int, ...], Method]:
