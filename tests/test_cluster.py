@@ -30,11 +30,12 @@ def test_a_cluster_gives_the_local_result_though_a_worker_dies(monkeypatch, tmp_
     rules, result, killed = ["prefer if weight > 130 then dose < 20"], backend.Cluster._result, []
 
     def kill_a_worker_once(self, job):
+        state = result(self, job)  # by now the loop's data is on a worker
         if not killed and int(job.key.rpartition("-")[2]) > 20:
             held = client.who_has().items()  # the loop's data goes with the worker
             killed.append(next(where[0] for key, where in held if where and key.endswith("-data")))
             os.kill(client.run(os.getpid)[killed[0]], signal.SIGKILL)
-        return result(self, job)
+        return state
 
     monkeypatch.setattr(backend.Cluster, "_result", kill_a_worker_once)
     with local_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
