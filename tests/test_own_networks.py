@@ -93,7 +93,9 @@ def test_each_librarys_layers_are_found_and_only_its_dropout_is_turned_on(build)
             posterior.predict_proba(IMAGES), jax.nn.softmax(logits), atol=1e-5
         )
     draws = np.log(deep.dropout(network, draws=1000).predict_dist(IMAGES[[0, 0]]).draws)
-    np.testing.assert_array_equal(draws[:, 0], draws[:, 1])
+    # A row's place in a batch changes the order of float32 sums, by about 1e-7. Another mask would
+    # change the log probabilities by about 0.1.
+    np.testing.assert_allclose(draws[:, 0], draws[:, 1], rtol=0, atol=1e-5)
     odds = draws[:, 0, 1] - draws[:, 0, 0]  # linear in the mask, so its mean is the plain network's
     assert 0 < abs(odds.mean() - (logits[0, 1] - logits[0, 0])) < 4 * odds.std() / np.sqrt(1000)
 
