@@ -4,9 +4,12 @@ BIN := .venv/bin
 PINS = $(shell $(PYTHON) -c "import sys; print('-c constraints.txt' * (sys.version_info < (3, 12)))")
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile $(PINS)
 
+# pip compiles nothing, so Python must be free to keep the bytecode of what it does import.
+unexport PYTHONDONTWRITEBYTECODE
+
 NEWEST_PYTHON ?= PYENV_VERSION=3.13 python3.13
 # What touches JAX's insides or the file format, since those are what a newer release may break.
-QUICK_TESTS = tests/test_deep.py tests/test_own_networks.py tests/test_scale.py tests/test_storage.py \
+QUICK_TESTS = tests/test_deep.py tests/test_own_networks.py tests/test_scale.py tests/test_released_files.py \
 	-k "kfac or with_nnx or released or large_table or over_blocks or second_predict"
 
 .PHONY: demo test test-newest lint torch benchmark-tools

@@ -7,7 +7,6 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.base import clone
 from support import TRIVIAL, patients
@@ -16,7 +15,6 @@ from handrail import BNNRegressor, InputError, ModelFileError, Rule, load
 from handrail.storage import container
 
 X, DOSE, DRUG = patients()
-SAVED = Path(__file__).parent / "saved"
 
 
 @pytest.fixture
@@ -78,26 +76,6 @@ def test_the_file_holds_json_and_arrays_and_no_training_rows(path):
     assert (
         sum(repr(value).encode() in members["model.json"] for value in X.weight.tolist()) == 2
     )  # its range
-
-
-@pytest.mark.parametrize("file", sorted(SAVED.glob("*.handrail")), ids=lambda file: file.stem)
-def test_files_of_every_released_format_still_open_whole(file):
-    expected, model = json.loads(file.with_suffix(".json").read_text()), load(file)
-    assert model.rules == expected["rules"]
-
-    rows = pd.DataFrame(expected["table"])
-    dist = model.predict_dist(rows)
-    got = dist.proba if hasattr(dist, "proba") else [dist.mean, dist.std, *dist.interval(0.9)]
-    np.testing.assert_allclose(got, expected["outputs"], rtol=1e-4, atol=1e-6)
-    assert model.decide(rows)["refer"].tolist() == expected["refer"]
-
-
-def test_there_is_a_saved_file_for_each_format():
-    versions = {
-        json.loads(members_of(file)["manifest.json"])["format_version"]
-        for file in SAVED.glob("*.handrail")
-    }
-    assert versions == set(range(1, container.FORMAT_VERSION + 1))
 
 
 def test_truncated_foreign_and_absent_files_get_a_clear_error(path):

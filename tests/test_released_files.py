@@ -1,0 +1,70 @@
+"""Files that a release saved open whole, and answer as they did then."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from saved_models import answers, load, network
+
+import handrail
+from handrail.storage.container import FORMAT_VERSION
+
+pytestmark = pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
+SAVED = Path(__file__).parent / "saved"
+FILES = sorted(SAVED.glob("v*/*.handrail"))
+
+
+def assert_holds_all_of(found, expected):
+    """A later release may add arguments and figures."""
+    if isinstance(expected, dict):
+        for name, value in expected.items():
+            assert_holds_all_of(found[name], value)
+    else:
+        assert found == expected
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_a_released_file_answers_as_before_and_survives_saving_again(file, tmp_path):
+    expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
+    model = load(file)
+    found = answers(model)
+    assert_holds_all_of(found["exact"], expected["exact"])
+    for name, values in expected["numbers"].items():
+        # Networks compute in single precision, and each processor rounds in its own order.
+        size = np.abs(values)[np.isfinite(values)].max(initial=0)
+        np.testing.assert_allclose(found["numbers"][name], values, rtol=0, atol=1e-5 * size)
+    model.save(tmp_path / file.name)
+    assert answers(load(tmp_path / file.name)) == found
+
+
+def test_there_are_saved_files_for_each_format():
+    def version(file):
+        with zipfile.ZipFile(file) as archive:
+            return f"v{json.loads(archive.read('manifest.json'))['format_version']}"
+
+    assert all(version(file) == file.parent.name for file in FILES)
+    assert set(map(version, FILES)) == {f"v{n}" for n in range(1, FORMAT_VERSION + 1)}
+
+
+@pytest.mark.parametrize("file", sorted(SAVED.glob("*.handrail")), ids=lambda file: file.stem)
+def test_released_files_with_larger_networks(file):
+    expected, model = json.loads(file.with_suffix(".json").read_text()), handrail.load(file)
+    assert model.rules == expected["rules"]
+    rows = pd.DataFrame(expected["table"])
+    dist = model.predict_dist(rows)
+    got = dist.proba if hasattr(dist, "proba") else [dist.mean, dist.std, *dist.interval(0.9)]
+    np.testing.assert_allclose(got, expected["outputs"], rtol=1e-4, atol=1e-6)
+    assert model.decide(rows)["refer"].tolist() == expected["refer"]
+
+
+def test_released_files_on_a_users_network():
+    folder = SAVED / "with_networks"
+    expected = json.loads((folder / "v2.json").read_text())
+    for name, model in {
+        "deep": handrail.deep.load(folder / "v2-deep.handrail", network(3)),
+        "estimator": handrail.load(folder / "v2-estimator.handrail", network=network(3)),
+    }.items():
+        np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected[name], rtol=1e-4)
