@@ -10,14 +10,15 @@ from sklearn.model_selection import train_test_split
 from uci import scores
 
 from handrail import BNNClassifier, BNNRegressor
-from handrail.likelihoods import Categorical
-from handrail.methods import Method, svgd
+from handrail.families import Categorical
+from handrail.methods import svgd
+from handrail.methods.base import METHODS
 from handrail.model import Data, Model
 from handrail.networks.mlp import MLP
 
 
 def concrete():
-    for name in Method._by_name:
+    for name in METHODS:
         show(name, **scores("concrete", 5, method=name))
 
 
@@ -29,7 +30,7 @@ def known_answers():
         *load_breast_cancer(return_X_y=True), test_size=0.3, random_state=0
     )
     reference = table("reference/quartic_posterior.csv")
-    for name in Method._by_name:
+    for name in METHODS:
         noisy = BNNRegressor(method=name, random_state=0).fit(X, y)
         classifier = BNNClassifier(method=name, random_state=0).fit(train, labels)
         toy = (

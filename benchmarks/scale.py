@@ -13,8 +13,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from handrail import BNNClassifier, BNNRegressor
-from handrail.fitting import policy
 from handrail.methods import MCLMC
+from handrail.training import policy
 
 
 def made_up(rows, columns, seed=0):

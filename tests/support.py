@@ -10,7 +10,7 @@ import pandas as pd
 
 from handrail import HandrailWarning
 from handrail.methods import MAP, MCLMC
-from handrail.rules.grammar import parse
+from handrail.rules.language.grammar import parse
 from handrail.rules.ruleset import RuleSet
 
 QUICK = {
@@ -97,8 +97,8 @@ def ignoring(category=HandrailWarning):
 
 def with_rules(model, rules):
     """The fitted network under other rules, of which it knows nothing: only the guard can help."""
-    state = model._fitted
-    ruleset = RuleSet.of([parse(rule) for rule in rules], state.predictor.schema)
+    state = model.fitted_model_
+    ruleset = RuleSet.of([parse(rule) for rule in rules], state.schema)
     swapped = type(model)()
     swapped._adopt(
         dataclasses.replace(state, predictor=dataclasses.replace(state.predictor, rules=ruleset))

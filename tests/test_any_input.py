@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 from support import patients
 
 from handrail import HandrailError, load, read_table
-from handrail.fitting.table import prepare
-from handrail.rules.source import read_rules
+from handrail.families.tasks import CLASSIFICATION, REGRESSION
+from handrail.rules.language.source import read_rules
 from handrail.storage.container import write_members
+from handrail.training.table import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
 EXAMPLES = int(os.environ.get("HANDRAIL_FUZZ", 0))
@@ -141,7 +142,12 @@ rule = st.builds(
 def test_the_rule_parser_and_checks(rules, classifies):
     with contextlib.suppress(HandrailError):
         statements = read_rules(rules)
-        table, _ = prepare(X, DRUG if classifies else DOSE, statements, classifies=classifies)
+        table, _ = prepare(
+            X,
+            DRUG if classifies else DOSE,
+            statements,
+            task=CLASSIFICATION if classifies else REGRESSION,
+        )
         assert len(table.rules.rules) == len(statements)
 
 

@@ -35,8 +35,8 @@ def handrail(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def brief(monkeypatch):
     """For tests of reading and writing, the default method is swapped for a few steps."""
-    monkeypatch.setattr("handrail.fitting.policy.choose", lambda _: ((32, 32), MAP(steps=200)))
-    monkeypatch.setattr("handrail.methods.map.settle_noise", lambda model, *_: model)
+    monkeypatch.setattr("handrail.training.policy.choose", lambda _: ((32, 32), MAP(steps=200)))
+    monkeypatch.setattr("handrail.training.pipeline.cross_validate_noise", lambda model, *_: model)
 
 
 def frame(text):
@@ -229,7 +229,9 @@ def test_audit_exits_1_for_a_broken_rule(handrail, regressor):
 def test_bad_input_exits_2_with_one_message(
     handrail, regressor, tmp_path, monkeypatch, command, message
 ):
-    monkeypatch.setattr("handrail.running.Run.iterate", lambda *_: pytest.fail("fitting began"))
+    monkeypatch.setattr(
+        "handrail.methods.runtime.Run.iterate", lambda *_: pytest.fail("fitting began")
+    )
     X.assign(dose=DOSE).to_csv("table.csv", index=False)
     X.drop(columns="age").to_csv("short.csv", index=False)
     regressor.save("model")

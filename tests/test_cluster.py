@@ -11,7 +11,7 @@ from support import QUICK, patients
 
 from handrail import BNNRegressor, FitError, InputError, load
 from handrail.cli import main
-from handrail.running import cluster as backend
+from handrail.methods.runtime import cluster as backend
 
 X, DOSE, _ = patients()
 
@@ -44,7 +44,7 @@ def test_a_cluster_gives_the_local_result_though_a_worker_dies(monkeypatch, tmp_
         here = BNNRegressor(rules, **QUICK).fit(X, DOSE)
         np.testing.assert_array_equal(there.predict_dist(X).draws, here.predict_dist(X).draws)
 
-        monkeypatch.setattr("handrail.fitting.policy.choose", lambda _: ((8,), QUICK["method"]))
+        monkeypatch.setattr("handrail.training.policy.choose", lambda _: ((8,), QUICK["method"]))
         X.assign(dose=DOSE).to_csv(tmp_path / "rows.csv", index=False)
         tasks = cluster.scheduler.n_tasks
         for name, more in [("here", []), ("there", ["--scheduler", cluster.scheduler_address])]:

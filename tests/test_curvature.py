@@ -8,17 +8,17 @@ from scipy import stats
 from support import THESIS_TOY, ignoring, line, quartic
 
 from handrail import BNNRegressor
-from handrail.curvature import fisher
-from handrail.curvature.gaussian import Gaussian
 from handrail.diagnostics.pac_bayes import kl_to_prior
-from handrail.likelihoods import Categorical, Continuous
+from handrail.families import Categorical, Normal
 from handrail.methods import laplace
+from handrail.methods.curvature.fisher import fisher
+from handrail.methods.curvature.gaussian import Gaussian
 from handrail.model import Data, Model
 from handrail.networks.mlp import MLP
-from handrail.predictor import probit
+from handrail.predictive.probit import probit
 
 LIKELIHOODS = {
-    "fixed": Continuous(np.float32(0.7), "fixed"),
+    "fixed": Normal(np.float32(0.7), "fixed"),
     "binary": Categorical(2),
     "three": Categorical(3),
 }
@@ -36,8 +36,8 @@ def dense_gauss_newton(model, weights, data):
             return model.outputs(w, x[:, None])[:, 0]
 
         def loss(z):
-            return -model.likelihood.log_prob(
-                model.likelihood.describe(z[:, None], weights[:0]), jnp.zeros(1)
+            return -model.family.log_prob(
+                model.family.parameters(z[:, None], weights[:0]), jnp.zeros((1, 1))
             )[0]
 
         jacobian = jax.jacfwd(outputs)(weights)
@@ -57,13 +57,9 @@ def as_matrix(basis, values):
 @pytest.mark.parametrize("name", LIKELIHOODS)
 def test_full_and_diagonal_curvature_match_the_dense_matrix(name):
     model, weights, data = problem(LIKELIHOODS[name], 150)
-    dense, everything = dense_gauss_newton(model, weights, data), slice(0, model.size)
-    np.testing.assert_allclose(
-        as_matrix(*fisher.full(model, weights, data, everything)), dense, atol=2e-3
-    )
-    np.testing.assert_allclose(
-        fisher.diagonal(model, weights, data, everything)[1], np.diag(dense), rtol=1e-3
-    )
+    dense = dense_gauss_newton(model, weights, data)
+    np.testing.assert_allclose(as_matrix(*fisher(model, weights, data, "full")), dense, atol=2e-3)
+    np.testing.assert_allclose(fisher(model, weights, data, "diag")[1], np.diag(dense), rtol=1e-3)
 
 
 @pytest.mark.parametrize("name", LIKELIHOODS)
@@ -73,16 +69,14 @@ def test_kfac_is_exact_for_each_layer_on_one_row(name):
         [np.full(np.prod(shape), i // 2) for i, shape in enumerate(model.network.shapes)]
     )
     blocks = dense_gauss_newton(model, weights, data) * (layer[:, None] == layer)
-    np.testing.assert_allclose(
-        as_matrix(*fisher.kronecker(model, weights, data, slice(0, model.size))), blocks, atol=1e-5
-    )
+    np.testing.assert_allclose(as_matrix(*fisher(model, weights, data, "kron")), blocks, atol=1e-5)
 
 
 def test_kfac_is_exact_for_a_regressions_last_layer():
     model, weights, data = problem(LIKELIHOODS["fixed"], 150)
     last = slice(model.size - 3, model.size)
     np.testing.assert_allclose(
-        as_matrix(*fisher.kronecker(model, weights, data, last)),
+        as_matrix(*fisher(model, weights, data, "kron", last_layer_only=True)),
         dense_gauss_newton(model, weights, data)[last, last],
         rtol=1e-3,
     )
@@ -90,7 +84,7 @@ def test_kfac_is_exact_for_a_regressions_last_layer():
 
 def test_a_low_rank_correction_matches_the_dense_inverse():
     model, weights, data = problem(LIKELIHOODS["three"], 20)
-    basis, values = fisher.kronecker(model, weights, data, slice(0, model.size))
+    basis, values = fisher(model, weights, data, "kron")
     std, extra = (
         model.prior.std.astype(float),
         np.random.default_rng(1).normal(size=(4, model.size)),
@@ -111,9 +105,7 @@ def test_a_low_rank_correction_matches_the_dense_inverse():
 
 def test_the_probit_approximation_is_near_the_integral():
     exact = stats.norm(1.5, 2).expect(lambda z: stats.logistic.cdf(z))
-    assert stats.logistic.cdf(
-        np.diff(probit(np.array([[0], [1.5]]), np.array([[4.0]])), axis=0)
-    ) == pytest.approx(exact, abs=0.01)
+    assert stats.logistic.cdf(probit(1.5, 4.0)) == pytest.approx(exact, abs=0.01)
 
 
 def test_laplaces_draws_obey_a_rule_only_because_its_curvature_is_included(monkeypatch):

@@ -169,7 +169,7 @@ def test_random_directions_stand_in_for_many_classes(monkeypatch):
         return posterior.output_variance(AT)
 
     exact = found()
-    monkeypatch.setattr("handrail.deep.all_layers.MOST_EXACT_OUTPUTS", 2)
+    monkeypatch.setattr("handrail.deep.heads.MAX_EXACT_OUTPUTS", 2)
     assert 0 < np.abs(found() / exact - 1).max() < 0.2
 
 

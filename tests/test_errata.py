@@ -2,7 +2,6 @@
 
 import dataclasses
 import sys
-from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -14,26 +13,29 @@ from support import patients
 
 import handrail.diagnostics
 from handrail.calibration import fit_temperature
-from handrail.curvature import fisher
 from handrail.diagnostics.importance import importance_mean
 from handrail.diagnostics.pac_bayes import risk_bounds
-from handrail.fitting.table import prepare
-from handrail.likelihoods import Categorical, Continuous
+from handrail.families import Categorical, Normal
+from handrail.families.tasks import REGRESSION
 from handrail.methods import HMC, Laplace
+from handrail.methods.base import Problem
 from handrail.methods.bbb import elbo
+from handrail.methods.curvature.fisher import fisher
+from handrail.methods.runtime import Run
 from handrail.methods.svgd import median_bandwidth, stein_direction
 from handrail.model import Data, Model
 from handrail.networks.mlp import MLP
+from handrail.networks.user import UserNetwork
 from handrail.priors.gaussian import GaussianPrior
-from handrail.priors.variational import prior_predictive
-from handrail.rules.about import GaussianTerm
-from handrail.rules.base import TermContext
-from handrail.rules.classes import DirichletTerm
-from handrail.rules.grammar import parse
-from handrail.rules.probability import ChanceTerm
-from handrail.rules.ranges import ExponentialTerm, RangeTerm, constraint_classifier
-from handrail.running import Run
+from handrail.rules.kinds.about import GaussianTerm
+from handrail.rules.kinds.base import TermContext
+from handrail.rules.kinds.classes import DirichletTerm
+from handrail.rules.kinds.probability import ProbabilityTerm
+from handrail.rules.kinds.ranges import ExponentialTerm, RangeTerm, constraint_classifier
+from handrail.rules.language.grammar import parse
 from handrail.tables.encoding import Encoder
+from handrail.training.table import prepare
+from handrail.training.variational_objective import prior_predictive
 
 kebo = sys.modules[handrail.diagnostics.kebo.__module__]
 
@@ -42,26 +44,10 @@ def close(value, digits=5):
     return pytest.approx(value, abs=2 * 10.0**-digits)
 
 
-@dataclass(frozen=True)
-class Slope(MLP):
-    """y = w x: the sources' one-weight model."""
-
-    @property
-    def shapes(self):
-        return [(1, 1)]
-
-    def init(self, rng):
-        return [np.zeros((1, 1))]
-
-    def apply(self, arrays, inputs):
-        return arrays[0] @ inputs
-
-    apply_for_gradient = apply
-
-
 def slope_model(noise, *terms):
-    likelihood = Continuous(np.float32(noise), "fixed")
-    model = Model.of(Slope(1, (), 1, "tanh"), likelihood, [np.ones((1, 1))])
+    """y = w x: the sources' one-weight model."""
+    network = UserNetwork((lambda w, x: x @ w, np.zeros((1, 1))), 1, binary=False)
+    model = Model.of(network, Normal(np.float32(noise), "fixed"), [np.ones((1, 1))])
     return dataclasses.replace(model, terms=terms)
 
 
@@ -148,10 +134,10 @@ def test_the_constraint_classifier_is_flat_inside_and_the_default_penalty_is_not
 def test_a_rules_strength_does_not_grow_with_its_points(points):
 
     X, y, _ = patients()
-    prepared = prepare(X, 2.75 + 0 * y, [parse("2.5 <= dose <= 3")], classifies=False)[0]
-    encoder = Encoder.of(prepared.schema, prepared.rows, prepared.y, [0], standardize=False)
+    prepared = prepare(X, 2.75 + 0 * y, [parse("2.5 <= dose <= 3")], task=REGRESSION)[0]
+    encoder = Encoder.of(prepared.schema, prepared.rows, [0], standardize=False)
     term = prepared.rules.rules[0].term(
-        prepared.rows[:points], TermContext(encoder, 1e3, 10_000, 10, True, False)
+        prepared.rows[:points], TermContext(encoder, Normal(np.float32(1)), 1e3, 10_000, 10, True)
     )
     assert float(term.log_weight(np.zeros((2, points)))) == pytest.approx(-9999.545, abs=0.005)
 
@@ -176,7 +162,7 @@ def test_the_gaussian_factor():
 
 
 def laplace(model, data):
-    return Laplace(curvature="full")._fit(model, data, Run(np.random.default_rng(0)))
+    return Laplace(curvature="full").infer(Problem(model, data), Run(np.random.default_rng(0)))
 
 
 def test_a_rule_changes_the_evidence_and_needs_the_priors_normaliser():
@@ -193,14 +179,14 @@ def test_the_variational_priors_predictive_uses_the_output_at_the_mean():
     )
     prior, x = [np.ones(shape) for shape in network.shapes], np.ones((1, 1), np.float32)
     number = prior_predictive(
-        Model.of(network, Continuous(np.float32(0.1), "fixed"), prior), mean, std, x
+        Model.of(network, Normal(np.float32(0.1), "fixed"), prior), mean, std, x
     )
     classes = prior_predictive(Model.of(network, Categorical(2), prior), mean, std, x)
     assert (float(number[1, 0]) ** 2, float(np.exp(classes[1, 0]))) == close((0.064661, 0.674363))
 
 
 def test_the_divergence_is_descended():
-    term = ChanceTerm(np.zeros((1, 1)), np.float32([0.8]), np.ones(1))
+    term = ProbabilityTerm(np.zeros((1, 1)), np.float32([0.8]), np.ones(1))
     logit = jnp.zeros((1, 1))
     stepped = logit + jax.grad(term.log_weight)(logit)
     assert [-float(term.log_weight(z)) for z in (logit, stepped)] == close([0.192745, 0.113953])
@@ -253,7 +239,7 @@ def test_the_taylor_term_is_subtracted(lecture):
 
 
 def test_the_predictive_variance_uses_the_inverse(lecture):
-    assert 0.25 + lecture[2].outputs(np.array([[3.0]])).closed_form[1][0, 0] == close(0.678571)
+    assert 0.25 + lecture[2].draws_at(np.array([[3.0]])).closed_form[1][0, 0] == close(0.678571)
 
 
 def test_the_evidence(lecture):
@@ -262,18 +248,18 @@ def test_the_evidence(lecture):
 
 def test_the_fisher_matrix_draws_y_from_the_model(lecture):
     model, data, _ = lecture
-    assert fisher.full(model, np.float32([7]), data, slice(0, 1))[1] == close([20])
+    assert fisher(model, np.float32([7]), data, "full")[1] == close([20])
 
 
 def test_kfac_multiplies_two_averages():
     # A per-row noise of 1/3 and 1 gives g = 3 and 1 at the inputs a = 1 and 2.
     model = Model.of(
-        MLP(1, (), 1, "tanh"), Continuous(np.float32(1), "fixed"), [np.ones((1, 1)), np.ones(1)]
+        MLP(1, (), 1, "tanh"), Normal(np.float32(1), "fixed"), [np.ones((1, 1)), np.ones(1)]
     )
-    data = dataclasses.replace(table([1, 2], [0, 0]), counts=np.float32([9, 1]))
+    data = dataclasses.replace(table([1, 2], [0, 0]), sample_weight=np.float32([9, 1]))
     per_row = []
-    for structure in (fisher.kronecker, fisher.full):
-        basis, values = structure(model, np.zeros(2, np.float32), data, slice(0, 2))
+    for structure in ("kron", "full"):
+        basis, values = fisher(model, np.zeros(2, np.float32), data, structure)
         per_row.append(float(np.sum(basis.into(np.eye(2)[:1]) ** 2 * values)) / 2)
     assert per_row == close([12.5, 6.5])
 

@@ -6,8 +6,8 @@ import pytest
 from support import ignoring
 
 from handrail import InputError, read_table
-from handrail.cli import reproducing
-from handrail.experiments.applications import prepare_compas
+from handrail.cli import reproduce
+from handrail.cli.experiments.applications import prepare_compas
 
 
 def test_preparing_propublicas_file_gives_the_reference_table(data_folder):
@@ -24,7 +24,7 @@ def test_preparing_propublicas_file_gives_the_reference_table(data_folder):
 @pytest.mark.parametrize("name", ["fair-hiring", "two-modes"])
 def test_an_experiment_shows_its_claims_and_writes_its_files(name, tmp_path):
     with ignoring():
-        reproducing.run(name, [], tmp_path)
+        reproduce.run(name, [], tmp_path)
     result = json.loads((tmp_path / "results.json").read_text())[name]
     assert set(result["shows"].values()) == {True}
     assert (tmp_path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -36,4 +36,4 @@ def test_an_experiment_shows_its_claims_and_writes_its_files(name, tmp_path):
 )
 def test_without_its_data_an_experiment_says_where_to_get_it(name, message, tmp_path):
     with pytest.raises(InputError, match=message):
-        reproducing.run(name, [], tmp_path)
+        reproduce.run(name, [], tmp_path)

@@ -74,7 +74,7 @@ def inputs_near(edges, seed):
 def test_no_regression_output_breaks_a_rule(regressor, rules, seed):
     model = with_rules(regressor, [condition[1] + demand[0] for condition, demand in rules])
     X = inputs_near([condition[0] for condition, _ in rules], seed)
-    ruleset = model._fitted.predictor.rules
+    ruleset = model.fitted_model_.rules
     X = X[
         ~ruleset.allowed(ruleset.schema.rows(X), ruleset.guards).is_empty
         & (X.weight.abs() > 1e-100)

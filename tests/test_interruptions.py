@@ -12,7 +12,7 @@ import pytest
 from support import QUICK, TRIVIAL, patients
 
 from handrail import BNNRegressor, DataWarning, ModelFileError, load
-from handrail.running.workers import Loop
+from handrail.methods.runtime.workers import Loop
 from handrail.storage.checkpoint import Checkpoint
 
 X, DOSE, _ = patients()

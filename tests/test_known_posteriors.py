@@ -13,17 +13,18 @@ from scipy import optimize, stats
 from support import LINEAR, THESIS_TOY, line, linear_problem, quartic
 
 from handrail import BNNRegressor
-from handrail.convergence.chains import effective_size, halves, r_hat
-from handrail.likelihoods import Continuous
+from handrail.families import Normal
 from handrail.methods import HMC, NUTS, Laplace
-from handrail.methods.mclmc import kick
-from handrail.methods.sampling import unit_noise
+from handrail.methods.base import Problem
+from handrail.methods.convergence.chains import effective_size, halves, r_hat
+from handrail.methods.mclmc import momentum_update
+from handrail.methods.runtime import Run
+from handrail.methods.runtime.workers import Threads
+from handrail.methods.sampler import unit_noise
 from handrail.methods.svgd import stein_direction
 from handrail.model import Data, Model
 from handrail.networks.activations import silu
 from handrail.networks.mlp import MLP
-from handrail.running import Run
-from handrail.running.workers import Threads
 
 X, Y, AT, MEAN, STD, EVIDENCE = linear_problem()
 
@@ -76,15 +77,15 @@ def test_nuts_matches_posteriordbs_sblri(data_folder):
     # A log-normal whose log density has slope 1 there is the same to first order.
     model = Model.of(
         MLP(5, (), 1, "tanh"),
-        Continuous(np.float32(np.exp(5)), "constant"),
+        Normal(np.float32(np.exp(5)), "constant"),
         [np.full((1, 5), 10.0), np.full(1, 1e-4)],
     )
     data = Data.of(table.to_numpy()[:, :5].T, table["y"].to_numpy())
-    posterior = NUTS(warmup=500, steps=1000, draws=1000)._fit(
-        model, data, Run(np.random.default_rng(0), Threads(2))
+    posterior = NUTS(warmup=500, steps=1000, draws=1000).infer(
+        Problem(model, data), Run(np.random.default_rng(0), Threads(2))
     )
     draws = np.column_stack(
-        [posterior.weights[:, :5], posterior.outputs(np.zeros((5, 1))).draws[:, 1]]
+        [posterior.weights[:, :5], posterior.draws_at(np.zeros((5, 1))).parameters[:, 1]]
     ).astype(float)
     assert (np.abs(draws.mean(axis=0) - reference["mean"]) / reference["std"]).max() < 0.15
     np.testing.assert_allclose(draws.std(axis=0), reference["std"], rtol=0.08)
@@ -147,7 +148,7 @@ def test_r_hat_and_effective_size_match_blackjaxs():
 
 def test_a_minibatch_estimates_the_whole_log_density_without_bias():
     model = Model.of(
-        MLP(3, (), 1, "tanh"), Continuous(np.float32(1), "fixed"), [np.ones((1, 3)), np.ones(1)]
+        MLP(3, (), 1, "tanh"), Normal(np.float32(1), "fixed"), [np.ones((1, 3)), np.ones(1)]
     )
     data, weights = jax.device_put(Data.of(X.T, Y)), np.ones(4, np.float32)
     estimates = jax.vmap(lambda key: model.log_density(weights, data.batch(key, 10)))(
@@ -179,9 +180,9 @@ def test_a_microcanonical_step_matches_blackjaxs():
         position, heading, log_density(position), gradient(position)
     )
     theirs, change = jax.jit(integrators.isokinetic_velocity_verlet(log_density))(start, 0.2)
-    heading, first = kick(heading, gradient(position), 0.1)
+    heading, first = momentum_update(heading, gradient(position), 0.1)
     position = position + 0.2 * heading
-    heading, second = kick(heading, gradient(position), 0.1)
+    heading, second = momentum_update(heading, gradient(position), 0.1)
     np.testing.assert_allclose([position, heading], theirs[:2], atol=1e-5)
     assert float(first + second) == pytest.approx(float(change), rel=1e-4)
 

@@ -8,7 +8,8 @@ from sklearn.base import clone
 from support import SHORTER, ignoring, patients
 
 from handrail import BNNClassifier, BNNRegressor, ConvergenceWarning, FitError, InputError, load
-from handrail.methods import BBB, HMC, MAP, MCLMC, NUTS, SGLD, SVGD, Laplace, Method
+from handrail.methods import BBB, HMC, MAP, MCLMC, NUTS, SGLD, SVGD, Laplace
+from handrail.methods.base import METHODS
 from handrail.predictive import ClassPredictive, RegressionPredictive
 
 pytestmark = pytest.mark.filterwarnings("ignore::handrail.ConvergenceWarning")
@@ -17,8 +18,8 @@ X, DOSE, DRUG = patients()
 NEW, NEW_DOSE, NEW_DRUG = patients(300, seed=1)
 methods = pytest.mark.parametrize(
     "method",
-    [cls(**SHORTER.get(name, {})) for name, cls in Method._by_name.items()],
-    ids=list(Method._by_name),
+    [cls(**SHORTER.get(name, {})) for name, cls in METHODS.items()],
+    ids=list(METHODS),
 )
 
 

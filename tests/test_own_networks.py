@@ -13,9 +13,17 @@ from sklearn.base import clone
 from support import SHORTER, ignoring, line
 
 from handrail import BNNClassifier, BNNRegressor, InputError, ModelFileError, RuleError, deep, load
-from handrail.frameworks import adapt
-from handrail.frameworks.layers import Program
-from handrail.methods import MAP, Laplace, Method
+from handrail.families import Categorical
+from handrail.methods import MAP, Laplace
+from handrail.methods.base import METHODS
+from handrail.methods.curvature.fisher import fisher
+from handrail.methods.curvature.gaussian import Gaussian
+from handrail.methods.posterior import Posterior
+from handrail.model import Data, Model
+from handrail.networks.frameworks import adapt
+from handrail.networks.frameworks.tracing import Program
+from handrail.networks.mlp import MLP
+from handrail.networks.user import UserNetwork
 from handrail.priors import Variational
 
 IMAGES = np.random.default_rng(0).normal(size=(10, 4, 4, 2)).astype("f4")
@@ -123,14 +131,48 @@ Y = 2 * X["x"].to_numpy() + np.random.default_rng(0).normal(0, 0.1, 40)
 RULE = "prefer if x >= 2 and x <= 3 then y <= 1"
 
 
-@pytest.mark.parametrize("name", Method._by_name)
+@pytest.mark.parametrize("name", METHODS)
 def test_every_method_fits_it_and_follows_a_rule(name):
-    method = Method._by_name[name](**SHORTER.get(name, {}))
+    method = METHODS[name](**SHORTER.get(name, {}))
     with ignoring():
         model = BNNRegressor([RULE], network=own(), method=method, noise=0.1, random_state=0)
         model.fit(X, Y)
     assert model.score(X, Y) > 0.9
     assert model.predict(line(2, 3)).max() < 1.1  # the data's line would give 4 to 6
+
+
+def test_kfac_on_it_is_kfac_on_the_same_perceptron():
+    """Its arrays come in another order, and its matrices are transposed."""
+
+    def perceptron(params, x):
+        return jnp.tanh(x @ params["w1"] + params["b1"]) @ params["w2"] + params["b2"]
+
+    shapes = {"w1": (1, 3), "b1": 3, "w2": (3, 3), "b2": 3}
+    theirs = UserNetwork((perceptron, {k: np.ones(s, "f4") for k, s in shapes.items()}), 1, False)
+    data, variances = Data.of(X.to_numpy().T, np.zeros(len(X))), []
+    for network in (MLP(1, (3,), 3, "tanh"), theirs):
+        model, weights = (
+            Model.of(network, Categorical(3), network.prior_std(1.5)),
+            np.zeros(18, "f4"),
+        )
+        for layer in network.layers:
+            weights[layer.positions] = np.cos(np.arange(layer.positions.size)).reshape(3, -1)
+        basis, values = fisher(model, weights, data, "kron")
+        gaussian = Gaussian.of(weights, 0, model.prior.std, basis, (1 + values) ** -0.5)
+        posterior = Posterior(model, weights[None], gaussian=gaussian, linearised=True)
+        variances.append(posterior.draws_at(np.float32([[-2, 0.3, 5]])).closed_form[1])
+    np.testing.assert_allclose(*variances, rtol=1e-4)
+
+
+def test_laplace_with_kfac_fits_it_follows_a_rule_and_survives_saving(tmp_path):
+    method = Laplace(curvature="kron", steps=1000)
+    with ignoring():
+        model = BNNRegressor([RULE], network=own(), method=method, noise=0.1, random_state=0)
+        model.fit(X, Y).save(tmp_path / "model")
+    assert model.score(X, Y) > 0.9
+    assert np.mean(model.predict_dist(line(2, 3)).draws < 1.1) > 0.9
+    again = load(tmp_path / "model", network=own())
+    np.testing.assert_array_equal(again.predict_dist(X).std, model.predict_dist(X).std)
 
 
 def test_it_is_cloned_reported_and_loaded_onto_the_same_layers_only(tmp_path):
@@ -167,7 +209,6 @@ def test_a_variational_prior_is_learnt_for_it_and_brings_it_along():
         ({"network": own(3)}, InputError, "has 3 outputs. It needs one number"),
         ({"network": (lambda w, x: x @ w, np.ones((2, 1)))}, InputError, "rows of 1 number"),
         ({"hidden": (8,)}, InputError, "With yours, leave them out"),
-        ({"method": Laplace(curvature="kron")}, InputError, "handrail.deep.laplace"),
     ],
 )
 def test_what_it_cannot_do_is_refused_with_advice(settings, error, message):

@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from handrail import InputError
-from handrail.calibration.metrics import Baseline, sample_crps
 from handrail.predictive import ClassPredictive, RegressionPredictive
+from handrail.predictive.baselines import NormalBaseline
 from handrail.predictive.intervals import Intervals
+from handrail.predictive.metrics import sample_crps
 from handrail.predictive.noise import NormalNoise, StudentNoise
+from handrail.tables.targets import Targets
 
 LINE = [(-np.inf, np.inf)]
 
@@ -77,7 +79,7 @@ def test_errata_spread_is_of_outputs_plus_noise():
 
 def test_errata_violating_mass_is_integrated_over_y():
     band = Intervals(np.array([[2.5]]), np.array([[3.0]]))
-    assert 1 - one_row([2.75], [0.1])._mass_in(band)[0] == pytest.approx(0.012419, abs=1e-6)
+    assert 1 - one_row([2.75], [0.1]).probability(band)[0] == pytest.approx(0.012419, abs=1e-6)
 
 
 def test_errata_probabilities_are_averaged_not_logits():
@@ -102,7 +104,7 @@ def test_sampled_crps_matches_its_definition_and_the_closed_form():
         lambda t: (stats.norm.cdf(t, 1, 2) - (t >= 2)) ** 2, -30, 30, points=[2]
     )[0]
     y = np.array([2.0])
-    assert Baseline(1, 2).per_row(y, 0.9)["crps"] == pytest.approx(exact)
+    assert NormalBaseline(1, 2).row_scores(Targets(y), 0.9).crps == pytest.approx(exact)
     assert sample_crps(one_row([1], [2]).sample(100_000), y) == pytest.approx(exact, rel=0.01)
 
 

@@ -203,10 +203,10 @@ def test_a_one_row_file_is_read_like_the_training_file():
 def test_limits_are_enforced(monkeypatch):
     with pytest.raises(InputError, match="10,000 columns"):
         cells("a," * 10_001)
-    monkeypatch.setattr(sources, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(sources, "MAX_BYTES", 10_000)
     with pytest.raises(InputError, match="once unpacked"):
         cells(gzip.compress(b"1,2\n" * 10_000))
-    monkeypatch.setattr(grids, "MOST_CELLS", 10)
+    monkeypatch.setattr(grids, "MAX_CELLS", 10)
     with pytest.raises(InputError, match="cells"):
         cells(MANY)
 

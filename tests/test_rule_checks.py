@@ -5,11 +5,12 @@ import pytest
 from support import patients
 
 from handrail import BNNClassifier, BNNRegressor, RuleError, RuleWarning
-from handrail.fitting.table import prepare
-from handrail.rules.grammar import parse
+from handrail.families.tasks import REGRESSION
+from handrail.methods.runtime import Run
+from handrail.rules.language.grammar import parse
 from handrail.rules.region import Region
 from handrail.rules.ruleset import bind
-from handrail.running import Run
+from handrail.training.table import prepare
 
 X, DOSE, DRUG = patients()
 
@@ -102,7 +103,7 @@ def test_rules_that_only_touch_are_accepted():
 def test_bounds_that_cross_only_outside_the_data_are_a_warning():
     table = X.assign(low=DOSE - 1, high=DOSE + 1)
     with pytest.warns(RuleWarning, match="No training row is like that"):
-        prepare(table, DOSE, [parse("low <= dose <= high")], classifies=False)
+        prepare(table, DOSE, [parse("low <= dose <= high")], task=REGRESSION)
 
 
 @pytest.mark.parametrize("drops", [False, True])

@@ -13,9 +13,9 @@ from support import LINEAR, QUICK, ignoring, line, linear_problem, patients
 
 from handrail import BNNRegressor, ConvergenceWarning, HandrailWarning, InputError
 from handrail.methods import MCLMC, SGHMC, Ensemble
+from handrail.methods.runtime import Run
+from handrail.methods.runtime.workers import Vectorised
 from handrail.model import Data
-from handrail.running import Run
-from handrail.running.workers import Vectorised
 
 X, DOSE, _ = patients()
 
@@ -41,12 +41,12 @@ def test_minibatches_match_the_closed_form_of_a_linear_model():
 
 
 def test_the_gradient_over_blocks_of_rows_is_the_whole_tables(regressor):
-    model, rng = regressor._fitted.predictor.posterior.model, np.random.default_rng(0)
+    model, rng = regressor.fitted_model_.posterior.model, np.random.default_rng(0)
     data = Data.of(rng.normal(size=(model.network.inputs, 2501)), rng.normal(size=2501))
     weights = model.initial(rng)
     blocked, whole = (
         jax.jit(jax.value_and_grad(log_fit))(weights, data)
-        for log_fit in (model.log_fit, model._log_fit_at_once)
+        for log_fit in (model.log_fit, model.log_fit_at_once)
     )
     np.testing.assert_allclose(np.append(*blocked), np.append(*whole), rtol=1e-4, atol=1e-2)
 
@@ -61,7 +61,7 @@ def lengths(monkeypatch):
         return iterate(run, label, *arguments)
 
     clock = SimpleNamespace(monotonic=lambda: sum(steps for _, steps in seen) / 100)
-    for module in ("methods.sampling", "estimators.arguments", "estimators.training"):
+    for module in ("methods.sampler", "training.arguments", "training.trainer"):
         monkeypatch.setattr(f"handrail.{module}.time", clock)
     monkeypatch.setattr(Run, "iterate", counting)
     return seen
@@ -76,7 +76,7 @@ def test_a_time_budget_shortens_the_chains_and_an_ample_one_changes_nothing(leng
     hurried = fitted(time_budget=15)
     assert 1200 < sum(steps for _, steps in lengths) <= 1500
     assert hurried.score(X, DOSE) > 0.9
-    assert np.abs(hurried._fitted.predictor.posterior.weights).sum(axis=1).min() > 0
+    assert np.abs(hurried.fitted_model_.posterior.weights).sum(axis=1).min() > 0
     with pytest.warns(HandrailWarning, match="overran"), ignoring(ConvergenceWarning):
         fitted(time_budget=0.1)
 
@@ -86,7 +86,7 @@ def test_auto_goes_on_when_the_chains_have_not_converged(lengths, monkeypatch):
     with pytest.warns(ConvergenceWarning):
         first = BNNRegressor(method=short, hidden=(8,), random_state=0).fit(X, DOSE)
     assert lengths == [("Sampling", 120)]
-    monkeypatch.setattr("handrail.fitting.policy.choose", lambda _: ((8,), short))
+    monkeypatch.setattr("handrail.training.policy.choose", lambda _: ((8,), short))
     with ignoring(ConvergenceWarning):
         longer = BNNRegressor(hidden=(8,), random_state=0).fit(X, DOSE)
     assert lengths[1:] == [("Sampling", 120), ("Sampling for longer", 360)]
@@ -117,7 +117,7 @@ def test_vectorised_chains_take_the_steps_that_threads_take(method, monkeypatch)
     model = BNNRegressor(method=method, hidden=(8,), noise=1.0, random_state=0)
     with ignoring():
         expected = model.fit(X, DOSE).predict_dist(X).draws
-        monkeypatch.setattr("handrail.estimators.arguments.Threads", lambda _: Vectorised())
+        monkeypatch.setattr("handrail.training.arguments.Threads", lambda _: Vectorised())
         found = model.fit(X, DOSE).predict_dist(X).draws
     np.testing.assert_allclose(found, expected, atol=0.01)
 

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,9 @@ import pytest
 from sklearn.base import clone
 from support import TRIVIAL, patients
 
-from handrail import BNNRegressor, InputError, ModelFileError, Rule, load
+from handrail import BNNRegressor, HandrailWarning, InputError, ModelFileError, Rule, load
 from handrail.storage import container
+from handrail.utils.codecs import INTEGER, record
 
 X, DOSE, DRUG = patients()
 
@@ -145,3 +147,39 @@ def test_a_failed_write_leaves_the_previous_file_and_nothing_else(regressor, pat
         regressor.save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def edited(path, change):
+    members = members_of(path)
+    del members["manifest.json"]
+    change(content := json.loads(members["model.json"]))
+    container.write_members(
+        path, "regression", members | {"model.json": json.dumps(content).encode()}
+    )
+    return path
+
+
+def test_a_method_setting_that_this_release_lacks_does_not_cost_the_model(regressor, path):
+    def rename(content):
+        settings = content["model"]["arguments"]["method"]["settings"]
+        settings["burn_in"] = settings.pop("warmup")
+
+    with pytest.warns(HandrailWarning, match="'burn_in', which this release does not know"):
+        loaded = load(edited(path, rename))
+    np.testing.assert_array_equal(loaded.predict(X), regressor.predict(X))
+
+
+def test_predictions_follow_the_files_constants_and_not_the_codes(regressor, path):
+    def widen(content):
+        content["model"]["predictor"]["posterior"]["model"]["family"]["offset"] += 1
+
+    before, after = (
+        m.predict_dist(X).aleatoric_std for m in (regressor, load(edited(path, widen)))
+    )
+    assert (after > 1.5 * before).all()
+
+
+def test_a_renamed_attribute_keeps_its_key_in_the_file():
+    codec = record(Fraction, top=INTEGER.held_as("numerator"), denominator=INTEGER)
+    assert codec.encode(Fraction(1, 3)) == {"top": 1, "denominator": 3}
+    assert codec.decode({"top": 1, "denominator": 3}) == Fraction(1, 3)

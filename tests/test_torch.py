@@ -11,9 +11,9 @@ import pytest
 from support import ignoring, line
 
 from handrail import BNNRegressor, InputError, deep, load
-from handrail.frameworks import adapt
-from handrail.frameworks.layers import Program
 from handrail.methods import Ensemble
+from handrail.networks.frameworks import adapt
+from handrail.networks.frameworks.tracing import Program
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional

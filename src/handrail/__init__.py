@@ -19,7 +19,7 @@ from handrail.errors import (
 
 if TYPE_CHECKING:
     from handrail.estimators import BNNClassifier, BNNRegressor, load
-    from handrail.fitting.vocp import VOCP
+    from handrail.fitted.vocp import VOCP
     from handrail.rules import FunctionRule, Rule
     from handrail.tables.reading import read_table
 
@@ -48,7 +48,7 @@ _HOMES = {
     "BNNClassifier": "estimators",
     "BNNRegressor": "estimators",
     "load": "estimators",
-    "VOCP": "fitting.vocp",
+    "VOCP": "fitted.vocp",
     "FunctionRule": "rules",
     "Rule": "rules",
     "read_table": "tables.reading",

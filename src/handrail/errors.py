@@ -52,17 +52,17 @@ _PACKAGE = str(Path(__file__).parent)
 
 def warn(message: str, category: type[HandrailWarning]) -> None:
     """Warn at the user's line, however deep in the package the cause was found."""
-    level, frame = 1, sys._getframe()
+    level, frame = 1, sys._getframe()  # noqa: SLF001
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
 
 
-def listing(values: Iterable[object], most: int = 8) -> str:
+def listing(values: Iterable[object], limit: int = 8) -> str:
     """Quote the first few values for a message."""
     quoted = [repr(value) for value in values]
-    more = f" and {len(quoted) - most} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + more
+    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more
 
 
 def counted(count: int, noun: str) -> str:
@@ -85,10 +85,10 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise InputError(f"{name} cannot be {value!r}. {suggestion(value, choices)}")
 
 
-def require_count(name: str, value: object, least: int = 1) -> None:
-    """Refuse an argument that is not a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+def require_count(name: str, value: object, minimum: int = 1) -> None:
+    """Refuse an argument that is not a whole number of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
 
 
 def require_between(name: str, value: object, low: float = 0, high: float = math.inf) -> None:

@@ -1,4 +1,4 @@
-"""Network, likelihood, prior and rules as one log density over a flat vector."""
+"""Network, family, prior and rules as one log density over a flat vector."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from handrail.compiling import Array, on_cpu, pytree, static
-from handrail.likelihoods import Continuous, Likelihood
+from handrail.families import Family
+from handrail.families.location_scale import LocationScale
 from handrail.networks.base import Network
 from handrail.priors.gaussian import GaussianPrior
-from handrail.rules.base import Term
+from handrail.rules.kinds.base import Term
+from handrail.utils.jit import Array, on_cpu, pytree, static
 
 T = TypeVar("T")
 
@@ -26,26 +27,31 @@ _VECTOR = 16  # rows are padded to whole vector registers, which is markedly fas
 
 @pytree
 class Data:
-    """Training rows in the network's units. `counts` is each row's weight in the likelihood."""
+    """Training rows in the network's units."""
 
     inputs: Array  # inputs x rows
-    targets: Array
-    counts: Array
+    targets: Array  # numbers x rows, as the family encodes them
+    sample_weight: Array  # how many rows each counts as in the likelihood
 
     @classmethod
-    def of(cls, inputs: np.ndarray, targets: np.ndarray) -> Data:
-        """Every row once."""
-        return cls(
-            inputs.astype(np.float32), targets.astype(np.float32), np.ones(len(targets), np.float32)
-        )
+    def of(
+        cls, inputs: np.ndarray, targets: np.ndarray, sample_weight: np.ndarray | None = None
+    ) -> Data:
+        """By default, every row counts once."""
+        weight = np.ones(inputs.shape[1]) if sample_weight is None else sample_weight
+        return cls(*(a.astype(np.float32) for a in (inputs, np.atleast_2d(targets), weight)))
 
     @property
     def rows(self) -> int:
         """The number of rows."""
-        return len(self.targets)
+        return len(self.sample_weight)
 
     def __getitem__(self, rows: Array | slice) -> Data:
-        return Data(self.inputs[:, rows], self.targets[rows], self.counts[rows])
+        return Data(self.inputs[:, rows], self.targets[:, rows], self.sample_weight[rows])
+
+    def weighted(self, factor: Array | float) -> Data:
+        """The same rows, each counting for `factor` times as much."""
+        return dataclasses.replace(self, sample_weight=self.sample_weight * factor)
 
     def window(self, start: Array, size: int) -> Data:
         """Consecutive rows, in compiled code."""
@@ -58,12 +64,11 @@ class Data:
         """A random minibatch, scaled so that its log likelihood estimates the whole table's."""
         if size is None or size >= self.rows:
             return self
-        batch = self[jax.random.randint(key, (size,), 0, self.rows)]
-        return dataclasses.replace(batch, counts=batch.counts * (self.rows / size))
+        return self[jax.random.randint(key, (size,), 0, self.rows)].weighted(self.rows / size)
 
 
 def flatten(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """The network's arrays, and then the likelihood's own parameters, as one vector."""
+    """The network's arrays, and then the family's shared parameters, as one vector."""
     return np.concatenate([np.ravel(array) for array in arrays]).astype(np.float32)
 
 
@@ -72,7 +77,7 @@ class Model:
     """All that a method sees. Arrays are inputs to compiled code, so new values never recompile."""
 
     network: Network = static()
-    likelihood: Likelihood
+    family: Family
     prior: GaussianPrior
     terms: tuple[Term, ...] = ()
 
@@ -80,14 +85,14 @@ class Model:
     def of(
         cls,
         network: Network,
-        likelihood: Likelihood,
+        family: Family,
         std: Sequence[np.ndarray],
         tunable: bool = False,
     ) -> Model:
         """A model without rules, from the prior of each of the network's arrays."""
-        own = likelihood.own_prior_std
-        centre = flatten([*network.prior_mean, np.zeros_like(own)])
-        return cls(network, likelihood, GaussianPrior(centre, flatten([*std, own]), tunable))
+        shared = family.shared_prior_std
+        mean = flatten([*network.prior_mean, np.zeros_like(shared)])
+        return cls(network, family, GaussianPrior(mean, flatten([*std, shared]), tunable))
 
     @property
     def size(self) -> int:
@@ -95,34 +100,33 @@ class Model:
         return len(self.prior.std)
 
     @property
-    def network_size(self) -> int:
-        """How much of the flat vector belongs to the network."""
-        return sum(map(math.prod, self.network.shapes))
+    def without_rules(self) -> Model:
+        """The same model with the plain prior."""
+        return dataclasses.replace(self, terms=())
 
     @property
-    def learns_one_noise_level(self) -> bool:
-        """Whether the flat vector ends in a constant noise level."""
-        return self.size > self.network_size
+    def free_noise(self) -> LocationScale | None:
+        """The family, if the flat vector ends in one noise level for all rows."""
+        family = self.family
+        return family if isinstance(family, LocationScale) and family.noise == "constant" else None
 
-    def with_noise(self, std: float) -> Model:
-        """The same regression model, with its noise fixed."""
-        assert isinstance(self.likelihood, Continuous)
-        likelihood = Continuous(np.asarray(std, np.float32), "fixed", self.likelihood.shape)
-        size = self.network_size
+    def with_family(self, family: Family) -> Model:
+        """The same model with a family that has no shared parameters."""
+        size = self.network.size
         prior = dataclasses.replace(
             self.prior, mean=self.prior.mean[:size], std=self.prior.std[:size]
         )
-        return dataclasses.replace(self, likelihood=likelihood, prior=prior)
+        return dataclasses.replace(self, family=family, prior=prior)
 
     def with_prior_scaled(self, factor: float) -> Model:
         """The same model, with the spread of the network's prior chosen after seeing the data."""
-        factors = np.where(np.arange(self.size) < self.network_size, factor, 1).astype(np.float32)
+        factors = np.where(np.arange(self.size) < self.network.size, factor, 1).astype(np.float32)
         return dataclasses.replace(
             self, prior=dataclasses.replace(self.prior, std=self.prior.std * factors)
         )
 
     def split(self, weights: Array) -> tuple[list[Array], Array]:
-        """The network's arrays, and the likelihood's own parameters."""
+        """The network's arrays, and the family's shared parameters."""
         arrays, start = [], 0
         for shape in self.network.shapes:
             arrays.append(weights[start : start + math.prod(shape)].reshape(shape))
@@ -131,35 +135,40 @@ class Model:
 
     def initial(self, rng: np.random.Generator) -> np.ndarray:
         """A random starting point that is plausible under the prior."""
-        start = flatten([*self.network.init(rng), np.zeros(self.size - self.network_size)])
-        reach = 2 * np.asarray(self.prior.std)
-        return np.asarray(self.prior.mean + np.clip(start, -reach, reach))
+        start = flatten([*self.network.init(rng), np.zeros(self.size - self.network.size)])
+        limit = 2 * np.asarray(self.prior.std)
+        return np.asarray(self.prior.mean + np.clip(start, -limit, limit))
 
     def outputs(self, weights: Array, inputs: Array) -> Array:
         """The network's raw outputs x rows."""
         return self.network.apply(self.split(weights)[0], inputs)
 
-    def describe(self, weights: Array, inputs: Array) -> Array:
-        """The likelihood's description of each row."""
-        return self.likelihood.describe(self.outputs(weights, inputs), self.split(weights)[1])
+    def parameters(self, weights: Array, inputs: Array) -> Array:
+        """The family's distribution parameters x rows."""
+        return self.family.parameters(self.outputs(weights, inputs), self.split(weights)[1])
+
+    def output_gradients(self, weights: Array, inputs: Array) -> Array:
+        """Outputs x rows x size: the g of the thesis's eqs. 2.18 and 2.22."""
+        one_row = jax.jacrev(lambda w, x: self.outputs(w, x[:, None])[:, 0])
+        return jax.vmap(one_row, in_axes=(None, 1), out_axes=1)(weights, inputs)
 
     def log_fit(self, weights: Array, data: Data) -> Array:
         """The log likelihood plus the rules' factor (thesis, eq. 2.9)."""
         block = _VECTOR * max(8, _CACHED_NUMBERS // max(self.network.width, 32) // _VECTOR)
         if data.rows <= 2 * block or not on_cpu():
-            return self._log_fit_at_once(weights, data)
-        bare = dataclasses.replace(self, terms=())
-        rules = self._log_fit_at_once(weights, data[:0]) if self.terms else 0.0
-        return rules + _log_likelihood_in_blocks(block, weights, bare, data)
+            return self.log_fit_at_once(weights, data)
+        rules = self.log_fit_at_once(weights, data[:0]) if self.terms else 0.0
+        return rules + _log_likelihood_in_blocks(block, weights, self.without_rules, data)
 
-    def _log_fit_at_once(self, weights: Array, data: Data) -> Array:
+    def log_fit_at_once(self, weights: Array, data: Data) -> Array:
+        """The same, from one pass through the network."""
         blocks = [*(term.inputs for term in self.terms), data.inputs]
         ends = np.cumsum([block.shape[1] for block in blocks])
         padding = jnp.zeros((self.network.inputs, -ends[-1] % _VECTOR))
-        arrays, own = self.split(weights)
+        arrays, shared = self.split(weights)
         outputs = self.network.apply_for_gradient(arrays, jnp.concatenate([*blocks, padding], 1))
-        *parts, rest, _ = jnp.split(self.likelihood.describe(outputs, own), ends, axis=1)
-        total = jnp.sum(data.counts * self.likelihood.log_prob(rest, data.targets))
+        *parts, rest, _ = jnp.split(self.family.parameters(outputs, shared), ends, axis=1)
+        total = jnp.sum(data.sample_weight * self.family.log_prob(rest, data.targets))
         return sum(
             (term.log_weight(part) for term, part in zip(self.terms, parts, strict=True)), total
         )
@@ -169,16 +178,16 @@ class Model:
         return self.log_fit(weights, data) + self.prior.log_density(weights)
 
 
-def _summed_over_blocks(function: Callable[[Data], T], data: Data, most_rows: int) -> T:
-    count = -(-data.rows // most_rows)
+def _summed_over_blocks(function: Callable[[Data], T], data: Data, max_rows: int) -> T:
+    count = -(-data.rows // max_rows)
     size = _VECTOR * -(-data.rows // (count * _VECTOR))
 
     def add(index: Array, total: T) -> T:
         # The last block reaches back over rows that have been counted already.
         start = jnp.minimum(index * size, data.rows - size)
         block = data.window(start, size)
-        counts = jnp.where(start + jnp.arange(size) >= index * size, block.counts, 0)
-        part = function(dataclasses.replace(block, counts=counts))
+        weight = jnp.where(start + jnp.arange(size) >= index * size, block.sample_weight, 0)
+        part = function(dataclasses.replace(block, sample_weight=weight))
         summed: T = jax.tree.map(jnp.add, total, part)
         return summed
 
@@ -190,14 +199,14 @@ def _summed_over_blocks(function: Callable[[Data], T], data: Data, most_rows: in
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _log_likelihood_in_blocks(block: int, weights: Array, model: Model, data: Data) -> Array:
     """Each block's backward pass follows its forward pass at once, while it is in the cache."""
-    return _summed_over_blocks(lambda rows: model._log_fit_at_once(weights, rows), data, block)
+    return _summed_over_blocks(lambda rows: model.log_fit_at_once(weights, rows), data, block)
 
 
 def _with_gradient(block: int, weights: Array, model: Model, data: Data) -> tuple[Array, Array]:
-    both = jax.value_and_grad(model._log_fit_at_once)
+    both = jax.value_and_grad(model.log_fit_at_once)
     return _summed_over_blocks(lambda rows: both(weights, rows), data, block)
 
 
 _log_likelihood_in_blocks.defvjp(
-    _with_gradient, lambda _, gradient, pull: (pull * gradient, None, None)
+    _with_gradient, lambda _, gradient, cotangent: (cotangent * gradient, None, None)
 )

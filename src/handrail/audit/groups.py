@@ -7,10 +7,10 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import stats
 
-from handrail.arrays import Floats
 from handrail.audit.findings import GroupRate, RuleAudit
-from handrail.rules.base import Predictive
-from handrail.rules.parity import ParityRule
+from handrail.predictive.base import Predictive
+from handrail.rules.kinds.parity import ParityRule
+from handrail.utils.arrays import Floats
 
 
 def _interval(measure: str, values: Floats) -> tuple[float, float]:
@@ -28,7 +28,7 @@ def audit_parity(rule: ParityRule, rows: Floats, blocks: Iterable[Predictive]) -
     groups, members = rule.groups(rows)
     if len(groups) < 2:
         return RuleAudit(rule.text, rule.kind, None)
-    parts = [rule.measures(predictive) for predictive in blocks]
+    parts = [rule.subject.parity_measures(predictive) for predictive in blocks]
     column = rule.schema.columns[rule.column]
     rates, gap = [], 0.0
     for measure in parts[0]:

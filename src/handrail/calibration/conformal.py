@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.arrays import Floats, Ints
 from handrail.errors import DataWarning, warn
 from handrail.tables.columns import Column, Label
+from handrail.utils.arrays import Floats, Ints
 
 NEVER_COVERED = 1e300  # the score of a target that a hard rule forbids
 

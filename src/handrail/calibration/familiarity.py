@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.arrays import Bools, Floats
 from handrail.tables.schema import Schema
+from handrail.utils.arrays import Bools, Floats
 
-_MOST_COLUMNS = 300
-_MOST_ROWS = 50_000
-_RANGE_MARGIN = 0.25
+_MAX_COLUMNS = 300
+_MAX_ROWS = 50_000
 _RIDGE = 0.01  # keeps columns that move together in training from making any slip look huge
 _ROOM = 1.5  # times the training rows' 99th percentile
 
@@ -25,6 +24,7 @@ class Familiarity:
     mean: Floats
     whitening: Floats
     limit: float
+    range_margin: float = 0.25  # how far past its range a value may lie, as a share of the range
 
     @classmethod
     def of(cls, schema: Schema, columns: list[int], rows: Floats) -> Familiarity:
@@ -41,7 +41,7 @@ class Familiarity:
             for c in varying
             if not (schema.columns[c].whole and schema.columns[c].high - schema.columns[c].low == 1)
         ]
-        values = rows[:: -(-len(rows) // _MOST_ROWS), chosen[:_MOST_COLUMNS]]
+        values = rows[:: -(-len(rows) // _MAX_ROWS), chosen[:_MAX_COLUMNS]]
         present = ~np.isnan(values)
         mean = np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1)
         centred = np.where(present, values - mean, 0)
@@ -54,7 +54,7 @@ class Familiarity:
         # A training row has pulled the covariance toward itself; a new row has not.
         left_out = distance / np.maximum(1 - distance / len(values), 1e-6)
         return cls(
-            tuple(chosen[:_MOST_COLUMNS]),
+            tuple(chosen[:_MAX_COLUMNS]),
             mean,
             whitening,
             _ROOM * float(np.quantile(left_out, 0.99)),
@@ -67,7 +67,7 @@ class Familiarity:
         beyond = np.zeros(len(rows), bool)
         for index in columns:
             column, values = schema.columns[index], rows[:, index]
-            room = _RANGE_MARGIN * (column.high - column.low)
+            room = self.range_margin * (column.high - column.low)
             if column.kind != "category" and np.any(
                 outside := (values < column.low - room) | (values > column.high + room)
             ):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.arrays import Floats, Ints
+from handrail.utils.arrays import Floats, Ints
 
 _BUCKETS = 251
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import stats
 
-from handrail.arrays import Bools, Floats
+from handrail.utils.arrays import Bools, Floats
 
 _SHARES = np.linspace(0.01, 1, 100)
 _STARTS = (9, 24, 49)  # positions in _SHARES

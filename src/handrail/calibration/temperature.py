@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from handrail.arrays import Floats
-from handrail.calibration.metrics import checked_classes
 from handrail.errors import InputError, require_between
+from handrail.predictive.metrics import checked_classes
+from handrail.utils.arrays import Floats
 
 _BOUNDS = (0.05, 100.0)
 

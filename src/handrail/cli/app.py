@@ -9,7 +9,7 @@ import typer
 import handrail
 from handrail.cli.cache import use_cache
 from handrail.cli.console import reporting
-from handrail.cli.reading import Reading, reads_a_table
+from handrail.cli.table_options import Reading, reads_a_table
 
 app = typer.Typer(
     help="Bayesian neural networks that obey your rules and say how sure they are.",
@@ -120,7 +120,7 @@ def fit(
     ] = None,
 ) -> None:
     """Fit a model to a table. If a long fit is interrupted, the same command resumes it."""
-    from handrail.cli import fitting
+    from handrail.cli import fit as command
 
     arguments = {
         "method": method,
@@ -130,8 +130,8 @@ def fit(
         "time_budget": time_budget,
         "scheduler": scheduler,
     }
-    roles = fitting.Roles(target, drop or [], use or [], group)
-    fitting.run(data, reading, roles, [*(rules or []), *(rule or [])], task, arguments, output)
+    roles = command.Roles(target, drop or [], use or [], group)
+    command.run(data, reading, roles, [*(rules or []), *(rule or [])], task, arguments, output)
 
 
 @app.command()
@@ -151,9 +151,9 @@ def predict(
     ] = None,
 ) -> None:
     """Write CSV with one prediction for each row, in order."""
-    from handrail.cli import predicting
+    from handrail.cli import predict as command
 
-    predicting.run(model, data, reading, output, level, keep or [])
+    command.run(model, data, reading, output, level, keep or [])
 
 
 @app.command()
@@ -169,9 +169,9 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model on rows that it was not fitted to."""
-    from handrail.cli import checking
+    from handrail.cli import checks
 
-    checking.evaluate(model, data, reading, by, level, as_json)
+    checks.evaluate(model, data, reading, by, level, as_json)
 
 
 @app.command()
@@ -183,9 +183,9 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Check each rule on fresh points, on your rows and by search. Exits 1 if one is broken."""
-    from handrail.cli import checking
+    from handrail.cli import checks
 
-    if not checking.audit(model, data, reading, as_json):
+    if not checks.audit(model, data, reading, as_json):
         raise typer.Exit(1)
 
 
@@ -207,9 +207,9 @@ def calibrate(
     confidence: Annotated[float, typer.Option(help="With which --max-error is to hold.")] = 0.95,
 ) -> None:
     """Correct a model's confidence on rows that it was not fitted to."""
-    from handrail.cli import checking
+    from handrail.cli import checks
 
-    checking.calibrate(model, data, reading, by, max_error, confidence, output)
+    checks.calibrate(model, data, reading, by, max_error, confidence, output)
 
 
 @app.command()
@@ -226,9 +226,9 @@ def report(
     ] = None,
 ) -> None:
     """Write one HTML file for a reviewer. Give held-out rows, if you have them."""
-    from handrail.cli import checking
+    from handrail.cli import checks
 
-    checking.report(model, data, reading, by, output)
+    checks.report(model, data, reading, by, output)
 
 
 @app.command()
@@ -248,9 +248,9 @@ def reproduce(
     ] = None,
 ) -> None:
     """Run the thesis's experiments, and write their figures and results.json."""
-    from handrail.cli import reproducing
+    from handrail.cli import reproduce as command
 
-    reproducing.run(name, data or [], output)
+    command.run(name, data or [], output)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-_MOST_BYTES = 100 * 2**20
+_MAX_BYTES = 100 * 2**20
 
 
 def _folder() -> Path | None:
@@ -34,5 +34,5 @@ def use_cache() -> None:
     )
     if is_private and os.access(folder, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MOST_BYTES))
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MAX_BYTES))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

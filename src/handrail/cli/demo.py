@@ -8,12 +8,12 @@ from pathlib import Path
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 
-from handrail.cli.checking import scores_table
+from handrail.cli.checks import scores_table
 from handrail.cli.console import aligned, say
 from handrail.cli.inputs import make_folder
-from handrail.cli.predicting import prediction_rows, write_csv
+from handrail.cli.predict import prediction_rows, write_csv
 from handrail.estimators import BNNRegressor
-from handrail.files import atomic_write
+from handrail.utils.files import atomic_write
 
 RULES = ["progression >= 0", "progression increases with bmi", "progression increases with bp"]
 _SHOWN = 6

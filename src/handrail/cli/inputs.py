@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from handrail.cli.reading import Reading
+from handrail.cli.table_options import Reading
 from handrail.errors import DataWarning, InputError, counted, warn
 from handrail.estimators import load
 from handrail.estimators.base import BNN
-from handrail.files import require_writable
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.reader import RawTable
 from handrail.tables.schema import match_names
+from handrail.utils.files import require_writable
 
 
 def open_model(path: Path) -> BNN:
@@ -48,17 +48,17 @@ def make_folder(folder: Path) -> None:
 
 def open_table(model: BNN, data: str, reading: Reading) -> RawTable:
     """A table whose header is expected to name the model's columns."""
-    return RawTable.open(data, ReadOptions(**reading), model._fitted.known_columns)
+    return RawTable.open(data, ReadOptions(**reading), model.fitted_model_.known_columns)
 
 
 def typed_for(model: BNN, table: RawTable, also: Collection[str | None] = ()) -> pd.DataFrame:
     """Only the columns that are needed, so that a fault in another one does not matter."""
-    state = model._fitted
-    names = state.predictor.schema.names
-    wanted = [names[index] for index in state.predictor.needed_columns(model.guard)]
-    wanted += filter(None, [*also, state.calibration.group_column if state.calibration else None])
+    fitted = model.fitted_model_
+    names = fitted.schema.names
+    wanted = [names[index] for index in fitted.needed_columns]
+    wanted += filter(None, [*also, fitted.group_column])
     found = match_names(dict.fromkeys(wanted), table.names)
-    frame = table.frame(set(found.values()), state.known_columns)
+    frame = table.frame(set(found.values()), fitted.known_columns)
     # The others stay as empty columns, so that a misspelt name can be pointed out.
     spare = [name for name in table.names if name not in found.values() and name not in names]
     return frame.rename(columns={theirs: ours for ours, theirs in found.items()}).reindex(

@@ -8,7 +8,7 @@ for each example. It is copied, and never changed.
 Or `X` is an iterable of ``(inputs, targets)`` batches, such as a `DataLoader`, and `y` is left out.
 """
 
-from handrail.deep.building import dropout, ensemble, from_torch, laplace, load, temperature
+from handrail.deep.constructors import dropout, ensemble, from_torch, laplace, load, temperature
 from handrail.deep.posterior import NetworkPosterior
 
 __all__ = [

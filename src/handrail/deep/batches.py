@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from handrail.arrays import Floats
 from handrail.errors import InputError
+from handrail.utils.arrays import Floats
 
 _NUMBERS_AT_ONCE = 2**21
-_MOST_ROWS = 256
+_MAX_ROWS = 256
 
 
 class Batch(NamedTuple):
@@ -24,7 +24,7 @@ class Batch(NamedTuple):
 
 def rows_at_once(example: np.ndarray) -> int:
     """How many examples like this a batch should hold at most."""
-    return min(_MOST_ROWS, _NUMBERS_AT_ONCE // max(example.size, 1))
+    return min(_MAX_ROWS, _NUMBERS_AT_ONCE // max(example.size, 1))
 
 
 def _numbers(values: Any, name: str) -> np.ndarray:
@@ -110,9 +110,9 @@ class Stream:
             )
         return examples
 
-    def batches(self, most_rows: int = _MOST_ROWS) -> Iterator[Batch]:
+    def batches(self, max_rows: int = _MAX_ROWS) -> Iterator[Batch]:
         """Batches of one size, a power of two, whatever the source's were; then the rest."""
-        fitting = min(most_rows, rows_at_once(self._first[0]))
+        fitting = min(max_rows, rows_at_once(self._first[0]))
         size, start = 1 << max(fitting, 1).bit_length() - 1, 0
         waiting: list[Batch] = []
         for examples, targets in self._batches:

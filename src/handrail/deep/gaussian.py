@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.arrays import Floats
 from handrail.deep.all_layers import AllWeights
 from handrail.deep.batches import Stream
-from handrail.deep.blocks import Block, Spread
-from handrail.deep.evidence import maximise_evidence
 from handrail.deep.last_layer import LastLayerWeights
-from handrail.deep.outputs import Tally
+from handrail.deep.linearised import LinearisedOutputs
+from handrail.deep.losses import LossAccumulator
 from handrail.errors import FitError, InputError
-from handrail.storage.records import storable
+from handrail.methods.curvature.blocks import Block, Sums
+from handrail.methods.curvature.evidence import log_occam_factor, maximise_evidence
+from handrail.methods.curvature.factors import total
+from handrail.utils.arrays import Floats
 
 Weights = AllWeights | LastLayerWeights
 WEIGHTS: dict[str, type[Weights]] = {"all": AllWeights, "last_layer": LastLayerWeights}
 
 
-@storable("deep_laplace")
 @dataclass(frozen=True, eq=False)
 class LaplaceFit:
     """The precision is `blocks` over the noise's variance, plus `prior_precision`."""
@@ -35,31 +35,37 @@ class LaplaceFit:
     log_evidence: float
 
 
-def curvature_blocks(weights: Weights, stream: Stream, tally: Tally) -> tuple[Block, ...]:
-    """Go through the data once, adding to `tally` on the way."""
-    totals: list[list[Floats]] = []
-    for outputs, targets, sums in weights.sums(stream.batches(weights.most_rows)):
-        tally.add(outputs, targets)
-        totals = totals or [[np.zeros(part.shape) for part in block] for block in sums]
-        for total, block in zip(totals, sums, strict=True):
-            for running, part in zip(total, block, strict=True):
-                running += np.asarray(part)
-    if not all(np.isfinite(part).all() for total in totals for part in total):
+def curvature_blocks(
+    weights: Weights, stream: Stream, losses: LossAccumulator
+) -> tuple[Block, ...]:
+    """Go through the data once, adding to `losses` on the way."""
+
+    def batches() -> Iterator[list[Sums]]:
+        for outputs, targets, sums in weights.sums(stream.batches(weights.max_rows)):
+            losses.add(outputs, targets)
+            yield sums
+
+    totals = total(batches())
+    if not all(np.isfinite(part).all() for sums in totals for part in sums):
         raise FitError("The network's gradients are not finite. Use weights='last_layer'.")
-    return tuple(Block.of(tuple(total), tally.rows) for total in totals)
+    return tuple(Block.of(sums, losses.rows) for sums in totals)
 
 
 def tuned(
     weights: Weights,
     blocks: tuple[Block, ...],
-    tally: Tally,
+    losses: LossAccumulator,
     precision: float | None,
     noise: float | None,
 ) -> tuple[float, float, float]:
-    """See `maximise_evidence`."""
+    """The prior precision, the noise and the log evidence. Those given as None are chosen."""
     values = np.concatenate([np.ravel(block.values) for block in blocks]).astype(float)
     squared_norm = sum(float(np.sum(mean.astype(float) ** 2)) for mean in weights.means)
-    return maximise_evidence(values, squared_norm, tally, precision, noise)
+    precision, noise = maximise_evidence(
+        values, squared_norm, losses.rows, losses.rms_error, precision, noise
+    )
+    occam = log_occam_factor(values / (precision * noise**2), precision * squared_norm)
+    return precision, noise, losses.head.log_likelihood(losses.loss, losses.rows, noise) + occam
 
 
 class GaussianOutputs:
@@ -75,7 +81,7 @@ class GaussianOutputs:
     ) -> None:
         if [mean.shape for mean in weights.means] != [block.values.shape for block in fit.blocks]:
             raise InputError("The network's layers are not those that the posterior was fitted to.")
-        self._weights, self._blocks, self.most_rows = weights, fit.blocks, weights.most_rows
+        self._weights, self._blocks, self.max_rows = weights, fit.blocks, weights.max_rows
         self._variances = [
             (1 / (np.asarray(block.values, float) / noise**2 + fit.prior_precision)).astype("f4")
             for block in fit.blocks
@@ -90,9 +96,9 @@ class GaussianOutputs:
         ]
 
     @functools.cached_property
-    def linearised(self) -> Callable[[np.ndarray], Spread]:
+    def linearised(self) -> Callable[[np.ndarray], LinearisedOutputs]:
         """From examples to the spread of the network's tangent at its weights."""
-        return self._weights.spreader(self._blocks, self._variances, self._draws())
+        return self._weights.lineariser(self._blocks, self._variances, self._draws())
 
     @functools.cached_property
     def sampled(self) -> Callable[[np.ndarray], Floats]:

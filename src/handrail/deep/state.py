@@ -5,16 +5,28 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from handrail.arrays import Floats
 from handrail.calibration.calibrated import Calibration
-from handrail.calibration.metrics import Baseline
 from handrail.deep.gaussian import WEIGHTS, LaplaceFit
-from handrail.storage.records import storable
+from handrail.deep.heads import HEADS
+from handrail.methods.curvature.blocks import Block
+from handrail.predictive.baselines import Baseline
+from handrail.storage.schema import BASELINE, CALIBRATION, ROTATION
+from handrail.utils.arrays import Floats
+from handrail.utils.codecs import (
+    ARRAY,
+    BOOLEAN,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    choice,
+    optional,
+    record,
+    sequence,
+)
 
-_MOST_NUMBERS = 2**33
+_MAX_NUMBERS = 2**33
 
 
-@storable("deep_state")
 @dataclass(frozen=True, eq=False)
 class DeepState:
     """`method` is "laplace", "dropout", "ensemble" or "temperature".
@@ -28,7 +40,7 @@ class DeepState:
     """
 
     method: str
-    classifies: bool
+    task: str
     fingerprints: tuple[str, ...]
     noise: float = 1.0
     draws: int = 1
@@ -46,16 +58,42 @@ class DeepState:
         blocks = fit.blocks if fit else ()
         weights = max(sum(block.values.size for block in blocks), 2**16)
         is_sound = (
-            self.method in ("laplace", "dropout", "ensemble", "temperature")
-            and (fit is not None) == (self.method == "laplace")
+            (fit is not None) == (self.method == "laplace")
             and 0 < self.noise < math.inf
-            and 0 < self.draws * weights <= _MOST_NUMBERS
+            and 0 < self.draws * weights <= _MAX_NUMBERS
             and self.seed >= 0
             and (shape is None or (self.probe is not None and 0 < math.prod(shape) < 2**28))
-            and (fit is None or (fit.weights in WEIGHTS and 0 < fit.prior_precision < math.inf))
-            and all(block.is_sound for block in blocks)
+            and (fit is None or 0 < fit.prior_precision < math.inf)
+            and all(b.rotation.fits(b.values.shape) and b.values.min() >= 0 for b in blocks)
             and (calibration is None or calibration.temperature > 0)
             and (calibration is None or len(calibration.conformal.scores) == 1)
         )
         if not is_sound:
             raise ValueError("its parts do not fit each other")
+
+
+# The file format: see `storage.schema`.
+_LAPLACE = record(
+    LaplaceFit,
+    weights=choice(*WEIGHTS),
+    curvature=TEXT,
+    prediction=TEXT,
+    blocks=sequence(record(Block, values=ARRAY, rotation=ROTATION)),
+    prior_precision=NUMBER,
+    log_evidence=NUMBER,
+)
+DEEP_STATE = record(
+    DeepState,
+    method=choice("laplace", "dropout", "ensemble", "temperature"),
+    task=choice(*HEADS),
+    fingerprints=sequence(TEXT),
+    noise=NUMBER,
+    draws=INTEGER,
+    seed=INTEGER,
+    example_shape=optional(sequence(INTEGER)),
+    takes_integers=BOOLEAN,
+    probe=optional(ARRAY),
+    baseline=optional(BASELINE),
+    laplace=optional(_LAPLACE),
+    calibration=optional(CALIBRATION),
+)

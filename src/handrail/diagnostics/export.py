@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from handrail.diagnostics.problem import state_of
+from handrail.diagnostics.problem import fitted_of
 from handrail.errors import HandrailError
 from handrail.estimators.base import BNN
 
@@ -23,10 +23,10 @@ def to_arviz(model: BNN, X: Any = None) -> Any:
         raise HandrailError(
             "This needs ArviZ, which is an extra. Install it with: pip install arviz"
         ) from error
-    posterior = state_of(model).predictor.posterior
+    posterior = fitted_of(model).posterior
     draws, dims, coords = {"weights": posterior.weights}, {"weights": ["weight"]}, {}
     if X is not None:
-        draws["prediction"], dims["prediction"] = model._predictive(X).draws, ["row"]
+        draws["prediction"], dims["prediction"] = model.fitted_model_.predict_dist(X).draws, ["row"]
         if hasattr(model, "classes_"):
             dims["prediction"], coords = ["row", "class"], {"class": model.classes_}
     chains = max(posterior.trace.chains, 1)

@@ -10,15 +10,15 @@ import numpy as np
 from blackjax.diagnostics import psis_weights
 from scipy import special
 
-from handrail.arrays import Floats
-from handrail.compiling import Array, compiled
-from handrail.curvature.gaussian import Gaussian
-from handrail.diagnostics.problem import Result, gaussian_of, rebuild, run_of, state_of
+from handrail.diagnostics.problem import Result, fitted_of, gaussian_of, rebuild, run_of
 from handrail.errors import require_count
 from handrail.estimators.base import BNN
+from handrail.methods.curvature.gaussian import Gaussian
 from handrail.model import Data, Model
+from handrail.utils.arrays import Floats
+from handrail.utils.jit import Array, compiled
 
-MOST_K_HAT = 0.7
+MAX_K_HAT = 0.7
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class ImportanceCheck(Result):
             else "too far from the posterior for importance sampling"
         )
         return (
-            f"PSIS k-hat {self.k_hat:.2f} (an estimate; limit {MOST_K_HAT}): the Gaussian is "
+            f"PSIS k-hat {self.k_hat:.2f} (an estimate; limit {MAX_K_HAT}): the Gaussian is "
             f"{verdict}."
         )
 
@@ -70,8 +70,8 @@ def psis(
     It judges the weights, not the predictions, so nearly every network fails it. `X` and `y`
     are the training rows.
     """
-    require_count("draws", draws, least=50)
-    gaussian, rng = gaussian_of(state_of(model), "PSIS"), run_of(model, random_state).rng
+    require_count("draws", draws, minimum=50)
+    gaussian, rng = gaussian_of(fitted_of(model), "PSIS"), run_of(model, random_state).rng
     log_ratios = importance_draws(gaussian, *rebuild(model, X, y, rng), draws, rng)[1]
     if np.ptp(log_ratios) < 0.05:  # q is exact, and the "tail" is only rounding
         return ImportanceCheck(0.0, float(draws), True)
@@ -81,5 +81,5 @@ def psis(
         )
     k = float(np.nan_to_num(k_hat, nan=np.inf, posinf=np.inf))
     return ImportanceCheck(
-        k, float(np.nan_to_num(1 / np.exp(2 * log_weights).sum(), nan=1)), k <= MOST_K_HAT
+        k, float(np.nan_to_num(1 / np.exp(2 * log_weights).sum(), nan=1)), k <= MAX_K_HAT
     )

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 
-from handrail.arrays import Floats
 from handrail.diagnostics.importance import importance_draws, importance_mean
-from handrail.diagnostics.problem import Result, gaussian_of, rebuild, run_of, state_of
+from handrail.diagnostics.problem import Result, fitted_of, gaussian_of, rebuild, run_of
 from handrail.errors import InputError, require_between, require_count
 from handrail.estimators.base import BNN
-from handrail.estimators.state import FittedState
+from handrail.fitted.model import FittedModel
 from handrail.networks.mlp import MLP
+from handrail.utils.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -118,17 +118,18 @@ def bounds(
     )
 
 
-def _comparable(ours: FittedState, reference: object) -> Floats:
-    theirs = state_of(reference).predictor
+def _comparable(ours: FittedModel, reference: object) -> Floats:
+    theirs = fitted_of(reference)
     if (
-        theirs.posterior.model.network != ours.predictor.posterior.model.network
-        or theirs.encoder != ours.predictor.encoder
+        theirs.posterior.model.network != ours.posterior.model.network
+        or theirs.encoder != ours.encoder
+        or theirs.family.scaling != ours.family.scaling
     ):
         raise InputError(
             "The reference must have the same network and noise model, and be fitted to the same "
             "rows."
         )
-    return theirs.posterior.weights[:, : theirs.posterior.model.network_size]
+    return theirs.posterior.weights[:, : theirs.posterior.model.network.size]
 
 
 def kebo(
@@ -151,10 +152,10 @@ def kebo(
         draws: In each of the two sets.
     """
     require_between("kernel_length", kernel_length)
-    require_count("draws", draws, least=2)
-    state = state_of(model)
-    posterior, rng = state.predictor.posterior, run_of(model, random_state).rng
-    network, size = posterior.model.network, posterior.model.network_size
+    require_count("draws", draws, minimum=2)
+    fitted = fitted_of(model)
+    posterior, rng = fitted.posterior, run_of(model, random_state).rng
+    network, size = posterior.model.network, posterior.model.network.size
     if (
         type(network) is not MLP
         or not network.hidden
@@ -169,13 +170,13 @@ def kebo(
     if reference is not None:
         p, q = (
             rng.permutation(each)[:draws]
-            for each in (_comparable(state, reference), posterior.weights[:, :size])
+            for each in (_comparable(fitted, reference), posterior.weights[:, :size])
         )
         log_ratios: Floats = np.zeros(len(p))
     elif X is None or y is None:
         raise InputError("Give the training rows as X and y, or a reference model.")
     else:
-        gaussian = gaussian_of(state, "The importance-sampled estimate")
+        gaussian = gaussian_of(fitted, "The importance-sampled estimate")
         p, log_ratios = importance_draws(gaussian, *rebuild(model, X, y, rng), draws, rng)
         p, q = p[:, :size], gaussian.sample(draws, rng)[:, :size]
     mmd = math.sqrt(squared_mmd(p, log_ratios, q, kernel_length)) * (
@@ -186,10 +187,10 @@ def kebo(
         for flag in (False, True)
     ]
     if reference is not None:
-        means = slice(None) if state.predictor.schema.classes else slice(1)  # not a noise output
+        means = fitted.family.location(np.arange(network.outputs))  # not a noise output
         (p_v, p_b), (q_v, q_b) = last_layer(network, p), last_layer(network, q)
         figures += bounds((p_v[:, means], p_b[:, means]), (q_v[:, means], q_b[:, means]), *figures)
-    return Kebo(*(state.predictor.encoder.target.scale * figure for figure in figures))
+    return Kebo(*(fitted.family.scaling.scale * figure for figure in figures))
 
 
 def choose_run(

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from handrail.curvature.gaussian import Gaussian
-from handrail.diagnostics.problem import Result, gaussian_of, run_of, state_of
+from handrail.diagnostics.problem import Result, fitted_of, gaussian_of, run_of
 from handrail.errors import InputError, require_between, require_count
 from handrail.estimators.base import BNN
-from handrail.estimators.state import FittedState
-from handrail.posterior import Posterior
-from handrail.predictive import ClassPredictive
+from handrail.families.tasks import REGRESSION
+from handrail.fitted.model import FittedModel
+from handrail.methods.curvature.gaussian import Gaussian
+from handrail.methods.posterior import Posterior
 from handrail.priors.gaussian import GaussianPrior
 
 
@@ -73,25 +73,27 @@ def kl_to_prior(gaussian: Gaussian, prior: GaussianPrior) -> float:
     return float(0.5 * (trace + distance - len(std)) + np.log(std).sum() - gaussian.log_det_root)
 
 
-def _require_conditions(state: FittedState) -> None:
-    posterior, method = state.predictor.posterior, state.arguments["method"]
+def _require_conditions(fitted: FittedModel) -> None:
+    posterior, method = fitted.posterior, fitted.arguments["method"]
     tunes = getattr(method, "tune_prior", None)
     faults = {
-        "its rows are not independent, since it has groups": state.likelihood_power is not None,
+        "its rows are not independent, since it has groups": fitted.training.likelihood_power
+        is not None,
         "its prior was tuned on the rows; use Laplace(tune_prior=False)": posterior.log_evidence
         is not None
         and (posterior.model.prior.tunable if tunes is None else tunes),
-        "its variational prior was learnt at points taken from the rows": state.vocp is not None,
+        "its variational prior was learnt at points taken from the rows": fitted.learnt_prior
+        is not None,
         (
             "its linearisation depends on the rows; use Laplace(prediction='monte_carlo')"
         ): posterior.linearised,
         (
             "its scaling comes from the rows, and so its prior does; scale by constants chosen "
             "beforehand and set standardize=False"
-        ): any(f.scaling.centre or f.scaling.scale != 1 for f in state.predictor.encoder.features)
-        or bool(state.arguments["standardize"]),
+        ): any(f.scaling.centre or f.scaling.scale != 1 for f in fitted.encoder.features)
+        or bool(fitted.arguments["standardize"]),
         "its missing values are filled from the rows; fill them beforehand": any(
-            f.marks_missing and not f.levels for f in state.predictor.encoder.features
+            f.marks_missing and not f.levels for f in fitted.encoder.features
         ),
     }
     for fault, applies in faults.items():
@@ -121,29 +123,29 @@ def pac_bayes(
     """
     require_between("delta", delta, 0, 1)
     require_count("draws", draws)
-    state = state_of(model)
-    gaussian = gaussian_of(state, "The PAC-Bayes bound")
-    _require_conditions(state)
-    if not state.predictor.schema.classes:
+    fitted = fitted_of(model)
+    gaussian = gaussian_of(fitted, "The PAC-Bayes bound")
+    _require_conditions(fitted)
+    if fitted.task is REGRESSION:
         require_between(
             "The bound needs a loss between 0 and 1, so for a regressor tolerance", tolerance
         )
-    rows = model._rows(X)
-    targets, rng = model._targets(y, len(rows)), run_of(model, random_state).rng
+    rows = model.fitted_model_.rows(X)
+    targets, rng = model.fitted_model_.targets(y, len(rows)), run_of(model, random_state).rng
     # Not `sample`: its mirrored pairs are not independent, which the error term below assumes.
     weights = gaussian.at(rng.normal(size=(draws, len(gaussian.mean)))).astype(np.float32)
     fresh = dataclasses.replace(
-        state.predictor, posterior=Posterior(state.predictor.posterior.model, weights)
+        fitted.predictor, posterior=Posterior(fitted.posterior.model, weights)
     )
     errors = 0
     for stretch, predictive in fresh.blocks(rows, model.guard):
-        if isinstance(predictive, ClassPredictive):
-            errors += int(np.sum(predictive.draws.argmax(axis=2) != targets[stretch]))
-        else:
-            errors += int(np.sum(np.abs(predictive.draws - targets[stretch]) > (tolerance or 0)))
+        each, observed = predictive.draws, targets.values[stretch]
+        # A class other than the observed one is off by at least 1.
+        answers, allowed = (each.argmax(axis=2), 0) if each.ndim == 3 else (each, tolerance or 0)
+        errors += int(np.sum(np.abs(answers - observed) > allowed))
     risk, kl = (
         errors / (draws * len(rows)),
-        kl_to_prior(gaussian, state.predictor.posterior.model.prior),
+        kl_to_prior(gaussian, fitted.posterior.model.prior),
     )
     at_most = invert_kl(risk, math.log(5 / delta) / draws)
     return PacBayes(*risk_bounds(at_most, kl, len(rows), 0.8 * delta), risk, kl, len(rows), delta)

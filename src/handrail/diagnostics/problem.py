@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from handrail.curvature.gaussian import Gaussian
 from handrail.errors import InputError
-from handrail.estimators.arguments import plan_for, run_for
 from handrail.estimators.base import BNN
-from handrail.estimators.state import FittedState
-from handrail.fitting.pipeline import encoded, shaping_rules, term_context
-from handrail.fitting.table import TrainingTable
+from handrail.fitted.model import FittedModel
+from handrail.methods.curvature.gaussian import Gaussian
+from handrail.methods.runtime import Run
 from handrail.model import Data, Model
-from handrail.priors.points import RulePoints
-from handrail.priors.variational import LEARNABLE_RULES
-from handrail.running import Run
+from handrail.training.arguments import request_for, run_for
+from handrail.training.pipeline import encoded, shaping_rules, term_context
+from handrail.training.rule_points import RulePoints
+from handrail.training.variational_objective import LEARNABLE_RULES
 
 
 @dataclass(frozen=True)
@@ -30,18 +29,18 @@ class Result:
         return dataclasses.asdict(self)
 
 
-def state_of(estimator: object) -> FittedState:
-    """The fitted state of a `BNNRegressor` or `BNNClassifier`."""
+def fitted_of(estimator: object) -> FittedModel:
+    """The fitted model of a `BNNRegressor` or `BNNClassifier`."""
     if not isinstance(estimator, BNN):
         raise InputError(
             f"This needs a fitted BNNRegressor or BNNClassifier, not a {type(estimator).__name__}."
         )
-    return estimator._fitted
+    return estimator.fitted_model_
 
 
-def gaussian_of(state: FittedState, check: str) -> Gaussian:
+def gaussian_of(fitted: FittedModel, check: str) -> Gaussian:
     """The posterior, for a check that needs its density over every weight."""
-    gaussian = state.predictor.posterior.gaussian
+    gaussian = fitted.posterior.gaussian
     if gaussian is None or len(gaussian.scale) < len(gaussian.mean):
         raise InputError(
             f"{check} needs a Gaussian posterior over all weights: use method='bbb' or 'laplace'. "
@@ -53,7 +52,7 @@ def gaussian_of(state: FittedState, check: str) -> Gaussian:
 def run_of(estimator: BNN, random_state: int | None) -> Run:
     """With other random numbers than the fit's own."""
     arguments = estimator.get_params(deep=False) | {"checkpoint": None}
-    seed = estimator._fitted.predictor.seed if random_state is None else random_state
+    seed = estimator.fitted_model_.predictor.seed if random_state is None else random_state
     return dataclasses.replace(run_for(arguments, 0), rng=np.random.default_rng([seed, 2]))
 
 
@@ -62,36 +61,26 @@ def rebuild(estimator: BNN, X: Any, y: Any, rng: np.random.Generator) -> tuple[M
 
     The prior and noise are as the method left them. The rules get fresh points.
     """
-    state = estimator._fitted
-    predictor = state.predictor
-    rows = estimator._rows(X, predictor.rules.columns)
-    targets = estimator._targets(y, len(rows))
-    if state.arguments["conflicts"] == "drop":
-        kept = ~np.any(
-            [
-                np.zeros(len(rows), bool),
-                *(rule.conflicts(rows, targets) for rule in predictor.rules.rules),
-            ],
-            axis=0,
-        )
+    fitted = estimator.fitted_model_
+    rules, encoder, model = fitted.rules, fitted.encoder, fitted.posterior.model
+    rows = fitted.rows(X, rules.columns)
+    targets = fitted.targets(y, len(rows))
+    for rule in rules.rules if fitted.arguments["conflicts"] == "drop" else ():
+        kept = ~rule.conflicts(rows, targets.values)
         rows, targets = rows[kept], targets[kept]
-    if len(rows) != state.rows:
+    if len(rows) != fitted.training.rows:
         raise InputError(
-            f"X and y must be the {state.rows:,} rows that the model was fitted to, not "
+            f"X and y must be the {fitted.training.rows:,} rows that the model was fitted to, not "
             f"{len(rows):,} others."
         )
-    table = TrainingTable(
-        predictor.rules, rows, targets, predictor.classes, predictor.encoder.columns
-    )
-    data, model = encoded(table, predictor.encoder), predictor.posterior.model
-    data = dataclasses.replace(data, counts=data.counts * np.float32(state.likelihood_power or 1))
-    rules = [
-        r
-        for r in shaping_rules(table, predictor.encoder)
-        if not (state.vocp and isinstance(r, LEARNABLE_RULES))
+    data = encoded(rows, targets, encoder, model.family)
+    data = data.weighted(fitted.training.likelihood_power or 1)
+    shaping = [
+        rule
+        for rule in shaping_rules(rules, encoder)
+        if not (fitted.learnt_prior and isinstance(rule, LEARNABLE_RULES))
     ]
-    settings = plan_for(state.arguments).points
-    points = RulePoints(
-        rules, rows, settings, term_context(predictor.encoder, model, data, settings), rng
-    )
+    settings = request_for(fitted.arguments, fitted.task).points
+    context = term_context(encoder, model.family, data, settings)
+    points = RulePoints(shaping, rows, settings, context, rng)
     return dataclasses.replace(model, terms=points.terms()), data

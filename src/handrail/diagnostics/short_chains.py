@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from handrail.arrays import Floats
-from handrail.convergence.chains import r_hat
-from handrail.diagnostics.problem import Result, rebuild, run_of, state_of
+from handrail.diagnostics.problem import Result, fitted_of, rebuild, run_of
 from handrail.errors import ConvergenceWarning, InputError, require_count, warn
 from handrail.estimators.base import BNN
+from handrail.fitted.predictor import Predictor
 from handrail.methods import HMC
-from handrail.predictor import Predictor
+from handrail.methods.base import Problem
+from handrail.methods.convergence.chains import r_hat
+from handrail.utils.arrays import Floats
 
-_MOST_ROWS_BY_DEFAULT = 500
+_MAX_ROWS_BY_DEFAULT = 500
 _RESAMPLES = 400
-_MOST_R_HAT = 1.3
+_MAX_R_HAT = 1.3
 
 
 @dataclass(frozen=True)
@@ -79,13 +80,13 @@ def approximation_error(
         chains: Each starts at random, owing nothing to `model`.
         iterations: Of each chain. The first half adapts it, and the second is compared.
     """
-    require_count("chains", chains, least=4)
-    require_count("iterations", iterations, least=8)
-    predictor, run = state_of(model).predictor, run_of(model, random_state)
+    require_count("chains", chains, minimum=4)
+    require_count("iterations", iterations, minimum=8)
+    predictor, run = fitted_of(model).predictor, run_of(model, random_state)
     rows = (
-        run.rng.permutation(model._rows(X))[:_MOST_ROWS_BY_DEFAULT]
+        run.rng.permutation(model.fitted_model_.rows(X))[:_MAX_ROWS_BY_DEFAULT]
         if at is None
-        else model._rows(at)
+        else model.fitted_model_.rows(at)
     )
     if not len(rows):
         raise InputError("at holds no rows.")
@@ -100,7 +101,9 @@ def approximation_error(
         target_acceptance=0.8,
     )
     reference = _draws(
-        dataclasses.replace(predictor, posterior=sampler._fit(*rebuild(model, X, y, run.rng), run)),
+        dataclasses.replace(
+            predictor, posterior=sampler.infer(Problem(*rebuild(model, X, y, run.rng)), run)
+        ),
         rows,
     )
     ours, centre = _draws(predictor, rows), reference.mean(axis=0)
@@ -122,7 +125,7 @@ def approximation_error(
     std_error, std_interval = largest(ours.std(axis=0) - spread, stds - spread)
     typical = float(np.median(r_hat(by_chain)))
     result = ApproximationError(
-        mean_error, std_error, mean_interval, std_interval, typical, typical <= _MOST_R_HAT
+        mean_error, std_error, mean_interval, std_interval, typical, typical <= _MAX_R_HAT
     )
     if not result.can_tell:
         warn(

@@ -8,17 +8,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
-from handrail.arrays import Floats
-from handrail.diagnostics.problem import Result, run_of, state_of
+from handrail.diagnostics.problem import Result, fitted_of, run_of
 from handrail.errors import InputError, require_between, require_count
 from handrail.estimators.base import BNN
-from handrail.likelihoods import Categorical
-from handrail.likelihoods.continuous import NOISE_SHAPES
-from handrail.methods.base import choose_method
+from handrail.methods.base import Problem
+from handrail.methods.posterior import Posterior
 from handrail.model import Data, Model
-from handrail.posterior import Posterior
+from handrail.training.pipeline import infer
+from handrail.utils.arrays import Floats
 
 _WATCHED_ROWS = 4
 _LEVEL = 0.01
@@ -42,39 +41,20 @@ class SimulationCheck(Result):
         return f"{self.name}: {'passed' if self.passed else 'FAILED'} (p = {self.p_value:.2g})"
 
 
-def _simulate(
-    model: Model, outputs: Floats, noise_factor: float, rng: np.random.Generator
-) -> Floats:
-    if isinstance(model.likelihood, Categorical):
-        return np.argmax(outputs / noise_factor + rng.gumbel(size=outputs.shape), axis=0).astype(
-            float
-        )
-    noise = NOISE_SHAPES[model.likelihood.shape].inverse_mass(rng.random(len(outputs[0])) - 0.5)
-    return outputs[0] + noise_factor * outputs[1] * noise
-
-
-def _quantities(model: Model, outputs: Floats, y: Floats) -> Floats:
+def _quantities(model: Model, drawn: Floats, targets: Floats) -> Floats:
     """Draws x quantities: some predictions, and the log likelihood, which sees a wrong noise."""
-    if isinstance(model.likelihood, Categorical):
-        log_proba = special.log_softmax(outputs.astype(float), axis=1)
-        watched, fit = log_proba[:, -1], log_proba[:, y.astype(int), np.arange(len(y))]
-    else:
-        z = (y - outputs[:, 0]) / outputs[:, 1]
-        watched, fit = (
-            outputs[:, 0],
-            NOISE_SHAPES[model.likelihood.shape].log_density(z) - np.log(outputs[:, 1]),
-        )
-    rows = np.unique(np.linspace(0, len(y) - 1, _WATCHED_ROWS).astype(int))
+    watched, fit = model.family.ranked(drawn, targets)
+    rows = np.unique(np.linspace(0, watched.shape[1] - 1, _WATCHED_ROWS).astype(int))
     return np.column_stack([watched[:, rows], fit.sum(axis=1)])
 
 
 def _ranks(
     estimator: BNN, X: Any, simulations: int, noise_factor: float, random_state: int | None
 ) -> dict[str, list[float]]:
-    require_count("simulations", simulations, least=10)
+    require_count("simulations", simulations, minimum=10)
     require_between("noise_factor", noise_factor)
-    state = state_of(estimator)
-    predictor, run = state.predictor, run_of(estimator, random_state)
+    fitted = fitted_of(estimator)
+    predictor, run = fitted.predictor, run_of(estimator, random_state)
     if any(rule.guarantee != "structure" for rule in predictor.rules.rules):
         raise InputError(
             "Simulation needs exact draws from the prior, so use a model without rules that "
@@ -82,21 +62,17 @@ def _ranks(
         )
     model = predictor.posterior.model
     model = dataclasses.replace(model, prior=dataclasses.replace(model.prior, tunable=False))
-    method, inputs = (
-        state.method or choose_method(state.arguments["method"]),
-        predictor.encoder.inputs(estimator._rows(X)),
-    )
+    inputs = fitted.encoder.inputs(fitted.rows(X))
     run = dataclasses.replace(run, shows_progress=False)
 
     def each() -> Iterator[Floats]:
         for _ in range(simulations):
             truth = model.prior.mean + model.prior.std * run.rng.normal(size=(1, model.size))
-            true_outputs = Posterior(model, np.asarray(truth, np.float32)).outputs(inputs).draws
-            y = _simulate(model, true_outputs[0], noise_factor, run.rng)
-            drawn = _quantities(
-                model, method._fit(model, Data.of(inputs, y), run).outputs(inputs).draws, y
-            )
-            below = np.sum(drawn < _quantities(model, true_outputs, y), axis=0)
+            exact = Posterior(model, np.asarray(truth, np.float32)).draws_at(inputs).parameters
+            y = model.family.simulate(exact[0], noise_factor, run.rng)
+            posterior = infer(fitted.method, Problem(model, Data.of(inputs, y)), None, run)
+            drawn = _quantities(model, posterior.draws_at(inputs).parameters, y)
+            below = np.sum(drawn < _quantities(model, exact, y), axis=0)
             yield (below + run.rng.random(len(below))) / (len(drawn) + 1)  # uniform, not stepped
 
     *predictions, fit = np.array(list(each())).T.tolist()

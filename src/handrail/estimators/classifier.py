@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from handrail.arrays import Bools, Floats
 from handrail.estimators.base import BNN
-from handrail.files import PathLike
-from handrail.fitting.vocp import VOCP
+from handrail.families.tasks import CLASSIFICATION
+from handrail.fitted.vocp import VOCP
 from handrail.methods import Method
 from handrail.predictive import ClassPredictive
 from handrail.priors import Conditional
+from handrail.utils.arrays import Bools, Floats
+from handrail.utils.files import PathLike
 
 
 class BNNClassifier(ClassifierMixin, BNN):
@@ -26,7 +27,7 @@ class BNNClassifier(ClassifierMixin, BNN):
         classes_: (classes,) the labels, in the order of `predict_proba`'s columns.
     """
 
-    _task = "classification"
+    _task = CLASSIFICATION
 
     def __init__(
         self,
@@ -71,19 +72,17 @@ class BNNClassifier(ClassifierMixin, BNN):
 
     def predict(self, X: Any) -> np.ndarray:
         """(rows,): the most probable of the allowed classes."""
-        return self._streamed(X, lambda predictive: predictive._prediction)
+        return self.fitted_model_.summarised(X, lambda predictive: predictive.prediction)
 
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes): posterior probabilities; 0 for a class that a hard rule forbids."""
-        return self._streamed(X, lambda predictive: predictive.proba)
+        return self.fitted_model_.summarised(X, lambda predictive: predictive.proba)
 
     def predict_set(self, X: Any, level: float = 0.9) -> Bools:
         """(rows, classes): which of `classes_` are in a set that holds the true one at `level`."""
-        return self._streamed(
-            X, lambda predictive: predictive.prediction_set(level), conformal=True
-        )
+        return self.fitted_model_.summarised(X, lambda predictive: predictive.prediction_set(level))
 
     def predict_dist(self, X: Any) -> ClassPredictive:
         """The whole predictive distribution. It holds every draw for every row of `X`."""
-        predictive: ClassPredictive = self._predictive(X)
+        predictive: ClassPredictive = self.fitted_model_.predict_dist(X)
         return predictive

@@ -7,13 +7,14 @@ from typing import Any
 
 from sklearn.base import RegressorMixin
 
-from handrail.arrays import Floats
 from handrail.estimators.base import BNN
-from handrail.files import PathLike
-from handrail.fitting.vocp import VOCP
+from handrail.families.tasks import REGRESSION
+from handrail.fitted.vocp import VOCP
 from handrail.methods import Method
 from handrail.predictive import RegressionPredictive
 from handrail.priors import Conditional
+from handrail.utils.arrays import Floats
+from handrail.utils.files import PathLike
 
 
 class BNNRegressor(RegressorMixin, BNN):
@@ -48,7 +49,7 @@ class BNNRegressor(RegressorMixin, BNN):
         scheduler: A Dask scheduler's address, or a client. Chains and members then run there.
     """
 
-    _task = "regression"
+    _task = REGRESSION
 
     def __init__(
         self,
@@ -97,9 +98,9 @@ class BNNRegressor(RegressorMixin, BNN):
 
     def predict(self, X: Any) -> Floats:
         """(rows,): the function's posterior mean, moved to the nearest allowed value if need be."""
-        return self._streamed(X, lambda predictive: predictive._prediction)
+        return self.fitted_model_.summarised(X, lambda predictive: predictive.prediction)
 
     def predict_dist(self, X: Any) -> RegressionPredictive:
         """The whole predictive distribution. It holds every draw for every row of `X`."""
-        predictive: RegressionPredictive = self._predictive(X)
+        predictive: RegressionPredictive = self.fitted_model_.predict_dist(X)
         return predictive

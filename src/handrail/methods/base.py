@@ -3,41 +3,57 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from handrail.errors import FitError, InputError, require_between, require_count, suggestion
+from handrail.methods.posterior import Posterior
+from handrail.methods.runtime import Run
 from handrail.model import Data, Model
-from handrail.posterior import Posterior
-from handrail.running import Run
+
+METHODS: dict[str, type[Method]] = {}
+
+
+class Problem(NamedTuple):
+    """What a method is given to infer.
+
+    Attributes:
+        refine: Moves the rules' points to where given weights break the rules. It changes the
+            density, so methods call it during warm-up only.
+        has_converged: If given, a sampler whose draws fail it goes on for longer.
+    """
+
+    model: Model
+    data: Data
+    refine: Callable[[Model, np.ndarray], Model] | None = None
+    has_converged: Callable[[Posterior], bool] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Method(ABC):
-    """The base of all settings objects."""
+    """The base of all settings objects. Its members other than `name` are for internal use."""
 
     name: ClassVar[str]
-    # What noise="auto" and prior_std=None mean. A method that seeks modes overfits a wide prior
-    # or a noise level for each row, where a sampler averages over them.
-    _suits_varying_noise: ClassVar[bool] = False
-    _prior_gain: ClassVar[float] = 1.75
-    _samples_prior: ClassVar[bool] = False  # a mode says nothing of a prior's spread
-    _by_name: ClassVar[dict[str, type[Method]]] = {}
+    explores_prior: ClassVar[bool] = False  # a mode says nothing of a prior's spread
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
-            Method._by_name.setdefault(cls.name, cls)
+            METHODS.setdefault(cls.name, cls)
+
+    def require_suitable(self, model: Model) -> None:  # noqa: B027
+        """Refuse a model that it cannot infer, before any work is done."""
 
     @abstractmethod
-    def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
-        """Infer the posterior."""
+    def infer(self, problem: Problem, run: Run) -> Posterior:
+        """The posterior."""
 
-    def _require_counts(self, *names: str, least: int = 1, optional: bool = False) -> None:
+    def _require_counts(self, *names: str, minimum: int = 1, optional: bool = False) -> None:
         for name in names:
             if not (optional and getattr(self, name) is None):
-                require_count(f"{type(self).__name__}'s {name}", getattr(self, name), least)
+                require_count(f"{type(self).__name__}'s {name}", getattr(self, name), minimum)
 
     def _require_positive(self, *names: str, below: float = np.inf, optional: bool = False) -> None:
         for name in names:
@@ -45,16 +61,16 @@ class Method(ABC):
                 require_between(f"{type(self).__name__}'s {name}", getattr(self, name), 0, below)
 
 
-def choose_method(method: object) -> Method:
-    """The settings that an estimator's `method` argument stands for."""
+def choose_method(method: object) -> Method | None:
+    """The settings that an estimator's `method` argument stands for; None for "auto"."""
     if isinstance(method, Method):
         return method
     if isinstance(method, type) and issubclass(method, Method):
         return method()
-    known = {"auto": Method._by_name["mclmc"], **Method._by_name}
+    known = ["auto", *METHODS]
     if not isinstance(method, str) or method.lower() not in known:
         raise InputError(f"There is no method {method!r}. {suggestion(method, known)}")
-    return known[method.lower()]()
+    return None if method.lower() == "auto" else METHODS[method.lower()]()
 
 
 def require_finite(values: np.ndarray) -> None:

@@ -8,19 +8,19 @@ from typing import ClassVar
 import jax
 import numpy as np
 
-from handrail.arrays import Floats
-from handrail.compiling import Array
-from handrail.curvature.gaussian import Gaussian
 from handrail.errors import require_between
-from handrail.methods.noise import settle_noise
-from handrail.methods.optimising import Optimising, ascend
+from handrail.methods.base import Problem
+from handrail.methods.curvature.gaussian import Gaussian
+from handrail.methods.optimiser import Optimiser, ascend
+from handrail.methods.posterior import Posterior, Trace
+from handrail.methods.runtime import Run
 from handrail.model import Data, Model
-from handrail.posterior import Posterior, Trace
-from handrail.running import Run
+from handrail.utils.arrays import Floats
+from handrail.utils.jit import Array
 
 
 @dataclass(frozen=True, kw_only=True)
-class BBB(Optimising):
+class BBB(Optimiser):
     """Independent Gaussians with std = log(1 + exp(rho)), fitted to the ELBO (thesis, Algorithm 3).
 
     Args:
@@ -39,7 +39,7 @@ class BBB(Optimising):
     initial_mean: float | None = None
     initial_std: float = 0.01
 
-    _samples_prior: ClassVar[bool] = True
+    explores_prior: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,8 +48,8 @@ class BBB(Optimising):
         if self.initial_mean is not None:
             require_between("initial_mean", self.initial_mean, -1e6, 1e6)
 
-    def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
-        model = settle_noise(model, data, run)
+    def infer(self, problem: Problem, run: Run) -> Posterior:
+        model = problem.model
         mean = (
             model.initial(run.rng)
             if self.initial_mean is None
@@ -58,8 +58,7 @@ class BBB(Optimising):
         rho = np.full(model.size, self.initial_std + np.log(-np.expm1(-self.initial_std)))
         start = [np.stack([mean, rho]).astype(np.float32)]
         model, fitted, objective = ascend(
-            model,
-            data,
+            problem,
             run,
             self._schedule,
             start,

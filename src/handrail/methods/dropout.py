@@ -9,17 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from handrail.compiling import Array
 from handrail.errors import InputError
-from handrail.methods.noise import settle_noise
-from handrail.methods.optimising import Optimising, ascend
-from handrail.model import Data, Model, flatten
-from handrail.posterior import Posterior, Trace
-from handrail.running import Run
+from handrail.methods.base import Problem
+from handrail.methods.optimiser import Optimiser, ascend
+from handrail.methods.posterior import Posterior, Trace
+from handrail.methods.runtime import Run
+from handrail.model import Data, Model
+from handrail.utils.jit import Array
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dropout(Optimising):
+class Dropout(Optimiser):
     """Hidden units are dropped at random in training and in prediction (Gal and Ghahramani, 2016).
 
     A mask is shared by all rows, so each draw is one function and can be held to the rules.
@@ -43,20 +43,21 @@ class Dropout(Optimising):
         self._require_counts("masks", "draws")
         self._require_positive("rate", below=1)
 
-    def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
+    def require_suitable(self, model: Model) -> None:
         if not model.network.width:
             raise InputError(
                 "Dropout needs a hidden layer. For a linear model, use method='laplace'."
             )
-        model = settle_noise(model, data, run)
+
+    def infer(self, problem: Problem, run: Run) -> Posterior:
+        model = problem.model
         kept = run.rng.random((self.draws, _source_units(model).max())) >= self.rate
         masks = np.column_stack([np.ones(self.draws), kept / (1 - self.rate)])[
             :, _source_units(model)
         ]
         start = [model.initial(run.rng)]
         model, weights, objective = ascend(
-            model,
-            data,
+            problem,
             run,
             self._schedule,
             start,
@@ -69,8 +70,7 @@ class Dropout(Optimising):
 
 def _source_units(model: Model) -> np.ndarray:
     """For each weight, the hidden unit that it leaves, counted from 1; or 0 if there is none."""
-    own = np.zeros(model.size - model.network_size)
-    return flatten([*model.network.source_units(), own]).astype(int)
+    return np.pad(model.network.source_units(), (0, model.size - model.network.size))
 
 
 def _direction(

@@ -5,15 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import ClassVar
 
-from handrail.methods.noise import settle_noise
-from handrail.methods.optimising import Optimising, find_modes
-from handrail.model import Data, Model
-from handrail.posterior import Posterior, Trace
-from handrail.running import Run
+from handrail.methods.base import Problem
+from handrail.methods.optimiser import Optimiser, find_modes
+from handrail.methods.posterior import Posterior, Trace
+from handrail.methods.runtime import Run
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ensemble(Optimising):
+class Ensemble(Optimiser):
     """Modes reached from different random starts (Lakshminarayanan, Pritzel and Blundell, 2017).
 
     Args:
@@ -28,8 +27,6 @@ class Ensemble(Optimising):
         super().__post_init__()
         self._require_counts("members")
 
-    def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
-        model, modes, objective = find_modes(
-            settle_noise(model, data, run), data, run, self._schedule, self.members
-        )
+    def infer(self, problem: Problem, run: Run) -> Posterior:
+        model, modes, objective = find_modes(problem, run, self._schedule, self.members)
         return Posterior(model, modes, Trace(objective=objective))

@@ -13,11 +13,11 @@ import numpy as np
 from blackjax.adaptation.step_size import dual_averaging_adaptation
 from blackjax.mcmc import hmc
 
-from handrail.arrays import Floats
-from handrail.compiling import Array, compiled
 from handrail.methods.base import require_finite
-from handrail.methods.sampling import Sampler
+from handrail.methods.sampler import Sampler
 from handrail.model import Data, Model
+from handrail.utils.arrays import Floats
+from handrail.utils.jit import Array, compiled
 
 LogDensity = Callable[[Array], Array]
 

@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import jax
 from blackjax.mcmc import hmc
 
-from handrail.compiling import Array
 from handrail.methods.hamiltonian import Hamiltonian, LogDensity
+from handrail.utils.jit import Array
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from handrail.arrays import Floats
-from handrail.compiling import Array
-from handrail.methods.sampling import Sampler, unit_noise
+from handrail.methods.sampler import Sampler, unit_noise
 from handrail.model import Data, Model
+from handrail.utils.arrays import Floats
+from handrail.utils.jit import Array
 
 _GRADIENT_MEMORY = 250  # steps over which squared gradients are averaged
 _DIVERGENT = 200.0  # times the target's squared energy error
@@ -21,7 +21,7 @@ _DIVERGENT = 200.0  # times the target's squared energy error
 
 class _Point(NamedTuple):
     position: Array
-    heading: Array
+    momentum: Array
     log_density: Array
     gradient: Array
 
@@ -37,22 +37,22 @@ def _unknown_density(model: Model) -> tuple[Array, Array]:
     return np.asarray(np.nan, np.float32), np.zeros(model.size, np.float32)
 
 
-def kick(heading: Array, force: Array, time: Array) -> tuple[Array, Array]:
-    """Turn `heading` toward `force` at unit speed; also return the change in kinetic energy.
+def momentum_update(momentum: Array, force: Array, time: Array) -> tuple[Array, Array]:
+    """Turn `momentum` toward `force` at unit speed; also return the change in kinetic energy.
 
     This is the exact solution in Ver Steeg and Galstyan (2021). It is written around one Gram
     matrix because, on a CPU, each separate sum adds kernels to compile and to run.
     """
-    pair = jnp.stack([heading, force])
+    pair = jnp.stack([momentum, force])
     (length, along), (_, strength) = jnp.matmul(pair, pair.T, precision="highest")
     length, strength = jnp.sqrt(length), jnp.sqrt(jnp.maximum(strength, 1e-30))
     cosine = jnp.clip(along / (length * strength), -1, 1)
-    turn = time * strength / (len(force) - 1)
-    gone = -jnp.expm1(-turn)
-    growth = (cosine - 1) * gone * (1 - gone / 2)
-    toward = gone * (1 + (cosine - 1) * gone / 2) / strength
-    turned = ((1 - gone) / length * heading + toward * force) / (1 + growth)
-    return turned, (len(force) - 1) * (turn + jnp.log1p(growth))
+    delta = time * strength / (len(force) - 1)
+    decay = -jnp.expm1(-delta)
+    growth = (cosine - 1) * decay * (1 - decay / 2)
+    toward = decay * (1 + (cosine - 1) * decay / 2) / strength
+    turned = ((1 - decay) / length * momentum + toward * force) / (1 + growth)
+    return turned, (len(force) - 1) * (delta + jnp.log1p(growth))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,8 +72,6 @@ class MCLMC(Sampler):
     optimizer_steps: int | None = None
     energy_variance: float = 5e-3
 
-    _suits_varying_noise: ClassVar[bool] = True
-
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_positive("energy_variance")
@@ -81,27 +79,31 @@ class MCLMC(Sampler):
     def _start(
         self, position: Floats, model: Model, data: Data, rng: np.random.Generator
     ) -> _State:
-        heading = rng.normal(size=model.size).astype(np.float32)
-        point = _Point(position, heading / np.linalg.norm(heading), *_unknown_density(model))
+        momentum = rng.normal(size=model.size).astype(np.float32)
+        point = _Point(position, momentum / np.linalg.norm(momentum), *_unknown_density(model))
         squared_gradient = np.full(model.size, max(data.rows, 1), np.float32)
         return _State(point, np.asarray(0.01 * math.sqrt(model.size), np.float32), squared_gradient)
 
     def _resume(self, state: _State, model: Model, data: Data) -> _State:
-        position, heading, *_ = state.point
-        return state._replace(point=_Point(position, heading, *_unknown_density(model)))
+        position, momentum, *_ = state.point
+        return state._replace(point=_Point(position, momentum, *_unknown_density(model)))
 
     def _transition(
         self, state: _State, index: Array, key: Array, model: Model, data: Data
     ) -> tuple[_State, Array, Array]:
         point, size = state.point, model.size
-        memory = min(300.0, 8 * math.sqrt(size))  # steps over which the heading is forgotten
-        jolted = point.heading + math.sqrt(math.expm1(2 / memory) / size) * unit_noise(key, size)
+        memory = min(300.0, 8 * math.sqrt(size))  # steps over which the momentum is forgotten
+        refreshed = point.momentum + math.sqrt(math.expm1(2 / memory) / size) * unit_noise(
+            key, size
+        )
 
         scale = jax.lax.rsqrt(state.squared_gradient + 1 / model.prior.std**2)
-        heading, first_change = kick(jolted, scale * point.gradient, state.step_size / 2)
-        position = point.position + state.step_size * scale * heading
+        momentum, first_change = momentum_update(
+            refreshed, scale * point.gradient, state.step_size / 2
+        )
+        position = point.position + state.step_size * scale * momentum
         log_density, gradient = jax.value_and_grad(model.log_density)(position, data)
-        heading, second_change = kick(heading, scale * gradient, state.step_size / 2)
+        momentum, second_change = momentum_update(momentum, scale * gradient, state.step_size / 2)
 
         error = first_change + second_change - (log_density - point.log_density)
         is_first = jnp.isnan(point.log_density) & jnp.isfinite(log_density)
@@ -109,8 +111,8 @@ class MCLMC(Sampler):
         accepted = ratio < _DIVERGENT
         point = jax.tree.map(
             lambda new, old: jnp.where(accepted, new, old),
-            _Point(position, heading, log_density, gradient),
-            point._replace(heading=-jolted / math.exp(1 / memory)),
+            _Point(position, momentum, log_density, gradient),
+            point._replace(momentum=-refreshed / math.exp(1 / memory)),
         )
 
         # The step keeps adapting, slowly, because a chain drifts into stiffer and softer places.

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from blackjax.mcmc import hmc, nuts
 
-from handrail.compiling import Array
 from handrail.methods.hamiltonian import Hamiltonian, LogDensity
+from handrail.utils.jit import Array
 
 
 @dataclass(frozen=True, kw_only=True)

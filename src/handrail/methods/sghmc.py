@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -10,16 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from handrail.arrays import Floats
-from handrail.compiling import Array
-from handrail.methods.sampling import Sampler, unit_noise
+from handrail.methods.base import Problem
+from handrail.methods.posterior import Posterior
+from handrail.methods.runtime import Run
+from handrail.methods.sampler import Sampler, unit_noise
 from handrail.model import Data, Model
-from handrail.posterior import Posterior
-from handrail.running import Run
+from handrail.utils.arrays import Floats
+from handrail.utils.jit import Array
 
-_MOST_SURPRISE = 3.0  # a gradient is cut to this many times its usual size
+_MAX_GRADIENT_RATIO = 3.0  # a gradient is cut to this many times its usual size
 _RAMP = 100  # steps over which the first, largest steps are eased in
-_MOST_STEPS_BETWEEN_RULES = 8
+_MAX_STEPS_BETWEEN_RULES = 8
 
 
 class _State(NamedTuple):
@@ -27,7 +27,7 @@ class _State(NamedTuple):
     velocity: Array
     squared_gradient: Array
     first_row: Array
-    taken: Array  # steps so far
+    steps_taken: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,9 +58,7 @@ class SGHMC(Sampler):
     step_size: float = 0.5
     friction: float = 0.1
 
-    _suits_varying_noise: ClassVar[bool] = True
-    _prior_gain: ClassVar[float] = 3.5
-    _samples_prior: ClassVar[bool] = False  # its steps are sized for the noise of minibatches
+    explores_prior: ClassVar[bool] = False  # its steps are sized for the noise of minibatches
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -68,9 +66,10 @@ class SGHMC(Sampler):
         self._require_positive("learning_rate", "step_size")
         self._require_positive("friction", below=1)
 
-    def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
+    def infer(self, problem: Problem, run: Run) -> Posterior:
         # After one shuffle a minibatch is consecutive rows, which memory serves far faster.
-        return super()._fit(model, data[run.rng.permutation(data.rows)], run)
+        shuffled = problem.data[run.rng.permutation(problem.data.rows)]
+        return super().infer(problem._replace(data=shuffled), run)
 
     def _start(
         self, position: Floats, model: Model, data: Data, rng: np.random.Generator
@@ -85,24 +84,28 @@ class SGHMC(Sampler):
     ) -> tuple[_State, Array, Array]:
         gradient = self._gradient(state, model, data)
         # A rare huge gradient would throw the chain out of its basin, and then freeze it there.
-        surprise = jnp.sqrt(
+        gradient_ratio = jnp.sqrt(
             jnp.mean(gradient**2 / (state.squared_gradient + 1 / model.prior.std**2))
         )
-        gradient *= jnp.where(state.taken > 0, jnp.minimum(1, _MOST_SURPRISE / surprise), 1)
-        memory = jnp.minimum(state.taken + 1, jnp.where(index < self.warmup, 200, 1000))
+        gradient *= jnp.where(
+            state.steps_taken > 0, jnp.minimum(1, _MAX_GRADIENT_RATIO / gradient_ratio), 1
+        )
+        memory = jnp.minimum(state.steps_taken + 1, jnp.where(index < self.warmup, 200, 1000))
         squared = state.squared_gradient + (gradient**2 - state.squared_gradient) / memory
         scale = jax.lax.rsqrt(squared + 1 / model.prior.std**2)
 
-        adams = self.learning_rate * scale * jnp.minimum(1, (state.taken + 1) / _RAMP)
-        samplers = jnp.minimum(2 * self.step_size * scale * scale, adams)
-        warmth = 0.5 + 0.5 * jnp.cos(jnp.pi * jnp.minimum((index + 1) / max(self.warmup, 1), 1))
-        step = samplers + warmth * (adams - samplers)
+        adam_step = self.learning_rate * scale * jnp.minimum(1, (state.steps_taken + 1) / _RAMP)
+        langevin_step = jnp.minimum(2 * self.step_size * scale * scale, adam_step)
+        cosine_factor = 0.5 + 0.5 * jnp.cos(
+            jnp.pi * jnp.minimum((index + 1) / max(self.warmup, 1), 1)
+        )
+        step = langevin_step + cosine_factor * (adam_step - langevin_step)
 
-        push = step * gradient + jnp.sqrt(2 * step) * unit_noise(key, model.size)
-        velocity = state.velocity + self.friction * (push - state.velocity)
+        force = step * gradient + jnp.sqrt(2 * step) * unit_noise(key, model.size)
+        velocity = state.velocity + self.friction * (force - state.velocity)
         position = state.position + velocity
         first_row = (state.first_row + self.batch_size) % max(data.rows, 1)
-        after = _State(position, velocity, squared, first_row, state.taken + 1)
+        after = _State(position, velocity, squared, first_row, state.steps_taken + 1)
         return after, position, jnp.zeros((), bool)
 
     def _gradient(self, state: _State, model: Model, data: Data) -> Array:
@@ -110,17 +113,18 @@ class SGHMC(Sampler):
         size = min(self.batch_size, data.rows)
         if size < data.rows:
             batch = data[(state.first_row + jnp.arange(size)) % data.rows]
-            data = dataclasses.replace(batch, counts=batch.counts * (data.rows / size))
+            data = batch.weighted(data.rows / size)
         points = sum(term.inputs.shape[1] for term in model.terms)
-        every = min(round(2 * points / self.batch_size), _MOST_STEPS_BETWEEN_RULES)
+        every = min(round(2 * points / self.batch_size), _MAX_STEPS_BETWEEN_RULES)
         if every <= 1 or not size:
             return jnp.asarray(jax.grad(model.log_density)(state.position, data))
         # The rules' points would cost several times what the rows do, so they take turns too.
         of_rules = jax.lax.cond(
-            state.taken % every == 0,
+            state.steps_taken % every == 0,
             lambda weights: every * jax.grad(model.log_fit)(weights, data[:0]),
             jnp.zeros_like,
             state.position,
         )
-        bare = dataclasses.replace(model, terms=())
-        return jnp.asarray(jax.grad(bare.log_density)(state.position, data) + of_rules)
+        return jnp.asarray(
+            jax.grad(model.without_rules.log_density)(state.position, data) + of_rules
+        )

@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from handrail.arrays import Floats
-from handrail.compiling import Array
-from handrail.methods.sampling import Sampler
+from handrail.methods.sampler import Sampler
 from handrail.model import Data, Model
+from handrail.utils.arrays import Floats
+from handrail.utils.jit import Array
 
 
 class _State(NamedTuple):

@@ -10,16 +10,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from handrail.compiling import Array
-from handrail.methods.noise import settle_noise
-from handrail.methods.optimising import Optimising, ascend
+from handrail.methods.base import Problem
+from handrail.methods.optimiser import Optimiser, ascend
+from handrail.methods.posterior import Posterior, Trace
+from handrail.methods.runtime import Run
 from handrail.model import Data, Model
-from handrail.posterior import Posterior, Trace
-from handrail.running import Run
+from handrail.utils.jit import Array
 
 
 @dataclass(frozen=True, kw_only=True)
-class SVGD(Optimising):
+class SVGD(Optimiser):
     """Particles that climb the log posterior together and repel each other (thesis, B.3).
 
     Args:
@@ -33,17 +33,17 @@ class SVGD(Optimising):
     batch_size: int | None = 256
     particles: int = 30
 
-    _samples_prior: ClassVar[bool] = True
+    explores_prior: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._require_counts("particles")
 
-    def _fit(self, model: Model, data: Data, run: Run) -> Posterior:
-        model = settle_noise(model, data, run)
+    def infer(self, problem: Problem, run: Run) -> Posterior:
+        model = problem.model
         start = [np.stack([model.initial(run.rng) for _ in range(self.particles)])]
         model, particles, objective = ascend(
-            model, data, run, self._schedule, start, _direction, None, lambda p: p[0]
+            problem, run, self._schedule, start, _direction, None, lambda p: p[0]
         )
         return Posterior(model, particles[0], Trace(objective=objective))
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from handrail.compiling import Array
+from handrail.utils.jit import Array
 
 
 def _logistic(z: Array) -> Array:

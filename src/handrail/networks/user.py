@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
-import math
 import weakref
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 
-from handrail.arrays import Floats, Ints
-from handrail.compiling import Array, compiled
 from handrail.errors import InputError, counted
-from handrail.frameworks import adapt
-from handrail.frameworks.base import NO_LAST_LAYER, running_on
-from handrail.frameworks.layers import Program
 from handrail.networks.base import Network
+from handrail.networks.frameworks import adapt
+from handrail.networks.frameworks.base import probe_values, running_on
+from handrail.networks.frameworks.tracing import Program
+from handrail.networks.layers import Layer
+from handrail.utils.arrays import Floats
+from handrail.utils.jit import Array, compiled
 
-_LOOSE_STD = 0.25
-_MOST_INPUTS = 2**21
+_MAX_INPUTS = 2**21
 _unpickled: weakref.WeakValueDictionary[str, UserNetwork] = weakref.WeakValueDictionary()
 
 
@@ -37,6 +38,7 @@ class UserNetwork(Network):
 
     def __init__(self, source: Any, inputs: int, binary: bool) -> None:
         self.source, self.inputs, self.binary = source, inputs, binary
+        # In float32, as in saved files: beyond 1,024 inputs that differs from `probe_values`.
         examples = np.cos(np.arange(4 * inputs, dtype=np.float32) ** 2 % 101).reshape(4, inputs)
         adapter = adapt(source)
         try:
@@ -70,36 +72,26 @@ class UserNetwork(Network):
         return _rebuilt, (self._digest, self.source, self.inputs, self.binary)
 
     def __str__(self) -> str:
-        return f"your own network of {sum(map(math.prod, self.shapes)):,} weights"
+        return f"your own network of {self.size:,} weights"
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
         """The shape of each array."""
         return [self._program.function.arrays[index].shape for index in self._order]
 
-    @property
-    def width(self) -> int:
-        """The widest output of a layer before the last."""
-        hidden = [math.prod(layer.output_shape) for layer in self._program.layers[:-1]]
-        return max(hidden, default=0)
-
-    @property
-    def last_layer_size(self) -> int:
-        """How many weights, at the end of the flat vector, are the last layer's."""
-        if not self._program.layers:
-            raise InputError(NO_LAST_LAYER)
-        return self._program.layers[-1].positions.size
-
-    def _spreads(self, gain: float, of_bias: float, of_loose: float) -> list[np.ndarray]:
-        each = [of_loose] * len(self._program.loose)
-        for layer in self._program.layers:
-            biases = len(layer.arrays) - 1
-            each += [gain / math.sqrt(layer.positions.shape[1] - biases), *[of_bias] * biases]
-        return [np.full(shape, spread) for shape, spread in zip(self.shapes, each, strict=True)]
-
-    def prior_std(self, gain: float) -> list[np.ndarray]:
-        """As the perceptron's, and narrow for the arrays that are in no layer."""
-        return self._spreads(gain, 1.0, _LOOSE_STD)
+    @cached_property
+    def layers(self) -> Sequence[Layer]:
+        """The program's, with positions in this network's order of arrays."""
+        as_given = np.concatenate([self._program.positions(i).ravel() for i in self._order])
+        moved = np.argsort(as_given)
+        return [
+            dataclasses.replace(
+                layer,
+                positions=moved[layer.positions],
+                arrays=tuple(map(self._order.index, layer.arrays)),
+            )
+            for layer in self._program.layers
+        ]
 
     @property
     def prior_mean(self) -> list[np.ndarray]:
@@ -107,31 +99,25 @@ class UserNetwork(Network):
         arrays, loose = self._program.function.arrays, self._program.loose
         return [arrays[index] * (index in loose) for index in self._order]
 
-    def init(self, rng: np.random.Generator) -> list[np.ndarray]:
-        """Random offsets from the prior's mean."""
-        return [rng.normal(0, spread) for spread in self._spreads(0.7, 0.4, _LOOSE_STD / 4)]
+    def _as_given(self, arrays: Sequence[Array]) -> list[Array]:
+        return [arrays[position] for position in np.argsort(self._order)]
 
-    def source_units(self) -> list[Ints]:
-        """Each input of each layer after the first counts as a unit."""
-        units, first = np.zeros(sum(map(math.prod, self.shapes)), int), 1
-        for layer in self._program.layers[1:]:
-            count = layer.positions.shape[1] - (len(layer.arrays) - 1)
-            units[layer.positions[:, :count]] = first + np.arange(count)
-            first += count
-        return [units[self._program.positions(index)] for index in self._order]
+    def _contrasted(self, outputs: Array) -> Array:
+        return outputs[1:] - outputs[:1] if self._subtracts else outputs
 
     def apply(self, arrays: Sequence[Array], inputs: Array) -> Array:
-        """Inputs x rows to outputs x rows."""
-        as_given = [arrays[position] for position in np.argsort(self._order)]
-        outputs = jax.vmap(self._program.function.apply, (None, 1), 1)(as_given, inputs)
-        return outputs[1:] - outputs[:1] if self._subtracts else outputs
+        each_row = jax.vmap(self._program.function.apply, (None, 1), 1)
+        return self._contrasted(each_row(self._as_given(arrays), inputs))
+
+    def run(
+        self, arrays: Sequence[Array], example: Array, perturbations: dict[int, Array]
+    ) -> tuple[Array, dict[int, Array]]:
+        outputs, entering = self._program.run(self._as_given(arrays), example, perturbations)
+        return self._contrasted(outputs), entering
 
     def outline(self) -> dict[str, Any]:
         """What a file keeps of it. Outputs at made-up weights and inputs tell its architecture."""
-        arrays = [
-            std * np.cos(np.arange(std.size) ** 2 % 103).reshape(std.shape)
-            for std in self._spreads(2.0, 1.0, 1.0)
-        ]
+        arrays = [std * probe_values(std.shape, 103) for std in self._stds(2.0, 1.0, 1.0)]
         probe = np.nan_to_num(compiled(self.apply)(arrays, self._probe_inputs), posinf=0, neginf=0)
         return {
             "inputs": self.inputs,
@@ -150,7 +136,7 @@ class UserNetwork(Network):
                 "it was fitted with your own network, and a model file holds no code. In Python, "
                 "call handrail.load(path, network=...)."
             )
-        if not 0 < inputs <= _MOST_INPUTS:
+        if not 0 < inputs <= _MAX_INPUTS:
             raise ValueError("its network is malformed")
         network = cls(source, inputs, binary)
         ours = network.outline()

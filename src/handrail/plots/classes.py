@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,18 +10,16 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
 
 from handrail.errors import InputError
+from handrail.fitted.model import Estimator
 from handrail.plots.style import COLOURS, axes, plain, position
-from handrail.rules.classes import ClassRule
-
-if TYPE_CHECKING:
-    from handrail.estimators.base import BNN
+from handrail.rules.kinds.classes import ClassRule
 
 _PIXELS = 120
 _MARGIN = 0.25
 
 
 def class_map(
-    model: BNN,
+    model: Estimator,
     X: Any,
     columns: tuple[str, str] | None = None,
     *,
@@ -34,24 +32,23 @@ def class_map(
         X: Rows that set the extent. The first gives the values of any other columns.
         y: Their classes; with it, the rows are marked.
     """
-    predictor = model._fitted.predictor
-    schema, classes = predictor.schema, predictor.schema.classes
+    fitted = model.fitted_model_
+    schema, classes = fitted.schema, fitted.schema.classes
     names = schema.names if columns is None else columns
     if len(names) != 2 or not 2 <= len(classes) <= len(COLOURS):
         raise InputError(
             f"This plot needs two columns, and a classifier with up to {len(COLOURS)} classes."
         )
-    indices = [position(model, name) for name in names]
+    indices = [position(fitted, name) for name in names]
     if any(schema.columns[index].kind == "category" for index in indices):
         raise InputError("This plot needs numeric columns. For a category, use effect.")
-    rows = model._rows(X, frozenset(indices))
+    rows = fitted.rows(X, frozenset(indices))
     low, high = np.nanmin(rows[:, indices], axis=0), np.nanmax(rows[:, indices], axis=0)
     room = _MARGIN * np.where(high > low, high - low, 1)
     across, up = np.meshgrid(*np.linspace(low - room, high + room, _PIXELS).T)
     grid = np.repeat(rows[:1], across.size, axis=0)
     grid[:, indices] = np.column_stack([across.ravel(), up.ravel()])
-    blocks: Any = model._blocks(None, grid, conformal=False)
-    proba = np.concatenate([predictive.proba for _, predictive in blocks])
+    proba = np.concatenate([predictive.expectation for _, predictive in fitted.blocks(grid)])
     pixels = to_rgba_array(COLOURS)[proba.argmax(axis=1)]
     pixels[:, 3] = 0.6 * (proba.max(axis=1) * len(classes) - 1) / (len(classes) - 1)
     ax = axes(ax, *names)
@@ -61,7 +58,7 @@ def class_map(
         origin="lower",
         aspect="auto",
     )
-    for rule in predictor.rules.rules:
+    for rule in fitted.rules.rules:
         if isinstance(rule, ClassRule) and 0 < (inside := rule.covers(grid)).mean() < 1:
             ax.contour(
                 across,
@@ -72,7 +69,7 @@ def class_map(
                 linewidths=1.2,
             )
     if y is not None:
-        codes = model._targets(y, len(rows))
+        codes = fitted.targets(y, len(rows)).codes
         for code, (colour, marker) in enumerate(zip(COLOURS, "os^Dv<>", strict=True)):
             ax.scatter(
                 rows[codes == code, indices[0]],

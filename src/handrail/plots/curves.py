@@ -2,43 +2,41 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from sklearn.base import clone
 
-from handrail.arrays import Floats
 from handrail.errors import InputError
+from handrail.families.tasks import REGRESSION
+from handrail.fitted.model import Estimator, FittedModel
 from handrail.plots.style import BASELINE, COLOURS, FORBIDDEN, MODEL, axes, plain, position
 from handrail.predictive import RegressionPredictive
-from handrail.rules.ranges import RangeRule
-from handrail.rules.ruleset import allows_nothing
+from handrail.rules.kinds.ranges import RangeRule
 from handrail.rules.spans import EVERYTHING, Span
-
-if TYPE_CHECKING:
-    from handrail.estimators.base import BNN
+from handrail.utils.arrays import Floats
 
 _EFFECT_ROWS = 64
 _EFFECT_POINTS = 24
 
 
 def _along(
-    model: BNN, X: Any, column: str | None, ax: Axes | None
+    model: FittedModel, X: Any, column: str | None, ax: Axes | None
 ) -> tuple[Axes, Floats, np.ndarray, Floats]:
     """The axes, the column's sorted values, their order, and the sorted rows."""
-    schema, index = model._fitted.predictor.schema, position(model, column)
-    if schema.classes or schema.columns[index].kind != "number":
+    schema, index = model.schema, position(model, column)
+    if model.task is not REGRESSION or schema.columns[index].kind != "number":
         raise InputError(
             "This plot is for a regressor along a numeric column. Try effect or class_map."
         )
-    rows = model._rows(X, frozenset([index]))
+    rows = model.rows(X, frozenset([index]))
     order = np.argsort(rows[:, index])
     return axes(ax, schema.names[index], schema.target.name), rows[order, index], order, rows[order]
 
 
-def _shade_forbidden(ax: Axes, model: BNN, x: Floats, rows: Floats) -> None:
-    ruleset = model._fitted.predictor.rules
+def _shade_forbidden(ax: Axes, model: FittedModel, x: Floats, rows: Floats) -> None:
+    ruleset = model.rules
     allowed = ruleset.allowed(rows, [rule for rule in ruleset.rules if isinstance(rule, RangeRule)])
     low, high = ax.get_ylim()
     starts = np.column_stack([np.full(len(x), low), np.where(allowed.present, allowed.upper, high)])
@@ -58,11 +56,11 @@ def _shade_forbidden(ax: Axes, model: BNN, x: Floats, rows: Floats) -> None:
 
 
 def bands(
-    model: BNN,
+    model: Estimator,
     X: Any,
     column: str | None = None,
     *,
-    baseline: BNN | None = None,
+    baseline: Estimator | None = None,
     noise: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
@@ -73,13 +71,13 @@ def bands(
         baseline: Another model, drawn in grey with its 95% band.
         noise: Whether the bands are for y, noise included, rather than for the function.
     """
-    ax, x, order, rows = _along(model, X, column, ax)
+    ax, x, order, rows = _along(model.fitted_model_, X, column, ax)
     for fitted, colour, label, levels in (
         (baseline, BASELINE, "baseline", [0.95]),
         (model, MODEL, "model", [0.95, 0.68]),
     ):
         if fitted is not None:
-            dist: RegressionPredictive = fitted._predictive(X)
+            dist: RegressionPredictive = fitted.fitted_model_.predict_dist(X)
             for level in levels:
                 ends = (
                     dist.interval(level)
@@ -92,7 +90,7 @@ def bands(
             ax.plot(
                 x, dist.mean[order], "-" if fitted is model else "--", color=colour, label=label
             )
-    _shade_forbidden(ax, model, x, rows)
+    _shade_forbidden(ax, model.fitted_model_, x, rows)
     ax.legend(frameon=False)
     return ax
 
@@ -103,58 +101,49 @@ def _draw_functions(ax: Axes, x: Floats, every: Floats, count: int) -> None:
 
 
 def draws(
-    model: BNN, X: Any, column: str | None = None, *, count: int = 30, ax: Axes | None = None
+    model: Estimator, X: Any, column: str | None = None, *, count: int = 30, ax: Axes | None = None
 ) -> Axes:
     """Up to `count` of the drawn functions at the rows of `X`, and what range rules forbid."""
-    ax, x, order, rows = _along(model, X, column, ax)
-    _draw_functions(ax, x, model._predictive(X).draws[:, order], count)
-    _shade_forbidden(ax, model, x, rows)
+    ax, x, order, rows = _along(model.fitted_model_, X, column, ax)
+    _draw_functions(ax, x, model.fitted_model_.predict_dist(X).draws[:, order], count)
+    _shade_forbidden(ax, model.fitted_model_, x, rows)
     return ax
 
 
 def prior_predictive(
-    model: BNN, X: Any, y: Any, at: Any, column: str | None = None, *, ax: Axes | None = None
+    model: Estimator, X: Any, y: Any, at: Any, column: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """What `model` believes at the rows of `at` before any data. `X` and `y` give the scales."""
     prior = clone(model).fit_prior(X, y)
-    ax, x, order, _ = _along(prior, at, column, ax)
-    _draw_functions(ax, x, prior._predictive(at).draws[:, order], 10)
+    ax, x, order, _ = _along(prior.fitted_model_, at, column, ax)
+    _draw_functions(ax, x, prior.fitted_model_.predict_dist(at).draws[:, order], 10)
     return bands(prior, at, column, ax=ax)
 
 
-def effect_curve(model: BNN, rows: Floats, index: int) -> tuple[Floats, Floats]:
+def effect_curve(model: FittedModel, rows: Floats, index: int) -> tuple[Floats, Floats]:
     """Values of one column, and at each the average prediction: values x draws x outputs."""
-    state = model._fitted
-    predictor, column = state.predictor, state.predictor.schema.columns[index]
+    column = model.schema.columns[index]
     values = np.unique(Span.of(column, EVERYTHING, 0).at(np.linspace(0, 1 - 1e-9, _EFFECT_POINTS)))
     rows = rows[:: -(-len(rows) // _EFFECT_ROWS)]
     kept, curve = [], []
     for value in values:
         changed = rows.copy()
         changed[:, index] = value
-        changed = changed[~allows_nothing(predictor.rules.allowed(changed, predictor.rules.guards))]
+        changed = changed[~model.rules.allowed(changed, model.rules.guards).is_empty]
         if len(changed):
-            predictive = predictor.predictive(changed, model.guard)
-            every = (
-                state.calibration.apply(predictive, None) if state.calibration else predictive
-            ).draws
+            every = model.predictive(changed).draws
             kept.append(value)
             curve.append(np.atleast_3d(every).mean(axis=1))
     return np.array(kept), np.array(curve)
 
 
-def draw_effect(model: BNN, index: int, values: Floats, curve: Floats, ax: Axes | None) -> Axes:
+def draw_effect(
+    model: FittedModel, index: int, values: Floats, curve: Floats, ax: Axes | None
+) -> Axes:
     """Draw what `effect_curve` gave."""
-    schema = model._fitted.predictor.schema
-    column, classes = schema.columns[index], schema.classes
-    what = (
-        f"P({schema.target.name} = {classes[1]})"
-        if len(classes) == 2
-        else "probability"
-        if classes
-        else schema.target.name
-    )
-    ax = axes(ax, column.name, what)
+    schema = model.schema
+    column, (title, shown) = schema.columns[index], model.task.plotted(schema.target)
+    ax = axes(ax, column.name, title)
     discrete = column.kind in ("category", "boolean")
     x: Any = (
         (values * 86_400).astype("datetime64[s]")
@@ -163,9 +152,8 @@ def draw_effect(model: BNN, index: int, values: Floats, curve: Floats, ax: Axes 
         if discrete
         else values
     )
-    outputs = [1] if len(classes) == 2 else range(min(curve.shape[2], len(COLOURS)))
     lines = []
-    for colour, output in zip(COLOURS, outputs, strict=False):
+    for colour, output in zip(COLOURS, shown, strict=False):
         mean, (low, high) = (
             curve[:, :, output].mean(axis=1),
             np.quantile(curve[:, :, output], [0.05, 0.95], axis=1),
@@ -180,17 +168,18 @@ def draw_effect(model: BNN, index: int, values: Floats, curve: Floats, ax: Axes 
         ax.margins(x=0.2)
     if column.kind == "date" or (discrete and len(values) > 3):
         ax.tick_params(axis="x", labelrotation=60)
-    if len(classes) > 2:
-        ax.legend(lines, [plain(label) for label in classes[: len(lines)]], frameon=False)
+    if len(lines) > 1:
+        ax.legend(lines, [plain(label) for label in shown.values()][: len(lines)], frameon=False)
     return ax
 
 
-def effect(model: BNN, X: Any, column: str, *, ax: Axes | None = None) -> Axes:
+def effect(model: Estimator, X: Any, column: str, *, ax: Axes | None = None) -> Axes:
     """The average prediction over rows of `X` as one column is changed, with a 90% band.
 
     It describes the model, not a cause, and may pass through rows that cannot occur.
     """
-    index, rows = position(model, column), model._rows(X)
+    fitted = model.fitted_model_
+    index, rows = position(fitted, column), fitted.rows(X)
     if not len(rows):
         raise InputError("X holds no rows.")
-    return draw_effect(model, index, *effect_curve(model, rows, index), ax)
+    return draw_effect(fitted, index, *effect_curve(fitted, rows, index), ax)

@@ -2,43 +2,53 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from handrail.calibration import reliability_curve
 from handrail.errors import InputError
+from handrail.families.tasks import Task
+from handrail.fitted.model import Estimator
 from handrail.plots.style import BASELINE, COLOURS, MODEL, axes
-from handrail.predictive import ClassPredictive
-
-if TYPE_CHECKING:
-    from handrail.deep import NetworkPosterior
-    from handrail.estimators.base import BNN
-
-_LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95])
+from handrail.predictive.base import Predictive
+from handrail.tables.targets import Targets
 
 
-def reliability(
-    model: BNN | NetworkPosterior, X: Any, y: Any = None, *, ax: Axes | None = None
-) -> Axes:
+class Scorable(Protocol):
+    """A `FittedModel`, or its counterpart for a trained network."""
+
+    @property
+    def task(self) -> Task:
+        """The kind of target."""
+
+    def scored(self, X: Any, y: Any) -> Iterator[tuple[Predictive, Targets]]:
+        """Each block's distribution, with its targets."""
+
+
+class AnyModel(Protocol):
+    """An estimator, or a `NetworkPosterior`."""
+
+    @property
+    def fitted_model_(self) -> Scorable:
+        """What it wraps."""
+
+
+def reliability(model: AnyModel, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Stated confidence against how often it was right; for a regressor, that of its intervals."""
-    classifies = model._task == "classification"
-    parts, targets = [], []
-    for predictive, observed in model._scored(X, y, conformal=not classifies):
-        targets.append(observed)
-        if isinstance(predictive, ClassPredictive):
-            parts.append(predictive.proba)
-        else:
-            lower, upper = np.stack([predictive.interval(level) for level in _LEVELS], axis=1)
-            parts.append(((lower <= observed) & (observed <= upper)).T)
-    each = np.concatenate(parts)
-    if classifies:
-        curve = reliability_curve(each, np.concatenate(targets))
-        stated, observed, counts = map(np.array, curve.values())
-    else:
-        stated, observed, counts = _LEVELS, each.mean(axis=0), np.array(len(each))
-    ax = axes(ax, "stated confidence", "share right" if classifies else "share inside the interval")
+    return draw_reliability(model.fitted_model_, X, y, ax)
+
+
+def draw_reliability(model: Scorable, X: Any, y: Any, ax: Axes | None) -> Axes:
+    """See `reliability`."""
+    checks = [predictive.confidence_checks(targets) for predictive, targets in model.scored(X, y)]
+    bins, *figures = map(np.concatenate, zip(*checks, strict=True))
+    if not len(bins):
+        raise InputError("X holds no rows.")
+    _, bins, counts = np.unique(bins, return_inverse=True, return_counts=True)
+    stated, observed = (np.bincount(bins, each) / counts for each in figures)
+    ax = axes(ax, "stated confidence", model.task.confidence_name)
     ax.plot([stated.min() - 0.05, 1], [stated.min() - 0.05, 1], "--", color=BASELINE, label="ideal")
     chance = 2 * np.sqrt(stated * (1 - stated) / counts)
     ax.errorbar(stated, observed, chance, fmt="o-", color=MODEL, label="model, ± chance")
@@ -46,38 +56,33 @@ def reliability(
     return ax
 
 
-def risk_coverage(
-    model: BNN | NetworkPosterior, X: Any, y: Any = None, *, ax: Axes | None = None
-) -> Axes:
+def risk_coverage(model: AnyModel, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """The error among the rows answered, as the least certain rows are handed over."""
-    classifies = model._task == "classification"
-    doubts, losses = [], []
-    for predictive, observed in model._scored(X, y, conformal=False):
-        if isinstance(predictive, ClassPredictive):
-            doubts.append(-predictive.proba.max(axis=1))
-            losses.append(predictive.proba.argmax(axis=1) != observed)
-        else:
-            doubts.append(predictive.std)
-            losses.append((predictive.mean - observed) ** 2)
-    rows = sum(map(len, doubts))
+    return draw_risk_coverage(model.fitted_model_, X, y, ax)
+
+
+def draw_risk_coverage(model: Scorable, X: Any, y: Any, ax: Axes | None) -> Axes:
+    """See `risk_coverage`."""
+    parts = [(each.doubt, each.losses(targets)) for each, targets in model.scored(X, y)]
+    doubts, losses = map(np.concatenate, zip(*parts, strict=True))
+    rows = len(doubts)
     answered = np.arange(1, rows + 1)
-    risk = np.cumsum(np.concatenate(losses)[np.argsort(np.concatenate(doubts))]) / answered
+    risk = model.task.average_errors(np.cumsum(losses[np.argsort(doubts)]) / answered)
     shown = slice(rows // 20, None, max(1, rows // 500))  # the first few rows are noise
-    ax = axes(ax, "share of rows answered, surest first", "error rate" if classifies else "RMSE")
-    ax.plot(answered[shown] / rows, (risk if classifies else np.sqrt(risk))[shown], color=MODEL)
+    ax = axes(ax, "share of rows answered, surest first", model.task.error_name)
+    ax.plot(answered[shown] / rows, risk[shown], color=MODEL)
     ax.set_ylim(bottom=0)
     return ax
 
 
-def traces(model: BNN, X: Any, *, row: int = 0, ax: Axes | None = None) -> Axes:
+def traces(model: Estimator, X: Any, *, row: int = 0, ax: Axes | None = None) -> Axes:
     """Each chain's draws of the prediction for one row of `X`; for classes, the likeliest one's."""
-    predictor = model._fitted.predictor
-    if not (chains := predictor.posterior.trace.chains):
+    fitted = model.fitted_model_
+    if not (chains := fitted.posterior.trace.chains):
         raise InputError("This model's method has no chains. See diagnose() for its convergence.")
-    values = np.atleast_3d(predictor.predictive(model._rows(X)[[row]], guard=False).draws)[:, 0]
-    ax = axes(
-        ax, "draw", "probability" if predictor.schema.classes else predictor.schema.target.name
-    )
+    unguarded = fitted.predictor.predictive(fitted.rows(X)[[row]], guard=False)
+    values = np.atleast_3d(unguarded.draws)[:, 0]
+    ax = axes(ax, "draw", "probability" if values.shape[1] > 1 else fitted.schema.target.name)
     ax.set_prop_cycle(color=COLOURS)
     ax.plot(values[:, values.mean(axis=0).argmax()].reshape(chains, -1).T, linewidth=0.9)
     return ax

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from matplotlib.axes import Axes
 
 from handrail.errors import InputError, suggestion
+from handrail.fitted.model import FittedModel
 from handrail.tables.schema import find_name
-
-if TYPE_CHECKING:
-    from handrail.estimators.base import BNN
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
@@ -33,9 +29,9 @@ def axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     return ax
 
 
-def position(model: BNN, column: str | None) -> int:
+def position(model: FittedModel, column: str | None) -> int:
     """Where a column is in the model's table. None will do if there is only one."""
-    names = model._fitted.predictor.schema.names
+    names = model.schema.names
     found = names[0] if column is None and len(names) == 1 else find_name(str(column), names)
     if found is None:
         raise InputError(

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from handrail.arrays import Bools, Floats
 from handrail.errors import InputError, listing, require_between
+from handrail.predictive.base import ConfidenceChecks, Predictive
+from handrail.predictive.class_sets import ClassSets
+from handrail.predictive.metrics import confidence_bins
+from handrail.predictive.scores import ClassScores, RowScores
+from handrail.tables.targets import Targets
+from handrail.utils.arrays import Bools, Floats
 
 
-class ClassPredictive:
+class ClassPredictive(Predictive):
     """p(class | x, data) for each row: the average of the draws' probabilities (thesis, eq. 1.17).
 
     Under a hard rule a forbidden class gets probability 0 in every draw, and the rest is
@@ -36,7 +39,6 @@ class ClassPredictive:
         `pooled`, rows x classes, holds logits of the average where that has a closed form.
         """
         self._logits, self._allowed, self._pooled = logits, allowed, pooled
-        self._in_set: Callable[[float], Bools] | None = None  # set by calibration
 
         def guarded(logits: Floats) -> Floats:
             kept = np.where(allowed[:, :, None], np.ascontiguousarray(logits, float), -np.inf)
@@ -83,28 +85,13 @@ class ClassPredictive:
         set, which is empty where no class is plausible enough.
         """
         require_between("level", level, 0, 1)
-        if self._in_set is not None:
-            return self._in_set(level) & self._allowed
+        if self._thresholds is not None:
+            return (1 - self.uncalibrated.proba <= self._thresholds.at(level)) & self._allowed
         proba = self.proba
         order = np.argsort(-proba, axis=1, kind="stable")
         ranked = np.take_along_axis(proba, order, axis=1)
         needed = ranked.cumsum(axis=1) - ranked < level
         return np.take_along_axis(needed, order.argsort(axis=1), axis=1) & self._allowed
-
-    def _tempered(self, temperature: float) -> ClassPredictive:
-        """The same with every draw's logits divided."""
-        pooled = None if self._pooled is None else self._pooled / temperature
-        return ClassPredictive(
-            self._logits.astype(float) / temperature,
-            self.classes,
-            self._allowed,
-            self.unchecked,
-            pooled,
-        )
-
-    @property
-    def _prediction(self) -> np.ndarray:
-        return self.classes[self.proba.argmax(axis=1)]
 
     def log_prob(self, y: ArrayLike) -> Floats:
         """(rows,): the log probability of one label, or of one a row; -inf if it is forbidden."""
@@ -114,5 +101,52 @@ class ClassPredictive:
         known = {label: position for position, label in enumerate(self.classes.tolist())}
         if unknown := set(labels) - set(known):
             raise InputError(f"y holds {listing(unknown)}, but the classes are {listing(known)}.")
-        chosen = self._log_averaged[np.arange(len(self)), [known[label] for label in labels]]
+        return self.log_likelihood(Targets(np.array([known[label] for label in labels], float)))
+
+    @property
+    def expectation(self) -> Floats:
+        return self.proba
+
+    @property
+    def prediction(self) -> np.ndarray:
+        return self.classes[self.proba.argmax(axis=1)]
+
+    @property
+    def doubt(self) -> Floats:
+        """The model's own probability that its prediction is wrong."""
+        return np.asarray(1 - self.proba.max(axis=1))
+
+    def losses(self, targets: Targets) -> Floats:
+        return np.asarray(self.proba.argmax(axis=1) != targets.codes, float)
+
+    def log_likelihood(self, targets: Targets) -> Floats:
+        chosen = self._log_averaged[np.arange(len(self)), targets.codes]
         return special.logsumexp(chosen, axis=1) - np.log(chosen.shape[1])
+
+    def probability(self, event: ClassSets) -> Floats:
+        return np.asarray((self.proba * event.mask).sum(axis=1))
+
+    def probability_outside(self, event: ClassSets) -> Floats:
+        return self.probability(ClassSets(~event.mask))  # which is exactly 0 under the guard
+
+    def nonconformity(self, targets: Targets) -> Floats:
+        """1 - p(y)."""
+        observed = np.arange(len(self)), targets.codes
+        return np.where(self._allowed[observed], 1 - self.proba[observed], np.inf)
+
+    def row_scores(self, targets: Targets, level: float) -> RowScores:
+        return ClassScores(targets.values, self.log_likelihood(targets), self.proba)
+
+    def confidence_checks(self, targets: Targets) -> ConfidenceChecks:
+        confidence = self.proba.max(axis=1)
+        return ConfidenceChecks(confidence_bins(confidence), confidence, self.losses(targets) == 0)
+
+    def summary(self, level: float) -> list[tuple[str, np.ndarray]]:
+        each = zip(self.classes.tolist(), self.proba.T, strict=True)
+        return [("prediction", self.prediction), *((f"p_{label}", p) for label, p in each)]
+
+    def tempered(self, temperature: float) -> ClassPredictive:
+        """Every draw's logits are divided."""
+        pooled = None if self._pooled is None else self._pooled / temperature
+        logits = self._logits.astype(float) / temperature
+        return ClassPredictive(logits, self.classes, self._allowed, self.unchecked, pooled)

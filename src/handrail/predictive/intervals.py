@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.arrays import Bools, Floats, Ints
+from handrail.utils.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special
 from scipy.optimize import elementwise
 
-from handrail.arrays import Bools, Floats, Ints
 from handrail.predictive.intervals import Intervals
 from handrail.predictive.noise import Noise
+from handrail.utils.arrays import Bools, Floats, Ints
 
 _FAR = 1e30  # stands for infinity, in standard deviations, where inf * 0 would give NaN
 

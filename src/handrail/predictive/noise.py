@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
 
-from handrail.arrays import Floats
+from handrail.utils.arrays import Floats, namespace
 
 
 class Noise(Protocol):
-    """Integrals run from 0 to z, so that a narrow interval near 0 keeps its precision."""
+    """Integrals run from 0 to z, so that a narrow interval near 0 keeps its precision.
 
-    def log_density(self, z: Floats) -> Floats:
+    Training calls `log_density` and `mass` on JAX's arrays too: see `utils.arrays.namespace`.
+    """
+
+    def log_density(self, z: Any) -> Any:
         """log p(z)."""
 
-    def mass(self, z: Floats) -> Floats:
+    def mass(self, z: Any) -> Any:
         """The integral of p."""
 
     def inverse_mass(self, mass: Floats) -> Floats:
@@ -32,10 +35,10 @@ class Noise(Protocol):
 class NormalNoise:
     """The standard normal distribution."""
 
-    def log_density(self, z: Floats) -> Floats:
+    def log_density(self, z: Any) -> Any:
         return -0.5 * z * z - 0.5 * math.log(2 * math.pi)
 
-    def mass(self, z: Floats) -> Floats:
+    def mass(self, z: Any) -> Any:
         return 0.5 * special.erf(z / math.sqrt(2))
 
     def inverse_mass(self, mass: Floats) -> Floats:
@@ -54,11 +57,11 @@ class StudentNoise:
     is s (3 - s^2) / 4, so nothing here needs a special function.
     """
 
-    def log_density(self, z: Floats) -> Floats:
-        return math.log(0.75 / math.sqrt(2)) - 2.5 * np.log1p(0.5 * z * z)
+    def log_density(self, z: Any) -> Any:
+        return math.log(0.75 / math.sqrt(2)) - 2.5 * namespace(z).log1p(0.5 * z * z)
 
-    def mass(self, z: Floats) -> Floats:
-        sine = np.sin(np.arctan(z / math.sqrt(2)))
+    def mass(self, z: Any) -> Any:
+        sine = z / namespace(z).sqrt(2 + z * z)
         return sine * (3 - sine * sine) / 4
 
     def inverse_mass(self, mass: Floats) -> Floats:

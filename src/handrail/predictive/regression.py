@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from handrail.arrays import Bools, Floats
 from handrail.errors import InputError, require_between, require_count
+from handrail.predictive.base import ConfidenceChecks, Predictive
 from handrail.predictive.intervals import Intervals
+from handrail.predictive.metrics import sample_crps
 from handrail.predictive.mixture import Mixture
 from handrail.predictive.noise import Noise
+from handrail.predictive.scores import RegressionScores, RowScores
+from handrail.tables.targets import Targets
+from handrail.utils.arrays import Bools, Floats
+
+_CRPS_SAMPLES = 400
+_CHECKED_LEVELS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 
 
-class RegressionPredictive:
+class RegressionPredictive(Predictive):
     """p(y | x, data) for each row: the average over posterior draws (thesis, eq. 1.17).
 
     Everything is NumPy float64 in the target's units. Under a hard rule each draw is moved to
@@ -50,7 +56,6 @@ class RegressionPredictive:
             centre = np.where(exact[:, None], gaussian[0][:, None], centre)
             scale = np.sqrt(scale**2 + self._closed_variance[:, None])
         self._mixture = Mixture(centre, scale, noise, allowed)
-        self._half_width: Callable[[float], Floats] | None = None  # set by calibration
         self._rng = np.random.default_rng(seed)
         self.unchecked = unchecked
 
@@ -100,8 +105,9 @@ class RegressionPredictive:
         It is the central one; or, once the model is calibrated, a conformal one around `mean`.
         """
         require_between("level", level, 0, 1)
-        if self._half_width is not None:
-            mean, half = self.mean[:, None], self._half_width(level)[:, None]
+        if self._thresholds is not None:
+            mean = self.mean[:, None]
+            half = self._thresholds.at(level) * self.uncalibrated.doubt[:, None]
             kept = self._mixture.allowed & Intervals(mean - half, mean + half)
             return kept.lower[:, 0], kept.upper.max(axis=1)
         lower, upper = self.quantile([(1 - level) / 2, (1 + level) / 2])
@@ -125,24 +131,59 @@ class RegressionPredictive:
         return self._mixture.sample(n, rng)
 
     @property
-    def _prediction(self) -> Floats:
+    def expectation(self) -> Floats:
         return self.mean
 
-    def _tempered(self, temperature: float) -> RegressionPredictive:
-        """The same with its noise multiplied, which leaves the draws and the mean as they are."""
-        tempered, closed = copy.copy(self), self._closed_variance[:, None]
-        scale = np.sqrt(temperature**2 * np.maximum(self._mixture.scale**2 - closed, 0) + closed)
-        tempered._mixture = dataclasses.replace(self._mixture, scale=scale)
-        return tempered
+    @property
+    def prediction(self) -> Floats:
+        return self.mean
 
-    def _mass_in(self, event: Intervals) -> Floats:
-        """(rows,): the probability of a set of values, given once or for each row."""
+    @property
+    def doubt(self) -> Floats:
+        """The standard deviation, kept above 0 so that errors can be measured in it."""
+        return np.maximum(self.std, 1e-300)
+
+    def losses(self, targets: Targets) -> Floats:
+        return (self.mean - targets.values) ** 2
+
+    def log_likelihood(self, targets: Targets) -> Floats:
+        return self.log_prob(targets.values)
+
+    def probability(self, event: Intervals) -> Floats:
         total = np.zeros(len(self))
         for lower, upper in zip(event.lower.T, event.upper.T, strict=True):
-            total += np.maximum(self.cdf(upper) - self.cdf(np.nextafter(lower, -np.inf)), 0) * (
-                lower <= upper
-            )
+            mass = self.cdf(upper) - self.cdf(np.nextafter(lower, -np.inf))
+            total += np.maximum(mass, 0) * (lower <= upper)
         return total
+
+    def nonconformity(self, targets: Targets) -> Floats:
+        """The size of the error, in standard deviations."""
+        with np.errstate(over="ignore"):
+            errors = np.abs(targets.values - self.mean) / self.doubt
+        return np.where(self.log_likelihood(targets) == -np.inf, np.inf, errors)
+
+    def row_scores(self, targets: Targets, level: float) -> RowScores:
+        y, (lower, upper) = targets.values, self.interval(level)
+        crps = sample_crps(self.sample(_CRPS_SAMPLES, random_state=0), y)
+        return RegressionScores(y, self.log_prob(y), self.mean, crps, lower, upper, level)
+
+    def confidence_checks(self, targets: Targets) -> ConfidenceChecks:
+        lower, upper = np.stack([self.interval(level) for level in _CHECKED_LEVELS], axis=1)
+        bins = np.repeat(np.arange(len(_CHECKED_LEVELS)), len(self))
+        inside = (lower <= targets.values) & (targets.values <= upper)
+        return ConfidenceChecks(bins, np.take(_CHECKED_LEVELS, bins), inside.ravel())
+
+    def summary(self, level: float) -> list[tuple[str, np.ndarray]]:
+        lower, upper = self.interval(level)
+        spreads = [("std", self.std), ("epistemic_std", self.epistemic_std)]
+        return [("prediction", self.mean), *spreads, ("lower", lower), ("upper", upper)]
+
+    def tempered(self, temperature: float) -> RegressionPredictive:
+        """The noise is multiplied, which leaves the draws and the mean as they are."""
+        tempered, closed = copy.copy(self), self._closed_variance[:, None]
+        scale = np.sqrt(temperature**2 * np.maximum(self._mixture.scale**2 - closed, 0) + closed)
+        vars(tempered).update(_mixture=dataclasses.replace(self._mixture, scale=scale))
+        return tempered
 
     def _per_row(self, y: ArrayLike) -> Floats:
         try:

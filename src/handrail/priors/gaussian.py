@@ -6,7 +6,7 @@ import math
 
 import jax.numpy as jnp
 
-from handrail.compiling import Array, pytree, static
+from handrail.utils.jit import Array, pytree, static
 
 
 @pytree

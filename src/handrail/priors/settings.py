@@ -46,15 +46,6 @@ class Conditional:
         if self.margin != 0:
             require_between("margin", self.margin)
 
-    def _sized_for(self, rows: int) -> tuple[int, float, float]:
-        """`points`, `gamma` and `concentration`, with defaults worked out."""
-        growth = max(1.0, rows / 1500)
-        return (
-            self.points or min(round(192 * growth), 1024),
-            self.gamma or growth * (10_000.0 if self.penalty == "thesis" else 2_500.0),
-            self.concentration or growth * 300.0,
-        )
-
 
 @dataclass(frozen=True, kw_only=True)
 class Variational(Conditional):
@@ -91,3 +82,13 @@ class Variational(Conditional):
         require_between("shrink", self.shrink)
         if self.anchor != 0:
             require_between("anchor", self.anchor)
+
+
+def sized_for(settings: Conditional, rows: int) -> tuple[int, float, float]:
+    """`points`, `gamma` and `concentration`, with defaults worked out."""
+    growth = max(1.0, rows / 1500)
+    return (
+        settings.points or min(round(192 * growth), 1024),
+        settings.gamma or growth * (10_000.0 if settings.penalty == "thesis" else 2_500.0),
+        settings.concentration or growth * 300.0,
+    )

@@ -1,5 +1,5 @@
 """The rule language: its grammar, each kind of rule, and the guard."""
 
-from handrail.rules.source import FunctionRule, Rule
+from handrail.rules.language.source import FunctionRule, Rule
 
 __all__ = ["FunctionRule", "Rule"]

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from handrail.arrays import Bools, Floats
 from handrail.errors import RuleError, RuleWarning, counted, warn
-from handrail.rules.classes import class_mask
-from handrail.rules.logic import MIRRORED, holds
-from handrail.rules.monotone import MonotoneRule
+from handrail.families.subjects import ClassProbability
+from handrail.rules.kinds.classes import class_mask
+from handrail.rules.kinds.monotone import MonotoneRule
+from handrail.rules.kinds.restriction import RestrictionRule
+from handrail.rules.language.logic import MIRRORED, holds
+from handrail.rules.language.syntax import TARGET, AllOf, Cell, Compare, Node
 from handrail.rules.region import Region
-from handrail.rules.restriction import RestrictionRule
-from handrail.rules.ruleset import RuleSet, allows_nothing
-from handrail.rules.syntax import TARGET, AllOf, Cell, Compare, Node
+from handrail.rules.ruleset import RuleSet
+from handrail.utils.arrays import Bools, Floats
 
 _PROBES = 512
 
@@ -68,7 +69,7 @@ def _check_guards(
     if not guards:
         return
     advice = "Change one of them, or put 'prefer' before it."
-    if np.any(stuck := allows_nothing(ruleset.allowed(rows, guards))):
+    if np.any(stuck := ruleset.allowed(rows, guards).is_empty):
         raise RuleError(f"{ruleset.describe_clash(rows[stuck][0])} {advice}")
 
     def joint(rules: Any) -> Floats:
@@ -82,7 +83,7 @@ def _check_guards(
     suspects = (
         p
         for p in itertools.combinations(guards, 2)
-        if allows_nothing(permits[p[0]] & permits[p[1]]).any()
+        if (permits[p[0]] & permits[p[1]]).is_empty.any()
     )
     mixed = joint([])
     for index in rng.permutation(len(guards)):
@@ -91,7 +92,7 @@ def _check_guards(
     reported = set()
     for points in itertools.chain(samples, map(joint, suspects), [mixed]):
         active = [rule for rule in guards if rule.covers(points).any()]
-        stuck = allows_nothing(ruleset.allowed(points, active))
+        stuck = ruleset.allowed(points, active).is_empty
         if not stuck.any():
             continue
         row = points[stuck][0]
@@ -99,7 +100,7 @@ def _check_guards(
         # Bounds taken from the row, as in `low <= y <= high`, may cross only for rows that cannot
         # occur.
         has_fixed_bounds = all(_has_fixed_bounds(rule) for rule in rules)
-        if has_fixed_bounds or allows_nothing(ruleset.allowed(joint(rules), rules)).all():
+        if has_fixed_bounds or ruleset.allowed(joint(rules), rules).is_empty.all():
             raise RuleError(f"{ruleset.describe_clash(row)} {advice}")
         if rules not in reported:
             reported.add(rules)
@@ -163,7 +164,8 @@ def _direction(comparison: Compare, column: int) -> int:
 
 def _pushes(comparison: Compare, rule: MonotoneRule) -> int:
     """1 if the comparison is a floor for the rule's subject, -1 if a ceiling, 0 if neither."""
-    if rule.chosen is None:
+    if not isinstance(rule.subject, ClassProbability):
         return _direction(comparison, TARGET)
-    allowed = class_mask(comparison, np.zeros((1, 0)), len(rule.chosen))[0]
-    return 1 if np.all(allowed == rule.chosen) else -1 if np.all(allowed != rule.chosen) else 0
+    chosen = rule.subject.chosen
+    allowed = class_mask(comparison, np.zeros((1, 0)), len(chosen))[0]
+    return 1 if np.all(allowed == chosen) else -1 if np.all(allowed != chosen) else 0

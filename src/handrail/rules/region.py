@@ -9,15 +9,15 @@ from functools import cached_property
 import numpy as np
 from scipy.stats import qmc
 
-from handrail.arrays import Bools, Floats
 from handrail.predictive.intervals import Intervals
-from handrail.rules.logic import holds, shortfall
-from handrail.rules.solving import NotSolvableError, solve
+from handrail.rules.language.logic import holds, shortfall
+from handrail.rules.language.solver import NotSolvableError, solve
+from handrail.rules.language.syntax import AllOf, AnyOf, Node
 from handrail.rules.spans import EVERYTHING, Span, data_range
-from handrail.rules.syntax import AllOf, AnyOf, Node
 from handrail.tables.schema import Schema
+from handrail.utils.arrays import Bools, Floats
 
-_MOST_BRANCHES = 64
+_MAX_BRANCHES = 64
 _HUNT_STEPS = 400
 
 
@@ -105,7 +105,7 @@ class Region:
 
     def _possible(self, branches: list[_Branch]) -> list[_Branch]:
         kept = [b for b in branches if all(len(self.span(c, s).lower) for c, s in b.limits.items())]
-        return kept[:: max(1, -(-len(kept) // _MOST_BRANCHES))]
+        return kept[:: max(1, -(-len(kept) // _MAX_BRANCHES))]
 
     def _place(
         self,

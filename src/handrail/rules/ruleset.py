@@ -10,45 +10,41 @@ from typing import Any
 
 import numpy as np
 
-from handrail.arrays import Bools, Floats
 from handrail.errors import RuleError, listing
-from handrail.predictive.intervals import Intervals
-from handrail.rules.about import AboutRule
-from handrail.rules.base import BoundRule
-from handrail.rules.binding import Binder
-from handrail.rules.classes import ClassRule
-from handrail.rules.custom import CustomRule
-from handrail.rules.ignoring import IgnoringRule
-from handrail.rules.monotone import MonotoneRule
-from handrail.rules.parity import ParityRule
-from handrail.rules.probability import ProbabilityRule
-from handrail.rules.ranges import RangeRule
-from handrail.rules.restriction import RestrictionRule
-from handrail.rules.syntax import Statement
+from handrail.families.tasks import task_of
+from handrail.rules.kinds.about import AboutRule
+from handrail.rules.kinds.base import BoundRule
+from handrail.rules.kinds.classes import ClassRule
+from handrail.rules.kinds.custom import CustomRule
+from handrail.rules.kinds.invariance import InvarianceRule
+from handrail.rules.kinds.monotone import MonotoneRule
+from handrail.rules.kinds.parity import ParityRule
+from handrail.rules.kinds.probability import ClassProbabilityRule, RangeProbabilityRule
+from handrail.rules.kinds.ranges import RangeRule
+from handrail.rules.kinds.restriction import RestrictionRule
+from handrail.rules.language.binder import Binder
+from handrail.rules.language.syntax import Statement
 from handrail.tables.schema import Schema
+from handrail.utils.arrays import Bools, Floats
 
 KINDS: tuple[type[BoundRule], ...] = (
     RangeRule,
     ClassRule,
     MonotoneRule,
-    IgnoringRule,
+    InvarianceRule,
     AboutRule,
-    ProbabilityRule,
+    ClassProbabilityRule,
+    RangeProbabilityRule,
     ParityRule,
     CustomRule,
 )
-MOST_RULES = 200
+MAX_RULES = 200
 
 
 def bind(statement: Statement, schema: Schema) -> BoundRule:
     """Tie one parsed rule to a table."""
-    kind = next(kind for kind in KINDS if kind.accepts(statement, bool(schema.classes)))
+    kind = next(kind for kind in KINDS if kind.accepts(statement, task_of(schema.target)))
     return kind(statement, Binder(statement.text, schema))
-
-
-def allows_nothing(allowed: Intervals | Bools) -> Bools:
-    """The rows that are left without any permitted output."""
-    return allowed.is_empty if isinstance(allowed, Intervals) else allowed.sum(axis=1) == 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +57,14 @@ class RuleSet:
     @classmethod
     def of(cls, statements: Sequence[Statement], schema: Schema) -> RuleSet:
         """Bind every statement."""
-        if len(statements) > MOST_RULES:
-            raise RuleError(f"A model may have {MOST_RULES:,} rules, not {len(statements):,}.")
+        if len(statements) > MAX_RULES:
+            raise RuleError(f"A model may have {MAX_RULES:,} rules, not {len(statements):,}.")
         return cls(tuple(bind(statement, schema) for statement in statements), schema)
+
+    @property
+    def statements(self) -> list[Statement]:
+        """The rules as they were parsed."""
+        return [rule.statement for rule in self.rules]
 
     @property
     def columns(self) -> frozenset[int]:
@@ -76,9 +77,9 @@ class RuleSet:
         return [r for r in self.rules if isinstance(r, RestrictionRule) and r.guarantee]
 
     @property
-    def ignored(self) -> dict[int, IgnoringRule]:
+    def ignored(self) -> dict[int, InvarianceRule]:
         """The columns that hard rules hide from the network."""
-        return {r.column: r for r in self.rules if isinstance(r, IgnoringRule) and r.guarantee}
+        return {r.column: r for r in self.rules if isinstance(r, InvarianceRule) and r.guarantee}
 
     @property
     def monotone(self) -> list[MonotoneRule]:
@@ -86,18 +87,15 @@ class RuleSet:
         return [r for r in self.rules if isinstance(r, MonotoneRule) and r.guarantee]
 
     def allowed(self, rows: Floats, guards: Iterable[RestrictionRule[Any]]) -> Any:
-        """What all of `guards` permit: `Intervals`, or a rows x classes mask."""
-        everywhere = np.ones(len(rows), bool)
-        classes = len(self.schema.classes)
-        anything = (
-            np.ones((len(rows), classes), bool) if classes else Intervals.everything(everywhere)
-        )
+        """What all of `guards` permit: `Intervals` or `ClassSets`."""
+        target = self.schema.target
+        anything = task_of(target).any_output(target, len(rows))
         return functools.reduce(operator.and_, (rule.allowed(rows) for rule in guards), anything)
 
     def guard(self, rows: Floats) -> tuple[Any, Bools]:
         """The permitted outputs, and the rows where a missing cell kept a rule from applying."""
         allowed = self.allowed(rows, self.guards)
-        if np.any(stuck := allows_nothing(allowed)):
+        if np.any(stuck := allowed.is_empty):
             raise RuleError(
                 f"{self.describe_clash(rows[stuck][0])} Correct that row, or narrow the rules "
                 "with a condition and fit again."
@@ -112,7 +110,7 @@ class RuleSet:
         rules = [rule for rule in self.guards if rule.covers(row[None])[0]]
         for rule in list(rules):
             others = [other for other in rules if other is not rule]
-            if allows_nothing(self.allowed(row[None], others))[0]:
+            if self.allowed(row[None], others).is_empty[0]:
                 rules = others
         return rules
 

@@ -10,14 +10,14 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from handrail.arrays import Floats
 from handrail.rules.region import Region
+from handrail.utils.arrays import Floats
 
 Score = Callable[[Floats], Floats]
 
 _PROBE = 1e-3  # as a share of a column's extent
 _FIRST_STEP = 0.1
-_MOST_COLUMNS_A_STEP = 16
+_MAX_COLUMNS_A_STEP = 16
 
 
 def climb(
@@ -47,7 +47,7 @@ def climb(
 
     for _ in range(steps if len(rows) else 0):
         if smooth:
-            moving = rng.permutation(smooth)[:_MOST_COLUMNS_A_STEP]
+            moving = rng.permutation(smooth)[:_MAX_COLUMNS_A_STEP]
             low = np.array([spans[c].lower.min() for c in moving])
             extent = np.array([spans[c].upper.max() for c in moving]) - low
             slope = _slopes(score, rows, best, moving, low, extent)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.arrays import Floats
 from handrail.predictive.intervals import Intervals
 from handrail.tables.columns import Column
+from handrail.utils.arrays import Floats
 
 # A side that a rule does bound is followed this many data ranges past the data, and no further.
-_MOST_RANGES = 5.0
+_MAX_RANGES = 5.0
 EVERYTHING = Intervals.everything(np.ones(1, bool))
 
 
@@ -40,7 +40,7 @@ class Span:
             if column.whole and np.any(np.ceil(lower) <= np.floor(upper)):
                 lower, upper = np.ceil(lower), np.floor(upper)
             floor, ceiling = np.minimum(column.low, upper), np.maximum(column.high, lower)
-            reach = data_range(column) * np.where(np.isinf([lower, upper]), margin, _MOST_RANGES)
+            reach = data_range(column) * np.where(np.isinf([lower, upper]), margin, _MAX_RANGES)
             # A column that was never negative is taken to stop at zero.
             stops_at_zero = np.isinf(lower) & (floor >= 0)
             lower = np.maximum(np.where(stops_at_zero, 0, lower), floor - reach[0])

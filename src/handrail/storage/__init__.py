@@ -1,1 +1,1 @@
-"""Model files: JSON and arrays in a ZIP archive, with no code and no training rows."""
+"""Model files: the archive, the schema of what is in it, and migrations from earlier versions."""

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from handrail.errors import DataWarning, ModelFileError, warn
-from handrail.files import PathLike, require_writable
 from handrail.storage.container import read_file, reading, write_file
+from handrail.utils.files import PathLike, require_writable
 
 
 class Checkpoint:
-    """Implements `running.Journal`. `fingerprint` stands for everything that decides the fit."""
+    """A `Journal` in a file. `fingerprint` stands for everything that decides the fit."""
 
     def __init__(self, path: PathLike, fingerprint: str, seconds: float) -> None:
         require_writable(path)

@@ -16,14 +16,13 @@ from typing import Any
 import numpy as np
 
 from handrail.errors import HandrailError, ModelFileError
-from handrail.files import PathLike, atomic_write
-from handrail.storage.records import from_record, to_record
+from handrail.storage.migrations import FORMAT_VERSION, migrate
+from handrail.utils.files import PathLike, atomic_write
 
-FORMAT_VERSION = 2
-MOST_UNPACKED_BYTES = 2**31
-MOST_JSON_BYTES = 2**26
-_MOST_MEMBERS = 10_000
-_MOST_EXPANSION = 100  # we store without compression; this allows for a file zipped again
+MAX_UNPACKED_BYTES = 2**31
+MAX_JSON_BYTES = 2**26
+_MAX_MEMBERS = 10_000
+_MAX_EXPANSION = 100  # we store without compression; this allows for a file zipped again
 
 
 def _digest(members: Mapping[str, bytes]) -> str:
@@ -34,11 +33,43 @@ def _digest(members: Mapping[str, bytes]) -> str:
     return digest.hexdigest()
 
 
-def write_file(path: PathLike, kind: str, content: dict[str, Any]) -> None:
-    """Write `content` atomically. The same content always gives the same bytes."""
+def _packed(plain: Any, arrays: list[np.ndarray]) -> Any:
+    """Plain data as JSON. Its arrays are appended to `arrays`, and referred to by position."""
+    if isinstance(plain, dict):
+        return {key: _packed(item, arrays) for key, item in plain.items()}
+    if isinstance(plain, list | tuple):
+        return [_packed(item, arrays) for item in plain]
+    if isinstance(plain, np.ndarray):
+        arrays.append(plain)
+        return {"type": "array", "index": len(arrays) - 1}
+    if isinstance(plain, float) and not math.isfinite(plain):
+        return {"type": "float", "value": str(plain)}
+    return plain
+
+
+def _unpacked(text: bytes, arrays: Mapping[int, np.ndarray]) -> Any:
+    def resolved(item: dict[str, Any]) -> Any:
+        if item.get("type") == "array":
+            return arrays[item["index"]]
+        return float(item["value"]) if item.get("type") == "float" else item
+
+    return json.loads(text, object_hook=resolved)
+
+
+def fingerprint(plain: Any) -> str:
+    """A digest of plain data."""
     arrays: list[np.ndarray] = []
-    record = {name: to_record(value, arrays) for name, value in content.items()}
-    members = {"model.json": json.dumps(record, indent=1, allow_nan=False).encode()}
+    digest = hashlib.sha256(json.dumps(_packed(plain, arrays)).encode())
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def write_file(path: PathLike, kind: str, content: dict[str, Any]) -> None:
+    """Write plain data atomically. The same content always gives the same bytes."""
+    arrays: list[np.ndarray] = []
+    text = json.dumps(_packed(content, arrays), indent=1, allow_nan=False)
+    members = {"model.json": text.encode()}
     for index, array in enumerate(arrays):
         buffer = io.BytesIO()
         np.lib.format.write_array(
@@ -46,8 +77,8 @@ def write_file(path: PathLike, kind: str, content: dict[str, Any]) -> None:
         )
         members[f"arrays/{index}.npy"] = buffer.getvalue()
     if (
-        len(members["model.json"]) > MOST_JSON_BYTES
-        or sum(map(len, members.values())) > MOST_UNPACKED_BYTES
+        len(members["model.json"]) > MAX_JSON_BYTES
+        or sum(map(len, members.values())) > MAX_UNPACKED_BYTES
     ):
         raise ModelFileError(
             "The model is too large for a model file. Keep fewer draws or categories."
@@ -90,8 +121,8 @@ def reading(path: PathLike) -> Iterator[None]:
         ) from error
 
 
-def read_file(path: PathLike, network: Any = None) -> tuple[str, dict[str, Any]]:
-    """The file's kind and content. Call it within `reading`."""
+def read_file(path: PathLike) -> tuple[str, dict[str, Any]]:
+    """The file's kind, and its plain data in the current version. Call it within `reading`."""
     members = _members(path)
     manifest = json.loads(members.pop("manifest.json"))
     if (
@@ -109,24 +140,22 @@ def read_file(path: PathLike, network: Any = None) -> tuple[str, dict[str, Any]]
         raise ModelFileError(
             "it was altered after it was saved: its checksum does not match. Use the original."
         )
-    record = json.loads(members.pop("model.json"))
+    text, kind = members.pop("model.json"), manifest["kind"]
     arrays = {
         int(name.removeprefix("arrays/").removesuffix(".npy")): _array(data)
         for name, data in members.items()
     }
-    return manifest["kind"], {
-        name: from_record(value, arrays, network) for name, value in record.items()
-    }
+    return kind, migrate(kind, _unpacked(text, arrays), manifest["format_version"])
 
 
 def _members(path: PathLike) -> dict[str, bytes]:
     with zipfile.ZipFile(path) as archive:
         listed = archive.infolist()
-        most = min(MOST_UNPACKED_BYTES, _MOST_EXPANSION * os.stat(path).st_size)
+        limit = min(MAX_UNPACKED_BYTES, _MAX_EXPANSION * os.stat(path).st_size)
         has_huge_json = any(
-            m.filename.endswith(".json") and m.file_size > MOST_JSON_BYTES for m in listed
+            m.filename.endswith(".json") and m.file_size > MAX_JSON_BYTES for m in listed
         )
-        if len(listed) > _MOST_MEMBERS or has_huge_json or sum(m.file_size for m in listed) > most:
+        if len(listed) > _MAX_MEMBERS or has_huge_json or sum(m.file_size for m in listed) > limit:
             raise ModelFileError("it unpacks to more than a model file may hold.")
         if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in listed):
             raise ValueError("it uses an unknown compression")

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from handrail.arrays import Floats
 from handrail.errors import InputError, listing
+from handrail.utils.arrays import Floats
 
 Label = str | int | float | bool
 Kind = Literal["number", "boolean", "category", "date", "unused"]
@@ -22,7 +22,7 @@ UNSEEN = -1.0  # the code of a category that training never met; a missing cell 
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _TRUTH = {"true": 1.0, "false": 0.0}
 # A handful of whole numbers is more likely a coarse sample than a count.
-_FEWEST_ROWS_FOR_COUNTS = 30
+_MIN_ROWS_FOR_COUNTS = 30
 _KINDS: dict[str, Kind] = {
     "boolean": "boolean",
     **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "empty"], "number"),
@@ -79,7 +79,7 @@ class Column:
         values = values[~np.isnan(values)]
         if not len(values):
             return cls(name, kind)
-        plenty = kind != "number" or len(values) >= _FEWEST_ROWS_FOR_COUNTS
+        plenty = kind != "number" or len(values) >= _MIN_ROWS_FOR_COUNTS
         whole = plenty and bool(np.all(values == np.round(values)))
         return cls(name, kind, (), float(values.min()), float(values.max()), whole)
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.arrays import Floats
 from handrail.errors import InputError
 from handrail.tables.columns import Column
 from handrail.tables.schema import Schema
+from handrail.utils.arrays import Floats
 
 # Rarer categories share the all-zero code, which keeps the first layer a workable size.
-MOST_ENCODED_CATEGORIES = 100
+MAX_ENCODED_CATEGORIES = 100
 # Far beyond any data, and far enough below float32's limit that no layer overflows.
-_LARGEST_INPUT = 1e12
+_MAX_INPUT = 1e12
 _CYCLES_IN_DAYS = (365.2425, 7.0, 1.0)
 
 
@@ -69,7 +69,7 @@ class Feature:
         marks_missing = len(present) < len(values)
         if column.kind == "category":
             counts = np.bincount(present.astype(int))
-            commonest = np.argsort(-counts, kind="stable")[:MOST_ENCODED_CATEGORIES]
+            commonest = np.argsort(-counts, kind="stable")[:MAX_ENCODED_CATEGORIES]
             return cls(index, levels=tuple(sorted(commonest.tolist())), marks_missing=marks_missing)
         moments = Scaling.of(column.name, values)
         cycles = tuple(
@@ -85,14 +85,14 @@ class Feature:
         """The number of inputs."""
         return (len(self.levels) or 1) + 2 * len(self.cycles) + self.marks_missing
 
-    def inputs(self, values: Floats) -> Iterator[np.ndarray]:
-        """Each input in turn, for all rows."""
+    def inputs(self, values: Floats, limit: float) -> Iterator[np.ndarray]:
+        """Each input in turn, for all rows, cut to `limit` in size."""
         missing = np.isnan(values)
         if self.levels:
             yield from (values == level for level in self.levels)
         else:
             scaled = self.scaling.apply(np.where(missing, self.fill, values))
-            yield np.clip(scaled, -_LARGEST_INPUT, _LARGEST_INPUT)
+            yield np.clip(scaled, -limit, limit)
         for days in self.cycles:
             angle = 2 * np.pi * (values % days) / days
             yield from np.nan_to_num([np.sin(angle), np.cos(angle)])
@@ -102,21 +102,15 @@ class Feature:
 
 @dataclass(frozen=True)
 class Encoder:
-    """Rows in the user's units to the network's inputs, and the scaling of the target."""
+    """Rows in the user's units to the network's inputs."""
 
     features: tuple[Feature, ...]
-    target: Scaling = Scaling()
+    max_input: float = _MAX_INPUT
 
     @classmethod
-    def of(
-        cls, schema: Schema, rows: Floats, y: Floats, used: Iterable[int], standardize: bool
-    ) -> Encoder:
+    def of(cls, schema: Schema, rows: Floats, used: Iterable[int], standardize: bool) -> Encoder:
         """Learn the encoding of the columns in `used` from training rows."""
-        features = [Feature.of(i, schema.columns[i], rows[:, i], standardize) for i in used]
-        scales_target = standardize and not schema.classes
-        return cls(
-            tuple(features), Scaling.of(schema.target.name, y) if scales_target else Scaling()
-        )
+        return cls(tuple(Feature.of(i, schema.columns[i], rows[:, i], standardize) for i in used))
 
     @property
     def columns(self) -> list[int]:
@@ -135,7 +129,9 @@ class Encoder:
     def inputs(self, rows: Floats) -> Floats:
         """float32, inputs x rows: the layout in which the network's products run fastest."""
         encoded = np.zeros((self.width, len(rows)), np.float32)
-        lines = (line for f in self.features for line in f.inputs(rows[:, f.column]))
+        lines = (
+            line for f in self.features for line in f.inputs(rows[:, f.column], self.max_input)
+        )
         for position, line in enumerate(lines):
             encoded[position] = line
         return encoded

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from handrail.arrays import Floats
 from handrail.errors import DataWarning, InputError, listing, suggestion, warn
 from handrail.tables.columns import Column, Label, spelling
+from handrail.utils.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from typing import Any
 import pandas as pd
 
 from handrail.errors import DataWarning, HandrailError, InputError, listing, suggestion, warn
-from handrail.tables.reading.options import MOST_CELLS, MOST_COLUMNS
+from handrail.tables.reading.options import MAX_CELLS, MAX_COLUMNS
 from handrail.tables.reading.sources import require_size
 
 _SEPARATORS = ",|;\t"  # in a tie the later one wins, since commas also turn up inside numbers
@@ -35,9 +35,9 @@ class Grid:
 
 
 def _require_shape(columns: int, cells: int) -> None:
-    if columns > MOST_COLUMNS or cells > MOST_CELLS:
+    if columns > MAX_COLUMNS or cells > MAX_CELLS:
         raise InputError(
-            f"it has more than {MOST_COLUMNS:,} columns or {MOST_CELLS:,} cells. Split it."
+            f"it has more than {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells. Split it."
         )
 
 

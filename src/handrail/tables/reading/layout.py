@@ -15,7 +15,7 @@ from handrail.tables.reading.cells import is_missing, is_value, tidy
 from handrail.tables.reading.grids import Grid
 from handrail.tables.reading.options import ReadOptions
 
-_MOST_TITLE_ROWS = 50
+_MAX_TITLE_ROWS = 50
 _SUMMARY = re.compile(
     r"(grand )?totals?:?|sum:?|average:?|mean:?|\(?\d+ rows?( affected| selected)?\)?\.?",
     re.IGNORECASE,
@@ -38,7 +38,7 @@ class _Shape:
     """What the rows of data look like, judging by the end of the grid's first stretch."""
 
     def __init__(self, rows: list[list[str]]) -> None:
-        sample = [row for row in rows[: _MOST_TITLE_ROWS + 200] if _filled(row)]
+        sample = [row for row in rows[: _MAX_TITLE_ROWS + 200] if _filled(row)]
         widest = max(map(_filled, sample))
         sample = [row for row in sample if _filled(row) > 1 or widest < 3]
         self.width = max(Counter(map(len, sample)).items(), key=lambda item: item[::-1])[0]
@@ -71,7 +71,7 @@ def _find_header(grid: Grid, shape: _Shape, options: ReadOptions, expected: Coll
                 f"line {options.header_line} is blank or past the end, so it cannot be the header."
             )
         return grid.lines.index(options.header_line)
-    top = grid.rows[:_MOST_TITLE_ROWS]
+    top = grid.rows[:_MAX_TITLE_ROWS]
     wanted = {spelling(name) for name in expected if not is_value(name)}
     candidates: list[tuple[int, int, int]] = []
     for position, row in enumerate(top):
@@ -122,7 +122,7 @@ def _unique_names(header: Sequence[str]) -> list[str]:
 
 def arrange(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Sheet:
     """`expected` holds names that the header is likely to have."""
-    if not any(map(_filled, grid.rows[: _MOST_TITLE_ROWS + 200])):
+    if not any(map(_filled, grid.rows[: _MAX_TITLE_ROWS + 200])):
         raise InputError("it is empty.")
     shape = _Shape(grid.rows)
     at = -1 if options.header_line == 0 else _find_header(grid, shape, options, expected)

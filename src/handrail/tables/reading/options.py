@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from handrail.errors import InputError, require_choice, require_count
 
-MOST_BYTES = 2**30  # after unpacking
-MOST_CELLS = 100_000_000
-MOST_COLUMNS = 10_000
+MAX_BYTES = 2**30  # after unpacking
+MAX_CELLS = 100_000_000
+MAX_COLUMNS = 10_000
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
@@ -39,7 +39,7 @@ class ReadOptions:
             require_choice("date_order", self.date_order, ["dmy", "mdy", "ymd"])
         require_choice("bad_lines", self.bad_lines, ["error", "skip", "pad"])
         if self.header_line is not None:
-            require_count("header_line", self.header_line, least=0)
+            require_count("header_line", self.header_line, minimum=0)
         if self.encoding is not None:
             try:
                 codecs.lookup(self.encoding)

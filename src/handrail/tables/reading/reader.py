@@ -191,9 +191,9 @@ def read_table(
         missing=(missing,) if isinstance(missing, str) else tuple(map(str, missing)),
         text=(text,) if isinstance(text, str) else tuple(text),
     )
-    if like is not None and not hasattr(type(like), "_fitted"):
+    if like is not None and not hasattr(type(like), "decide"):
         raise InputError(
             f"like must be a fitted BNNRegressor or BNNClassifier, not a {type(like).__name__}."
         )
-    known: Known = {} if like is None else like._fitted.known_columns
+    known: Known = {} if like is None else like.fitted_model_.known_columns
     return RawTable.open(source, options, known).frame(known=known)

@@ -12,7 +12,7 @@ import zlib
 from typing import IO, Any
 
 from handrail.errors import DataWarning, InputError, warn
-from handrail.tables.reading.options import MOST_BYTES
+from handrail.tables.reading.options import MAX_BYTES
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -26,9 +26,9 @@ _CHUNK = 2**24
 
 def require_size(size: int) -> None:
     """Refuse a file that unpacks to more than the limit."""
-    if size > MOST_BYTES:
+    if size > MAX_BYTES:
         raise InputError(
-            f"it holds more than {MOST_BYTES / 2**30:g} GiB once unpacked. Split it, or sample it."
+            f"it holds more than {MAX_BYTES / 2**30:g} GiB once unpacked. Split it, or sample it."
         )
 
 

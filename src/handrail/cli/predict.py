@@ -1,0 +1,79 @@
+"""`handrail predict`."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from handrail.cli.inputs import check_output, open_model, open_table, typed_for
+from handrail.cli.table_options import Reading
+from handrail.errors import require_between
+from handrail.estimators.base import BNN
+from handrail.fitted.referral import in_words, referrals
+from handrail.tables.csv_writer import write_rows
+from handrail.utils.files import atomic_write
+
+
+def prediction_rows(
+    model: BNN, X: pd.DataFrame, level: float, kept: Mapping[str, Sequence[Any]]
+) -> Iterator[Sequence[Any]]:
+    """The header, and then a row for each of `X`."""
+    fitted = model.fitted_model_
+    rows = fitted.rows(X)
+    if fitted.guard:
+        fitted.rules.guard(rows)  # so that a refusal comes before any output
+    flags = in_words(
+        ((flag.note, flag.rows) for flag in fitted.predictor.flags(rows, fitted.guard)), len(rows)
+    )
+    for stretch, predictive in fitted.blocks(rows, fitted.calibration_groups(X)):
+        reason = referrals(fitted, rows[stretch], predictive)
+        columns: list[tuple[str, Any]] = [
+            *predictive.summary(level),
+            ("refer", reason != ""),
+            ("reason", reason),
+            ("flags", flags[stretch]),
+        ]
+        taken = {name for name, _ in columns}
+        columns += [
+            (f"input_{name}" if name in taken else name, cells[stretch])
+            for name, cells in kept.items()
+        ]
+        if stretch.start == 0:
+            yield [name for name, _ in columns]
+        yield from zip(*(cells for _, cells in columns), strict=True)
+
+
+def write_csv(path: Path, rows: Iterator[Sequence[Any]]) -> None:
+    """Write the whole file or nothing."""
+    with atomic_write(path) as stream:
+        text = io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="")
+        write_rows(text, rows)
+        text.detach()
+
+
+def run(
+    model_path: Path,
+    data: str,
+    reading: Reading,
+    output: Path | None,
+    level: float,
+    keep: list[str],
+) -> None:
+    """Predict every row."""
+    require_between("--level", level, 0, 1)
+    output = None if output == Path("-") else output
+    if output is not None:
+        check_output(output, model_path, data)
+    model = open_model(model_path)
+    table = open_table(model, data, reading)
+    kept = {name: table.verbatim(name) for name in (table.find(name, "--keep") for name in keep)}
+    rows = prediction_rows(model, typed_for(model, table), level, kept)
+    if output is None:
+        write_rows(sys.stdout, rows)
+    else:
+        write_csv(output, rows)

@@ -1,0 +1,97 @@
+"""`handrail reproduce`."""
+
+from __future__ import annotations
+
+import functools
+import json
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+from handrail.cli.console import say
+from handrail.cli.experiments import applications, approximation, classes, ranges
+from handrail.cli.experiments.common import Outcome
+from handrail.cli.inputs import make_folder
+from handrail.errors import DataWarning, HandrailWarning, InputError, listing, require_choice, warn
+from handrail.tables.reading.options import ReadOptions
+from handrail.tables.reading.reader import RawTable
+from handrail.utils.files import atomic_write
+
+TOYS: dict[str, Callable[[], Outcome]] = {
+    "narrow-band": ranges.narrow_band,
+    "three-classes": classes.three_classes,
+    "same-sign": ranges.same_sign,
+    "two-modes": ranges.two_modes,
+    "fair-hiring": classes.fair_hiring,
+    "noisy-cosine": ranges.noisy_cosine,
+    "cubic": approximation.cubic,
+    "error-bound": approximation.error_bound,
+}
+APPLICATIONS: dict[str, tuple[Callable[[pd.DataFrame], Outcome], list[str], str]] = {
+    "recidivism": (
+        applications.recidivism,
+        applications.COMPAS_COLUMNS,
+        "compas-scores-two-years.csv, from https://github.com/propublica/compas-analysis",
+    ),
+    "clinical": (
+        applications.clinical,
+        applications.ICU_COLUMNS,
+        f"hourly rows with the columns {', '.join(applications.ICU_COLUMNS)}, such as you can "
+        "extract from the open demo at https://physionet.org/content/mimic-iv-demo/",
+    ),
+}
+
+
+def _experiments(name: str, data: list[str]) -> dict[str, Callable[[], Outcome]]:
+    require_choice("NAME", name, ["all", *TOYS, *APPLICATIONS])
+    chosen = {key: toy for key, toy in TOYS.items() if name in (key, "all")}
+    unused = [RawTable.open(source, ReadOptions()) for source in data]
+    for key, (experiment, columns, where) in APPLICATIONS.items():
+        if name not in (key, "all"):
+            continue
+        if table := next((table for table in unused if set(columns) <= set(table.names)), None):
+            unused.remove(table)
+            chosen[key] = functools.partial(experiment, table.frame(columns))
+        elif name == key:
+            raise InputError(f"{key} needs --data: {where}")
+        else:
+            warn(f"Skipping {key}, which needs --data: {where}", DataWarning)
+    if unused:
+        raise InputError(
+            f"{name} has no use for {listing(table.name for table in unused)}. Check its columns, "
+            "or leave it out."
+        )
+    return chosen
+
+
+def run(name: str, data: list[str], folder: Path) -> None:
+    """Write each experiment's figure, and `results.json` with the thesis's figures beside ours."""
+    experiments, results = _experiments(name, data), {}
+    make_folder(folder)
+    for key, experiment in experiments.items():
+        say(f"Running {key}...", sys.stderr)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", HandrailWarning)
+            outcome = experiment()
+        notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+        for note in notes:
+            warn(f"{key}: {note}", HandrailWarning)
+        for title, figure in outcome.figures.items():
+            with atomic_write(folder / f"{title}.png") as stream:
+                figure.savefig(stream, format="png", dpi=110)
+        results[key] = {
+            "shows": outcome.shows,
+            "ours": outcome.ours,
+            "thesis": outcome.thesis,
+            "warnings": notes,
+        }
+        with atomic_write(folder / "results.json") as stream:
+            stream.write(
+                json.dumps(results, indent=2, default=lambda number: number.item()).encode()
+            )
+        for claim, holds in outcome.shows.items():
+            say(f"{key}: {claim}: {'yes' if holds else 'NO'}")
+    say(f"The figures and results.json are in {folder}")

@@ -1,0 +1,252 @@
+"""The ways to get a `NetworkPosterior`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from handrail.deep import gaussian
+from handrail.deep.batches import Stream
+from handrail.deep.fitted_network import FittedNetwork
+from handrail.deep.heads import HEADS
+from handrail.deep.losses import LossAccumulator
+from handrail.deep.posterior import NetworkPosterior
+from handrail.deep.state import DEEP_STATE, DeepState
+from handrail.errors import (
+    InputError,
+    ModelFileError,
+    require_between,
+    require_choice,
+    require_count,
+)
+from handrail.networks.frameworks import adapt
+from handrail.networks.frameworks.base import Adapter, probe_values
+from handrail.storage.container import read_file, reading
+from handrail.utils.arrays import Floats
+from handrail.utils.files import PathLike
+
+_DRAWS, _MIN_DRAWS = 100, 10
+_MAX_DRAWN_NUMBERS = 2**29  # draws x weights. Only one of each mirrored pair is held: 1 GB.
+
+
+def _made_up(shape: tuple[int, ...], integers: bool) -> np.ndarray:
+    """A batch of one example, the same in every release."""
+    wave = probe_values((1, *shape))
+    return (wave > 0).astype(np.int32) if integers else wave.astype(np.float32)
+
+
+def _probe(adapters: Sequence[Adapter], shape: tuple[int, ...], integers: bool) -> Floats:
+    example = _made_up(shape, integers)
+    outputs = np.concatenate([adapter.outputs(example).ravel() for adapter in adapters])
+    return np.nan_to_num(outputs, nan=0, posinf=0, neginf=0)
+
+
+def _first_state(
+    method: str, adapters: Sequence[Adapter], task: str, noise: float | None, stream: Stream | None
+) -> DeepState:
+    require_choice("task", task, HEADS)
+    if noise is not None:
+        require_between("noise", noise)
+        if not HEADS[task].has_noise:
+            raise InputError("noise is for a number. Leave it out, or pass task='regression'.")
+    fingerprints = tuple(adapter.fingerprint() for adapter in adapters)
+    state = DeepState(method, task, fingerprints, float(noise or 1))
+    if stream is None:
+        return state
+    shape, integers = stream.first.shape[1:], _takes_integers(adapters[0], stream.first)
+    probe, stream.floats = _probe(adapters, shape, integers), not integers
+    return dataclasses.replace(state, example_shape=shape, takes_integers=integers, probe=probe)
+
+
+def _takes_integers(adapter: Adapter, examples: np.ndarray) -> bool:
+    """Whole numbers may be tokens, or measurements that happen to be whole."""
+    try:
+        adapter.outputs(examples.astype(np.float32))
+    except InputError:
+        if examples.dtype.kind == "f":
+            raise
+        return True
+    return False
+
+
+def laplace(
+    network: Any,
+    X: Any,
+    y: Any = None,
+    task: str = "classification",
+    weights: str = "all",
+    curvature: str = "kron",
+    *,
+    prediction: str = "linearised",
+    prior_precision: float | None = None,
+    noise: float | None = None,
+    draws: int | None = None,
+    random_state: int = 0,
+) -> NetworkPosterior:
+    """N(w, H^-1) at the trained weights w, where H is the Gauss-Newton matrix plus the prior's.
+
+    Args:
+        X, y: The training data. It is read once.
+        task: ``"classification"`` or ``"regression"``.
+        weights: ``"all"``; or ``"last_layer"``, which works whatever comes before that layer.
+        curvature: ``"kron"`` (KFAC for dense and convolutional layers, diagonal for the rest),
+            ``"diag"``, or ``"full"`` for up to 10,000 weights.
+        prediction: ``"linearised"`` (closed form for numbers, probit for classes), or
+            ``"monte_carlo"``, which runs the network itself at drawn weights.
+        prior_precision: 1 over each weight's prior variance; by default, the evidence's choice.
+        noise: The targets' standard deviation about the output; by default, the evidence's choice.
+        draws: How many are kept, in mirrored pairs; by default 100, or as many as fit in 1 GB.
+        random_state: The draws' seed.
+    """
+    require_choice("weights", weights, gaussian.WEIGHTS)
+    require_choice("curvature", curvature, ["kron", "diag", "full"])
+    require_choice("prediction", prediction, ["linearised", "monte_carlo"])
+    require_count("random_state", random_state, minimum=0)
+    if prior_precision is not None:
+        require_between("prior_precision", prior_precision)
+    if draws is not None:
+        require_count("draws", draws)
+    adapter, stream = adapt(network), Stream(X, y, labelled=True)
+    state = _first_state("laplace", [adapter], task, noise, stream)
+    head = HEADS[task]
+    losses = LossAccumulator(head, adapter.outputs(stream.first))
+    random = gaussian.WEIGHTS[weights](adapter, stream.first, curvature, head)
+    blocks = gaussian.curvature_blocks(random, stream, losses)
+    precision, noise, log_evidence = gaussian.tuned(
+        random, blocks, losses, prior_precision, noise if head.has_noise else 1.0
+    )
+    fit = gaussian.LaplaceFit(
+        weights, curvature, prediction, blocks, float(precision), log_evidence
+    )
+    fitting = _MAX_DRAWN_NUMBERS // sum(mean.size for mean in random.means)
+    state = dataclasses.replace(
+        state,
+        noise=float(noise),
+        draws=int(draws or np.clip(fitting, _MIN_DRAWS, _DRAWS)),
+        seed=int(random_state),
+        baseline=losses.baseline,
+        laplace=fit,
+    )
+    posterior = NetworkPosterior([adapter], state)
+    posterior.fitted_model_.gaussian(stream.first, random)
+    return posterior
+
+
+def _averaged(
+    method: str, adapters: Sequence[Adapter], X: Any, y: Any, task: str, noise: float | None
+) -> DeepState:
+    """For regression without `noise`, that is the error of the networks' mean on `X` and `y`."""
+    needs_targets = task in HEADS and HEADS[task].has_noise and noise is None
+    if X is None and (needs_targets or y is not None):
+        raise InputError("Give X and y, from which the noise is estimated; or give noise.")
+    stream = None if X is None else Stream(X, y, labelled=True)
+    state = _first_state(method, adapters, task, noise, stream)
+    if stream is None:
+        return state
+    plain = FittedNetwork(adapters, dataclasses.replace(state, method="ensemble"))
+    losses = LossAccumulator(HEADS[task], adapters[0].outputs(stream.first))
+    for outputs, targets in plain.outputs(stream):
+        losses.add(outputs.draws.mean(axis=2), targets.values)
+    level = losses.rms_error if needs_targets else state.noise
+    return dataclasses.replace(state, noise=level, baseline=losses.baseline)
+
+
+def dropout(
+    network: Any,
+    X: Any = None,
+    y: Any = None,
+    task: str = "classification",
+    *,
+    noise: float | None = None,
+    draws: int = _DRAWS,
+    random_state: int = 0,
+) -> NetworkPosterior:
+    """Monte Carlo dropout (Gal and Ghahramani, 2016). Batch normalisation stays frozen.
+
+    All rows share each of the `draws` masks. `X` and `y` are needed only for regression without
+    `noise`, which is then the network's error on them: give held-out rows.
+    """
+    require_count("draws", draws, minimum=2)
+    require_count("random_state", random_state, minimum=0)
+    adapters = [adapt(network)]
+    state = _averaged("dropout", adapters, X, y, task, noise)
+    state = dataclasses.replace(state, draws=int(draws), seed=int(random_state))
+    posterior = NetworkPosterior(adapters, state)
+    if state.example_shape is not None:
+        posterior.predict(_made_up(state.example_shape, state.takes_integers))
+    return posterior
+
+
+def _members(networks: Any) -> list[Adapter]:
+    is_several = isinstance(networks, Iterable) and not callable(networks)
+    if not is_several or len(networks := list(networks)) < 2:
+        raise InputError("An ensemble needs a list of at least two networks.")
+    return [adapt(network) for network in networks]
+
+
+def ensemble(
+    networks: Iterable[Any],
+    X: Any = None,
+    y: Any = None,
+    task: str = "classification",
+    *,
+    noise: float | None = None,
+) -> NetworkPosterior:
+    """The average of separately trained networks' predictions (Lakshminarayanan et al., 2017).
+
+    They may come from different libraries. `X`, `y` and `noise` are as in `dropout`.
+    """
+    adapters = _members(networks)
+    state = _averaged("ensemble", adapters, X, y, task, noise)
+    if len(set(state.fingerprints)) == 1:
+        raise InputError("These networks all have the same weights. Train each from its own start.")
+    return NetworkPosterior(adapters, state)
+
+
+def temperature(network: Any, X: Any, y: Any = None) -> NetworkPosterior:
+    """A classifier's logits divided by the one number that best fits held-out `X` and `y`."""
+    adapters, stream = [adapt(network)], Stream(X, y, labelled=True)
+    state = _first_state("temperature", adapters, "classification", None, stream)
+    posterior = NetworkPosterior(adapters, state)
+    posterior.fitted_model_.calibrate(stream)
+    return posterior
+
+
+def load(path: PathLike, network: Any) -> NetworkPosterior:
+    """What `NetworkPosterior.save` wrote, on the same network; for an ensemble, the same list."""
+    with reading(path):
+        kind, content = read_file(path)
+        if kind != "deep":
+            raise ModelFileError("it is not from handrail.deep. Use handrail.load.")
+        state = DEEP_STATE.decode(content)
+        state.check()
+    adapters = _members(network) if state.method == "ensemble" else [adapt(network)]
+    with reading(path):
+        if tuple(adapter.fingerprint() for adapter in adapters) != state.fingerprints:
+            raise ModelFileError(
+                "it was fitted to other weights than this network's. Load those weights into the "
+                "network first, or fit again."
+            )
+        posterior = NetworkPosterior(adapters, state)
+        if state.example_shape is not None:
+            probe = _probe(adapters, state.example_shape, state.takes_integers)
+            if np.abs(probe - state.probe).max() > 1e-2 * max(np.abs(probe).max(), 0.1):
+                raise ModelFileError(
+                    "this network has the same weights, but does something else with them. "
+                    "Check its layers, or fit again."
+                )
+        return posterior
+
+
+def from_torch(module: Any, X: Any) -> tuple[Callable[..., Any], list[np.ndarray]]:
+    """A PyTorch module in eval mode as JAX's ``(apply, params)``, for inputs shaped like `X`'s.
+
+    The two are compared on the first rows of `X`, and must agree within 1e-3 of the largest
+    output. ``apply(params, batch)`` is (rows, outputs).
+    """
+    function = adapt(module).function(Stream(X, labelled=False).first)
+    return jax.vmap(function.apply, (None, 0)), function.arrays

@@ -1,0 +1,1 @@
+"""Judging a fitted model on rows with known outcomes."""

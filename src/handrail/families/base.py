@@ -1,0 +1,155 @@
+"""What an outcome family is: everything that depends on the distribution of the target."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from handrail.families.tasks import Task
+from handrail.predictive.base import Predictive
+from handrail.tables.encoding import Scaling
+from handrail.tables.targets import Targets
+from handrail.utils.arrays import Bools, Floats, Ints
+from handrail.utils.codecs import NUMBER, Codec, record
+from handrail.utils.jit import Array, host_only, pytree
+
+FAMILIES: dict[str, type[Family]] = {}
+SCALING = record(Scaling, centre=NUMBER, scale=NUMBER)
+
+
+class FamilyOptions(NamedTuple):
+    """What a family is told beside the training targets.
+
+    Attributes:
+        labels: The classes as the user gave them; empty for a number.
+        scaling: The target's scaling, if that is already settled.
+        noise: A standard deviation in the target's units, ``"constant"`` or ``"varying"``.
+    """
+
+    target_name: str
+    labels: np.ndarray
+    scaling: Scaling | None
+    noise: float | str
+
+
+class Draws(NamedTuple):
+    """A posterior at some rows, in the network's units."""
+
+    parameters: Floats  # draws x `Family.drawn_parameters` x rows
+    closed_form: tuple[Floats, Floats] | None = None  # their mean, and the outputs' variance
+
+
+@pytree
+class Family(ABC):
+    """A subclass with a `name` is a value of `likelihood`. Decorate it with `pytree`.
+
+    Arrays have rows along their last axis. The methods up to `marginal_parameters` run in compiled
+    code, in the network's units.
+
+    Attributes:
+        scaling: From the target's units to the network's.
+    """
+
+    name: ClassVar[str]
+    task: ClassVar[Task]
+    stored_fields: ClassVar[dict[str, Codec]]  # its part of the file schema
+
+    scaling: Scaling = host_only(default=Scaling(), kw_only=True)
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            FAMILIES[cls.name] = cls
+
+    @classmethod
+    @abstractmethod
+    def of(cls, targets: Targets, options: FamilyOptions) -> Self:
+        """The family for these training targets."""
+
+    def encode(self, targets: Targets) -> Floats:
+        """Numbers x rows: the scaled target, and then any extras that `log_prob` reads."""
+        return np.stack([self.scaling.apply(targets.values), *targets.extras.values()])
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The classes as the user gave them; empty for a number."""
+        return np.zeros(0)
+
+    @property
+    @abstractmethod
+    def outputs(self) -> int:
+        """How many outputs the network needs."""
+
+    @property
+    def outputs_in_words(self) -> str:
+        """The same, for the author of a network."""
+        return str(self.outputs)
+
+    @property
+    def shared_prior_std(self) -> np.ndarray:
+        """The prior of the likelihood parameters that all rows share, such as a noise level."""
+        return np.zeros(0)
+
+    @abstractmethod
+    def trend_directions(self, subject: Any) -> Ints:
+        """For the leading outputs: 1 if it must rise for the subject to rise, -1 if it must fall.
+
+        Any further outputs have no bearing on the subject.
+        """
+
+    @abstractmethod
+    def parameters(self, outputs: Array, shared: Array) -> Array:
+        """Each row's distribution parameters. `families.subjects` says which must come first."""
+
+    @abstractmethod
+    def log_prob(self, parameters: Array, targets: Array) -> Array:
+        """(rows,): the log likelihood of encoded targets."""
+
+    @abstractmethod
+    def fisher_root(self, parameters: Array) -> Array:
+        """Directions x parameters x rows: R, where R'R is the parameters' Fisher information."""
+
+    @abstractmethod
+    def expectation(self, parameters: Array) -> Array:
+        """The counterpart of `Predictive.expectation`, with rows along the first axis."""
+
+    @abstractmethod
+    def location(self, parameters: Array) -> Array:
+        """Those of the parameters that decide the expectation."""
+
+    def interval_probability(self, parameters: Array, lower: Array, upper: Array) -> Array:
+        """(rows,): for a number, the probability of the intervals, which are pieces x 1."""
+        raise NotImplementedError
+
+    def drawn_parameters(self, outputs: Array, shared: Array) -> Array:
+        """What leaves compiled code for `predictive`."""
+        return self.parameters(outputs, shared)
+
+    def identifiable(self, gradients: Any) -> Any:
+        """Outputs x anything, without what changes the outputs but not the distribution."""
+        return gradients
+
+    @abstractmethod
+    def marginal_parameters(self, outputs: Array, shared: Array, variance: Array) -> Array:
+        """Approximate parameters of the distribution averaged over Gaussian outputs."""
+
+    def linearised(self, at_mode: Floats, changes: Floats) -> Floats:
+        """Draws of `drawn_parameters`, from their first-order changes."""
+        return at_mode + changes
+
+    @abstractmethod
+    def predictive(self, draws: Draws, allowed: Any, unchecked: Bools, seed: int) -> Predictive:
+        """The distribution in the user's units, restricted to each row's `allowed` outputs."""
+
+    @abstractmethod
+    def monitored(self, drawn: Floats) -> tuple[Floats, Floats]:
+        """For convergence checks: draws x rows of a prediction, and each row's noise variance."""
+
+    @abstractmethod
+    def simulate(self, drawn: Floats, noise_factor: float, rng: np.random.Generator) -> Floats:
+        """Encoded targets from one draw's parameters, with that many times their noise."""
+
+    @abstractmethod
+    def ranked(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        """For simulation checks: draws x rows of a prediction, and of the log likelihood."""

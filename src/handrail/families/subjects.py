@@ -1,0 +1,92 @@
+"""What a rule speaks about: the predicted number, or the probability of some classes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from handrail.predictive.base import Predictive
+from handrail.utils.arrays import Floats
+from handrail.utils.jit import Array, pytree
+
+_DECISION_WIDTH = 0.25  # in log odds: a decision is a step, and gradients need a ramp
+
+
+def log_odds(log_proba: Array, chosen: Array) -> Array:
+    """The log odds of a set of classes; classes run along the second-last axis."""
+    inside = jax.nn.logsumexp(jnp.where(chosen, log_proba, -1e30), axis=-2)
+    return inside - jax.nn.logsumexp(jnp.where(chosen, -1e30, log_proba), axis=-2)
+
+
+class Subject(ABC):
+    """It reads a family's distribution parameters in training, and expectations afterwards."""
+
+    max_gap: ClassVar[float]  # between two of its values
+    typical_std: ClassVar[float]  # of its values over rows, in the network's units
+    parity_strength: ClassVar[float]  # log density lost for each row and each unit of a gap
+
+    @abstractmethod
+    def score(self, parameters: Array) -> Array:
+        """(points,): the subject on an unbounded scale, in the network's units."""
+
+    @abstractmethod
+    def values(self, expectations: Floats) -> Floats:
+        """The subject in the user's units, from `Predictive.draws` or `Predictive.expectation`."""
+
+    @abstractmethod
+    def parity_measures(self, predictive: Predictive) -> dict[str, Floats]:
+        """For each row, the quantities whose group means a parity rule compares."""
+
+    @abstractmethod
+    def smooth_parity_measures(self, parameters: Array) -> Array:
+        """Measures x points: the same in a form that has gradients."""
+
+
+@pytree
+class Mean(Subject):
+    """The predicted number. A regression family's first parameter is its mean."""
+
+    max_gap, typical_std, parity_strength = np.inf, 1.0, 80.0
+
+    def score(self, parameters: Array) -> Array:
+        return parameters[0]
+
+    def values(self, expectations: Floats) -> Floats:
+        return expectations
+
+    def parity_measures(self, predictive: Predictive) -> dict[str, Floats]:
+        return {"mean_prediction": predictive.expectation}
+
+    def smooth_parity_measures(self, parameters: Array) -> Array:
+        return parameters[:1]
+
+
+@pytree
+class ClassProbability(Subject):
+    """That of the `chosen` classes. A class family's parameters are log probabilities."""
+
+    chosen: Array  # (classes,) bool
+
+    max_gap, typical_std, parity_strength = 1.0, 0.5, 8.0
+
+    def score(self, parameters: Array) -> Array:
+        return log_odds(parameters, self.chosen[:, None])
+
+    def values(self, expectations: Floats) -> Floats:
+        return np.asarray(expectations[..., self.chosen].sum(axis=-1))
+
+    def parity_measures(self, predictive: Predictive) -> dict[str, Floats]:
+        proba = predictive.expectation
+        decided = np.asarray(self.chosen[proba.argmax(axis=1)], float)
+        return {"mean_probability": self.values(proba), "decision_rate": decided}
+
+    def smooth_parity_measures(self, parameters: Array) -> Array:
+        inside = self.chosen[:, None]
+        best_inside = jnp.where(inside, parameters, -1e30).max(axis=0)
+        lead = best_inside - jnp.where(inside, -1e30, parameters).max(axis=0)
+        probability = jnp.sum(inside * jnp.exp(parameters), axis=0)
+        return jnp.stack([probability, jax.nn.sigmoid(lead / _DECISION_WIDTH)])

@@ -1,0 +1,1 @@
+"""A fitted model: how it reads rows, predicts, refers, and is saved."""

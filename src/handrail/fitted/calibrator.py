@@ -1,0 +1,105 @@
+"""Calibrating a fitted model on held-out rows."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from handrail.calibration.calibrated import Calibration, fitted_temperature
+from handrail.calibration.conformal import Conformal
+from handrail.calibration.risk import largest_safe_risk
+from handrail.errors import DataWarning, InputError, RuleError, require_between, warn
+from handrail.families.tasks import CLASSIFICATION
+from handrail.fitted.model import FittedModel
+from handrail.fitted.referral import in_words, unfamiliar
+from handrail.predictive.base import Predictive
+from handrail.tables.columns import spelling
+from handrail.tables.groups import group_codes
+from handrail.tables.targets import Targets
+from handrail.utils.arrays import Floats
+
+_MAX_TEMPERATURE_BLOCKS = 8  # one number needs only so many rows, and each block is held in memory
+
+
+def calibrate(
+    model: FittedModel, X: Any, y: Any, by: str | None, max_error: float | None, confidence: float
+) -> FittedModel:
+    """See `BNN.calibrate`."""
+    model = dataclasses.replace(model, calibration=None)
+    schema, rows = model.schema, model.rows(X)
+    targets = model.targets(y, len(rows))
+    if not len(rows):
+        raise InputError("There are no rows to calibrate on.")
+    _check_request(model, by, max_error, confidence)
+    per_class = (
+        model.task is CLASSIFICATION
+        and by not in schema.names
+        and spelling(by) in ("class", "y", spelling(schema.target.name))
+    )
+    if per_class:
+        name, labels, codes = schema.target.name, list(schema.classes), targets.codes
+    else:
+        name, (labels, codes) = by or "", group_codes(model.frame(X), by, len(rows))
+    order = np.random.default_rng(0).permutation(len(rows))
+    rows, targets, codes = rows[order], targets[order], codes[order]
+    held: list[tuple[Predictive, Targets]] = []
+    scores = []
+    for stretch, predictive in model.blocks(rows):
+        scores.append(predictive.nonconformity(targets[stretch]))
+        if len(held) < _MAX_TEMPERATURE_BLOCKS:
+            held.append((predictive, targets[stretch]))
+    conformal = Conformal.of(name, labels, codes, np.concatenate(scores))
+    calibration = Calibration(len(rows), fitted_temperature(held), conformal, per_class)
+    model = dataclasses.replace(model, calibration=calibration)
+    if max_error is None:
+        return model
+    limit = _risk_limit(model, rows, targets, max_error, confidence)
+    limited = dataclasses.replace(
+        calibration, max_error=float(max_error), confidence=float(confidence), risk_limit=limit
+    )
+    return dataclasses.replace(model, calibration=limited)
+
+
+def _check_request(
+    model: FittedModel, by: str | None, max_error: float | None, confidence: float
+) -> None:
+    if by is not None and not isinstance(by, str):
+        raise InputError(
+            "by must be a column's name, since predictions will need it too; or 'class'."
+        )
+    if max_error is not None:
+        if model.task is not CLASSIFICATION:
+            raise InputError(
+                "max_error is a share of wrong classes, so it needs a classifier. For a number, "
+                "use intervals."
+            )
+        require_between("max_error", max_error, 0, 1)
+        require_between("confidence", confidence, 0, 1)
+    for column, rule in model.rules.ignored.items():
+        if by is not None and spelling(by) == spelling(model.schema.names[column]):
+            raise RuleError(
+                f"Calibrating by {by!r} would make answers depend on it, against the rule "
+                f"{rule.text!r}."
+            )
+
+
+def _risk_limit(
+    model: FittedModel, rows: Floats, targets: Targets, max_error: float, confidence: float
+) -> float:
+    parts = [
+        (predictive.uncalibrated.doubt, predictive.losses(targets[stretch]) > 0)
+        for stretch, predictive in model.blocks(rows)
+    ]
+    risks, wrong = (np.concatenate(column) for column in zip(*parts, strict=True))
+    answerable = in_words(unfamiliar(model, rows), len(rows)) == ""
+    limit = largest_safe_risk(risks[answerable], wrong[answerable], max_error, confidence)
+    if limit < 0:
+        warn(
+            f"These {len(rows):,} rows cannot show that any predictions keep errors within "
+            f"{max_error:g}, so every row will be referred. Calibrate on more rows, or raise "
+            "max_error.",
+            DataWarning,
+        )
+    return limit

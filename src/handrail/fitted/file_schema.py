@@ -1,0 +1,181 @@
+"""The file format of a fitted model. `storage.schema` has its parts, and says how to change it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from handrail.calibration.familiarity import Familiarity
+from handrail.calibration.overlap import Overlap
+from handrail.errors import ModelFileError
+from handrail.families.tasks import task_of
+from handrail.fitted.model import FittedModel, TrainingSummary
+from handrail.fitted.predictor import Predictor
+from handrail.fitted.referral import referrals
+from handrail.fitted.vocp import VOCP, vocp_codec
+from handrail.methods.convergence.diagnosis import Diagnosis
+from handrail.priors import Conditional, Variational
+from handrail.storage import schema as parts
+from handrail.storage.container import write_file
+from handrail.tables.reading.conversion import Format
+from handrail.utils.codecs import (
+    ARRAY,
+    BOOLEAN,
+    INTEGER,
+    LABEL,
+    NUMBER,
+    TEXT,
+    Codec,
+    named,
+    one_of,
+    optional,
+    record,
+    sequence,
+)
+from handrail.utils.files import PathLike
+
+# These take effect without fitting again, so a file records them as they are when it is saved.
+LIVE_ARGUMENTS = ("guard", "n_jobs", "verbose")
+
+_FIGURE = optional(NUMBER)
+_DIAGNOSIS = record(
+    Diagnosis,
+    method=TEXT,
+    warnings=sequence(TEXT),
+    r_hat=_FIGURE,
+    max_r_hat=_FIGURE,
+    effective_size=_FIGURE,
+    min_effective_size=_FIGURE,
+    disagreement=_FIGURE,
+    divergences=optional(INTEGER),
+    levelled_off=optional(BOOLEAN),
+)
+_TRAINING = record(
+    TrainingSummary,
+    rows=INTEGER,
+    baseline=parts.BASELINE,
+    margin=NUMBER,
+    familiarity=record(
+        Familiarity,
+        columns=sequence(INTEGER),
+        mean=ARRAY,
+        whitening=ARRAY,
+        limit=NUMBER,
+        range_margin=NUMBER,
+    ),
+    overlap=record(Overlap, sketch=ARRAY, by_chance=NUMBER),
+    formats=named(record(Format, kind=TEXT, style=optional(TEXT), unit=TEXT)),
+    likelihood_power=optional(NUMBER),
+)
+
+
+def _encode_value(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_encode_value(item) for item in value]
+    if not isinstance(plain := LABEL.encode(value), str | int | float | None):
+        raise ModelFileError(
+            f"A {type(value).__name__} cannot go into a model file. Use plain numbers and text."
+        )
+    return plain
+
+
+def _decode_value(plain: Any) -> Any:
+    if isinstance(plain, list):
+        return tuple(map(_decode_value, plain))
+    return optional(LABEL).decode(plain)
+
+
+def _name_or(codec: Codec) -> Codec:
+    return Codec(
+        lambda value: value if isinstance(value, str) else codec.encode(value),
+        lambda plain: plain if isinstance(plain, str) else codec.decode(plain),
+    )
+
+
+def arguments_codec(users_network: Any) -> Codec:
+    """An estimator's arguments, under their public names."""
+    rule_priors = {
+        "conditional": (Conditional, parts.CONDITIONAL),
+        "variational": (Variational, parts.VARIATIONAL),
+        "learnt": (VOCP, vocp_codec(users_network)),
+    }
+    special = {
+        "rules": optional(sequence(parts.STATEMENT)),
+        "method": _name_or(parts.METHOD),
+        "rule_prior": _name_or(one_of(rule_priors)),
+    }
+    ordinary = Codec(_encode_value, _decode_value)
+    return Codec(
+        lambda values: {k: special.get(k, ordinary).encode(v) for k, v in values.items()},
+        lambda plain: {k: special.get(k, ordinary).decode(v) for k, v in plain.items()},
+    )
+
+
+def _file_codec(users_network: Any) -> Codec:
+    model = record(
+        FittedModel,
+        arguments=arguments_codec(users_network),
+        method=parts.METHOD,
+        predictor=record(
+            Predictor,
+            rules=parts.RULES,
+            encoder=parts.ENCODER,
+            posterior=parts.posterior_codec(users_network),
+            seed=INTEGER,
+        ),
+        diagnosis=_DIAGNOSIS,
+        training=_TRAINING,
+        learnt_prior=optional(vocp_codec(users_network)),
+        calibration=optional(parts.CALIBRATION),
+    )
+    live = record(dict, **dict.fromkeys(LIVE_ARGUMENTS, Codec(_encode_value, _decode_value)))
+    return record(dict, model=model, live=live)
+
+
+def save_model(path: PathLike, model: FittedModel, live: Mapping[str, Any]) -> None:
+    """`live` holds the estimator's present `LIVE_ARGUMENTS`."""
+    write_file(path, model.task.name, _file_codec(None).encode({"model": model, "live": live}))
+
+
+def decode_model(content: Any, users_network: Any) -> tuple[FittedModel, dict[str, Any]]:
+    """The model in a file's content, and its live arguments."""
+    decoded = _file_codec(users_network).decode(content)
+    _check(decoded["model"])
+    return decoded["model"], decoded["live"]
+
+
+def _check(fitted: FittedModel) -> None:
+    """See that the parts fit each other, before anything is allocated on their word."""
+    schema, encoder, family = fitted.schema, fitted.encoder, fitted.family
+    model, weights = fitted.posterior.model, fitted.posterior.weights
+    scalings = family.scaling, *(feature.scaling for feature in encoder.features)
+    agrees = (
+        weights.ndim == 2
+        and len(weights) > 0
+        and weights.shape[1] == model.size == model.network.size + len(family.shared_prior_std)
+        and model.network.inputs == encoder.width
+        and model.network.outputs == family.outputs
+        and family.task is task_of(schema.target)
+        and len(family.labels) == len(schema.classes)
+        and len(getattr(fitted.training.baseline, "shares", ())) == len(schema.classes)
+        and len(set(schema.names)) == len(schema.columns)
+        and all(column.low <= column.high for column in schema.columns)
+        and all(0 <= column < len(schema.columns) for column in encoder.columns)
+        and all(schema.columns[column].kind != "unused" for column in encoder.columns)
+        and all(0 < scaling.scale < np.inf for scaling in scalings)
+    )
+    if not agrees:
+        raise ValueError("its parts do not fit each other")
+    if (calibration := fitted.calibration) is not None:
+        groups = len(calibration.conformal.scores)
+        if calibration.temperature <= 0 or groups != len(calibration.conformal.groups.categories):
+            raise ValueError("its calibration is malformed")
+    # Whatever else is amiss should show now, rather than at the user's first prediction.
+    unguarded = dataclasses.replace(fitted, guard=False)
+    probe = np.array([[column.low for column in schema.columns]], float)
+    referrals(unguarded, probe, unguarded.predictive(probe))
+    schema.describe(probe[0])
+    str(fitted.diagnosis)

@@ -1,0 +1,199 @@
+"""A fitted model: all that prediction, evaluation, audits, plots and files need of a fit."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from handrail.calibration.calibrated import Calibration
+from handrail.calibration.familiarity import Familiarity
+from handrail.calibration.overlap import Overlap
+from handrail.errors import DataWarning, counted, warn
+from handrail.families import Family
+from handrail.families.tasks import Task
+from handrail.fitted.predictor import Predictor
+from handrail.fitted.vocp import VOCP
+from handrail.methods import Method
+from handrail.methods.convergence.diagnosis import Diagnosis
+from handrail.methods.posterior import Posterior
+from handrail.predictive.base import Predictive
+from handrail.predictive.baselines import Baseline
+from handrail.rules.ruleset import RuleSet
+from handrail.tables.columns import Column
+from handrail.tables.encoding import Encoder
+from handrail.tables.frames import as_frame
+from handrail.tables.groups import group_codes
+from handrail.tables.reading.conversion import Format
+from handrail.tables.schema import Schema, find_name
+from handrail.tables.targets import Targets
+from handrail.utils.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSummary:
+    """What is kept of the training table. It holds none of its rows.
+
+    Attributes:
+        margin: How many data ranges past the data the rules' points reached.
+        formats: How the training file spelt each column.
+        likelihood_power: How much each row counted for; None unless the fit had groups.
+    """
+
+    rows: int
+    baseline: Baseline
+    margin: float
+    familiarity: Familiarity
+    overlap: Overlap
+    formats: Mapping[str, Format]
+    likelihood_power: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """It never changes: calibrating gives a new one.
+
+    `X` is the user's table. `rows` are its values as float64, in the order of `schema`.
+
+    Attributes:
+        arguments: The estimator's at the time of the fit, with rules as statements.
+        method: As "auto" resolved it.
+        guard, threads: The estimator's present settings.
+        name: What messages call it.
+    """
+
+    arguments: Mapping[str, Any]
+    method: Method
+    predictor: Predictor
+    diagnosis: Diagnosis
+    training: TrainingSummary
+    learnt_prior: VOCP | None = None
+    calibration: Calibration | None = None
+    guard: bool = True
+    threads: int = 1
+    name: str = "the model"
+
+    @property
+    def schema(self) -> Schema:
+        """The columns and the target."""
+        return self.predictor.schema
+
+    @property
+    def rules(self) -> RuleSet:
+        """The rules, bound to `schema`."""
+        return self.predictor.rules
+
+    @property
+    def encoder(self) -> Encoder:
+        """From rows to the network's inputs."""
+        return self.predictor.encoder
+
+    @property
+    def posterior(self) -> Posterior:
+        """The draws of the weights."""
+        return self.predictor.posterior
+
+    @property
+    def family(self) -> Family:
+        """The family of the target."""
+        return self.predictor.family
+
+    @property
+    def task(self) -> Task:
+        """The kind of target."""
+        return self.family.task
+
+    @property
+    def log_evidence(self) -> float | None:
+        """Laplace's estimate of log p(y | X), with y in the user's units."""
+        if self.posterior.log_evidence is None:
+            return None
+        units = self.training.rows * np.log(self.family.scaling.scale)
+        return float(self.posterior.log_evidence - units)
+
+    @property
+    def known_columns(self) -> dict[str, tuple[Column, Format | None]]:
+        """Each column, the target too, with how the training file spelt it."""
+        columns = *self.schema.columns, self.schema.target
+        return {c.name: (c, self.training.formats.get(c.name)) for c in columns}
+
+    @property
+    def needed_columns(self) -> set[int]:
+        """The columns that a prediction reads."""
+        return self.predictor.needed_columns(self.guard)
+
+    @property
+    def group_column(self) -> str | None:
+        """The column that calibrated intervals and sets depend on."""
+        return self.calibration.group_column if self.calibration else None
+
+    def frame(self, X: Any) -> pd.DataFrame:
+        """`X` with the training names."""
+        with warnings.catch_warnings():  # `rows` says all there is to say
+            warnings.simplefilter("ignore", DataWarning)
+            return self.schema.align(*as_frame(X), self.name)
+
+    def rows(self, X: Any, also: frozenset[int] = frozenset()) -> Floats:
+        """The needed columns and `also`, after warning of anything that needs care."""
+        frame = self.schema.align(*as_frame(X), self.name)
+        rows = self.schema.rows(frame, self.needed_columns | also)
+        for note, flagged, advice, category in self.predictor.flags(rows, self.guard):
+            if category is not None:
+                count, first = counted(int(flagged.sum()), "row"), int(flagged.argmax()) + 1
+                warn(f"In {count} (first: row {first}), {note}. {advice}", category)
+        return rows
+
+    def targets(self, y: Any, rows: int, *, allow_missing: bool = False) -> Targets:
+        """`y` as numbers or class codes."""
+        return self.task.read(self.schema.target, y, rows, allow_missing=allow_missing)
+
+    def calibration_groups(self, X: Any) -> Ints | None:
+        """Each row's code for `group_column`; None if there is none, or `X` lacks it."""
+        if self.calibration is None or (name := self.group_column) is None:
+            return None
+        if find_name(name, list((frame := self.frame(X)).columns)) is None:
+            return None
+        labels, codes = group_codes(frame, name, len(frame))
+        return self.calibration.conformal.groups.codes(labels).astype(int)[codes]
+
+    def _calibrated(self, predictive: Predictive, groups: Ints | None) -> Predictive:
+        return self.calibration.apply(predictive, groups) if self.calibration else predictive
+
+    def predictive(self, rows: Floats, groups: Ints | None = None) -> Predictive:
+        """The distribution for each row, guarded and calibrated."""
+        return self._calibrated(self.predictor.predictive(rows, self.guard), groups)
+
+    def blocks(
+        self, rows: Floats, groups: Ints | None = None
+    ) -> Iterator[tuple[slice, Predictive]]:
+        """The same, a stretch of rows at a time, so that memory does not grow with the table."""
+        for stretch, predictive in self.predictor.blocks(rows, self.guard, self.threads):
+            yield stretch, self._calibrated(predictive, None if groups is None else groups[stretch])
+
+    def predict_dist(self, X: Any) -> Any:
+        """`predictive` for the user's table."""
+        return self.predictive(self.rows(X), self.calibration_groups(X))
+
+    def summarised(self, X: Any, summary: Callable[[Any], np.ndarray]) -> np.ndarray:
+        """A summary of each row's distribution, worked out a block at a time."""
+        blocks = self.blocks(self.rows(X), self.calibration_groups(X))
+        return np.concatenate([summary(predictive) for _, predictive in blocks])
+
+    def scored(self, X: Any, y: Any) -> Iterator[tuple[Predictive, Targets]]:
+        """Each block's distribution, with its targets."""
+        rows = self.rows(X)
+        targets = self.targets(y, len(rows))
+        for stretch, predictive in self.blocks(rows, self.calibration_groups(X)):
+            yield predictive, targets[stretch]
+
+
+class Estimator(Protocol):
+    """What the layers below the estimators need of one."""
+
+    @property
+    def fitted_model_(self) -> FittedModel:
+        """Raises `NotFittedError` before `fit`."""

@@ -1,1 +1,0 @@
-"""From a table and settings to a fitted predictor."""

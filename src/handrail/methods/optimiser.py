@@ -1,0 +1,162 @@
+"""Gradient ascent, shared by the methods that optimise and by those that start from a mode."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from handrail.errors import require_choice
+from handrail.methods.base import Method, Problem, require_finite
+from handrail.methods.runtime import Run
+from handrail.model import Data, Model
+from handrail.utils.arrays import Floats
+from handrail.utils.jit import Array
+
+# (settings, parameters, key, model, data) to the objective and the direction that raises it.
+Direction = Callable[[Any, Array, Array, Model, Data], tuple[Array, Array]]
+
+_OPTIMIZERS = {
+    "adam": optax.scale_by_adam(b2=0.99),
+    "adagrad": optax.scale_by_rss(initial_accumulator_value=0.0),
+}
+_STRETCHES = 20
+_REFINEMENTS = (0.3, 0.5, 0.7)  # how far through the steps the rules' points are moved
+_FINAL_RATE = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimiser(Method):
+    """Settings shared by the methods that optimise.
+
+    Args:
+        steps: Gradient steps.
+        learning_rate: Adam's starts here and falls along a cosine; AdaGrad's is constant.
+        optimizer: ``"adam"``, or the thesis's ``"adagrad"``.
+        batch_size: Rows in each step; None, or more than there are, uses them all.
+    """
+
+    steps: int = 3000
+    learning_rate: float = 0.01
+    optimizer: str = "adam"
+    batch_size: int | None = 1024
+
+    def __post_init__(self) -> None:
+        self._require_counts("steps")
+        self._require_counts("batch_size", optional=True)
+        self._require_positive("learning_rate")
+        require_choice("optimizer", self.optimizer, _OPTIMIZERS)
+
+    @property
+    def _schedule(self) -> Schedule:
+        return Schedule(self.steps, self.learning_rate, self.optimizer, self.batch_size)
+
+
+class Schedule(NamedTuple):
+    """See `Optimiser`."""
+
+    steps: int
+    learning_rate: float = 0.01
+    optimizer: str = "adam"
+    batch_size: int | None = 1024
+
+
+class Ascent(NamedTuple):
+    """The outcome: the model with its final points, and for each run its parameters and history."""
+
+    model: Model
+    parameters: Floats
+    objective: Floats
+
+
+class _State(NamedTuple):
+    parameters: Array
+    optimizer: Any
+    history: Array  # 2 x stretches: the sum of the objective, and the number of its terms
+    sample_weight: Array
+
+
+def toward_mode(
+    settings: None, weights: Array, key: Array, model: Model, data: Data
+) -> tuple[Array, Array]:
+    """The log posterior and its gradient."""
+    value, gradient = jax.value_and_grad(model.log_density)(weights, data)
+    return value, gradient
+
+
+def _step(
+    fixed: tuple[Direction, Hashable, str, int | None],
+    state: _State,
+    index: Array,
+    key: Array,
+    arguments: Any,
+) -> _State:
+    direction, settings, optimizer, batch_size = fixed
+    model, data, steps, rate = arguments
+    batch = dataclasses.replace(data, sample_weight=state.sample_weight).batch(
+        jax.random.fold_in(key, 1), batch_size
+    )
+    value, gradient = direction(settings, state.parameters, key, model, batch)
+    update, moments = _OPTIMIZERS[optimizer].update(gradient, state.optimizer)
+    if optimizer == "adam":
+        rate *= optax.cosine_decay_schedule(1.0, 1, _FINAL_RATE)(index / steps)
+    history = (
+        jnp.asarray(state.history).at[:, index * _STRETCHES // steps].add(jnp.stack([value, 1.0]))
+    )
+    return _State(state.parameters + rate * update, moments, history, state.sample_weight)
+
+
+def ascend(
+    problem: Problem,
+    run: Run,
+    schedule: Schedule,
+    starts: Sequence[Floats],
+    direction: Direction = toward_mode,
+    settings: Hashable = None,
+    weights_of: Callable[[Floats], Floats] = np.asarray,
+    sample_weights: Sequence[Floats] | None = None,
+) -> Ascent:
+    """Follow `direction` from each start, side by side, pausing to move the rules' points.
+
+    `weights_of` turns all runs' parameters into draws x size. `sample_weights` gives each run its
+    own, which is how rows are held out without a new shape to compile.
+    """
+    model, data, refine, _ = problem
+    moments = jax.eval_shape(_OPTIMIZERS[schedule.optimizer].init, starts[0])
+    moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments)
+    history = np.zeros((2, _STRETCHES), np.float32)
+    states = [
+        _State(
+            start,
+            moments,
+            history,
+            data.sample_weight if sample_weights is None else sample_weights[i],
+        )
+        for i, start in enumerate(starts)
+    ]
+    fixed = direction, settings, schedule.optimizer, schedule.batch_size
+    pauses = [int(share * schedule.steps) for share in _REFINEMENTS if refine and model.terms]
+    for start, stop in zip([0, *pauses], [*pauses, schedule.steps], strict=True):
+        arguments = model, data, np.int32(schedule.steps), np.float32(schedule.learning_rate)
+        states = run.iterate("Optimising", _step, fixed, states, arguments, range(start, stop))
+        parameters = np.stack([state.parameters for state in states])
+        sums, terms = np.stack([state.history for state in states], axis=1)
+        require_finite(np.append(parameters, sums))
+        if refine and stop < schedule.steps:
+            model = refine(model, weights_of(parameters))
+    filled = terms[0] > 0
+    return Ascent(model, parameters, (sums[:, filled] / terms[:, filled]).astype(float))
+
+
+def find_modes(problem: Problem, run: Run, schedule: Schedule, count: int) -> Ascent:
+    """Climb the log posterior from `count` random starts."""
+    starts = [problem.model.initial(run.rng) for _ in range(count)]
+    if not schedule.steps:
+        return Ascent(problem.model, np.stack(starts), np.zeros((count, 0)))
+    return ascend(problem, run, schedule, starts)

@@ -1,0 +1,173 @@
+"""What the Markov chain methods share: starting at modes, warming up, and keeping draws."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import time
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from handrail.methods.base import Method, Problem, require_finite
+from handrail.methods.optimiser import Schedule, find_modes
+from handrail.methods.posterior import Posterior, Trace
+from handrail.methods.runtime import Run
+from handrail.model import Data, Model
+from handrail.utils.arrays import Floats
+from handrail.utils.jit import Array
+
+_OPTIMIZER_STEPS = 500
+_SMALL_TABLE = 2000
+_LONGER = 3  # times the planned length, for chains that have not converged
+_MAX_SHORTENING = 25  # a deadline leaves at least one in this many of the planned steps
+_SHARE_FOR_SAMPLING = 0.9  # of the time that is left; the rest is for checking the draws
+
+
+class _Chain(NamedTuple):
+    state: Any
+    draws: Array
+    divergences: Array
+
+
+def unit_noise(key: Array, size: int) -> Array:
+    """Uniform numbers of mean 0 and variance 1, from two rounds of MurmurHash3's mixer.
+
+    A momentum sums many of them, so their shape does not matter. On a CPU, `jax.random` took a
+    tenth of a step and a third of its compilation.
+    """
+    bits = jnp.arange(size, dtype=jnp.uint32)
+    for word in jax.random.key_data(key):
+        bits ^= word
+        bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
+        bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+        bits ^= bits >> 16
+    return bits.astype(jnp.int32).astype(jnp.float32) * (math.sqrt(3) / 2.0**31)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampler(Method):
+    """Settings shared by the samplers.
+
+    Args:
+        chains: Independent chains, each from its own start.
+        warmup: Steps of each chain that tune it and are then discarded.
+        steps: Steps of each chain after warm-up.
+        draws: Evenly spaced draws kept from each chain's `steps`.
+        optimizer_steps: Adam steps that take each chain near a mode before warm-up. None is 500,
+            or none at all for up to 2,000 rows without rules: there, warm-up gets as far in less
+            time than the optimiser takes to compile.
+    """
+
+    chains: int = 8
+    warmup: int = 2500
+    steps: int = 2500
+    draws: int = 50
+    optimizer_steps: int | None = _OPTIMIZER_STEPS
+
+    explores_prior: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        self._require_counts("chains", "steps", "draws")
+        self._require_counts("warmup", minimum=0)
+        self._require_counts("optimizer_steps", minimum=0, optional=True)
+
+    @abstractmethod
+    def _start(self, position: Floats, model: Model, data: Data, rng: np.random.Generator) -> Any:
+        """A chain's first state."""
+
+    @abstractmethod
+    def _transition(
+        self, state: Any, index: Array, key: Array, model: Model, data: Data
+    ) -> tuple[Any, Array, Array]:
+        """The next state, its position, and whether the step diverged."""
+
+    def infer(self, problem: Problem, run: Run) -> Posterior:
+        model, data, refine, has_converged = problem
+        steps = self.optimizer_steps
+        if steps is None:
+            steps = _OPTIMIZER_STEPS if model.terms or data.rows > _SMALL_TABLE else 0
+        model, modes, _ = find_modes(problem, run, Schedule(steps), self.chains)
+        empty = np.zeros((min(self.draws, self.steps), model.size), np.float32)
+        chains = [
+            _Chain(self._start(mode, model, data, run.rng), empty, np.zeros((), np.int32))
+            for mode in modes
+        ]
+        length = self._affordable_steps(chains, model, data, run)
+        # Draws stray further than modes do, so the rules' points get one more move, mid warm-up.
+        pause = self.warmup * length // self._length // 2 if refine and model.terms else 0
+        if refine and pause:
+            chains = self._advance("Warming up", chains, model, data, run, range(pause), length)
+            model = refine(model, np.stack([chain.draws[0] for chain in chains]))
+            chains = [
+                chain._replace(state=self._resume(chain.state, model, data)) for chain in chains
+            ]
+        began = time.monotonic()
+        chains = self._advance("Sampling", chains, model, data, run, range(pause, length), length)
+        posterior = self._posterior(chains, model, length)
+        longer = _LONGER * self._length
+        ends = time.monotonic() + (time.monotonic() - began) * longer / (length - pause)
+        if not has_converged or ends > (run.deadline or ends) or has_converged(posterior):
+            return posterior
+        chains = [chain._replace(divergences=np.zeros((), np.int32)) for chain in chains]
+        chains = self._advance(
+            "Sampling for longer", chains, model, data, run, range(longer), longer
+        )
+        return self._posterior(chains, model, longer)
+
+    @property
+    def _length(self) -> int:
+        return self.warmup + self.steps
+
+    def _advance(
+        self,
+        label: str,
+        chains: list[_Chain],
+        model: Model,
+        data: Data,
+        run: Run,
+        steps: range,
+        length: int,
+    ) -> list[_Chain]:
+        """Some steps of a run of `length`, over which the whole schedule is stretched."""
+        pace = np.float32(self._length / length)
+        return run.iterate(label, Sampler._step, self, chains, (model, data, pace), steps)
+
+    def _affordable_steps(self, chains: list[_Chain], model: Model, data: Data, run: Run) -> int:
+        """The planned length, or less if a trial shows that it would overrun the deadline."""
+        if run.deadline is None:
+            return self._length
+        trial = dataclasses.replace(run, rng=np.random.default_rng(0), shows_progress=False)
+        shortest = max(self._length // _MAX_SHORTENING, self._length * self.draws // self.steps + 1)
+        for steps in (1, shortest // 2):  # the first only compiles
+            began = time.monotonic()
+            self._advance("", chains, model, data, trial, range(steps), self._length)
+        now = time.monotonic()
+        affordable = _SHARE_FOR_SAMPLING * (run.deadline - now) * steps / (now - began)
+        return int(min(max(affordable, shortest), self._length))
+
+    def _posterior(self, chains: list[_Chain], model: Model, length: int) -> Posterior:
+        weights = np.concatenate([chain.draws for chain in chains])
+        require_finite(weights)
+        transitions = self.chains * self.steps * length // self._length
+        divergences = sum(int(chain.divergences) for chain in chains)
+        return Posterior(model, weights, Trace(self.chains, transitions, divergences))
+
+    def _resume(self, state: Any, model: Model, data: Data) -> Any:
+        """Discard whatever the state remembers of a density that has since changed."""
+        return state
+
+    def _step(
+        self, chain: _Chain, index: Array, key: Array, arguments: tuple[Model, Data, Array]
+    ) -> _Chain:
+        model, data, pace = arguments
+        index = jnp.clip(jnp.round((index + 1) * pace).astype(jnp.int32) - 1, 0, self._length - 1)
+        state, position, diverged = self._transition(chain.state, index, key, model, data)
+        # Every step overwrites its slot, so a slot ends up with the last of its stretch.
+        slot = (jnp.maximum(index - self.warmup, 0) + 0.5) * (len(chain.draws) / self.steps)
+        draws = jnp.asarray(chain.draws).at[slot.astype(jnp.int32)].set(position)
+        return _Chain(state, draws, chain.divergences + (diverged & (index >= self.warmup)))

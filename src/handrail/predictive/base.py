@@ -1,0 +1,111 @@
+"""What the rest of the package needs of a predictive distribution, whatever its family."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from handrail.predictive.scores import RowScores
+from handrail.tables.targets import Targets
+from handrail.utils.arrays import Bools, Floats, Ints
+
+
+class Thresholds(Protocol):
+    """What calibration knows of the rows of one predictive distribution."""
+
+    def at(self, level: float) -> Floats:
+        """The highest nonconformity inside a region of this level: rows x (1 or classes)."""
+
+
+class ConfidenceChecks(NamedTuple):
+    """Claims about some rows: the bin of each, its stated probability, and whether it was right."""
+
+    bins: Ints
+    stated: Floats
+    right: Bools
+
+
+class Predictive(ABC):
+    """p(y | x, data) for each row. Members that take `Targets` or events are for internal use.
+
+    Attributes:
+        unchecked: (rows,) True where a missing value kept a hard rule from being applied.
+    """
+
+    unchecked: Bools
+    _uncalibrated: Any = None
+    _thresholds: Thresholds | None = None
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def draws(self) -> Floats:
+        """The `expectation` under each posterior draw, along a new first axis."""
+
+    @property
+    @abstractmethod
+    def expectation(self) -> Floats:
+        """What rules speak of: (rows,) means, or (rows, classes) probabilities."""
+
+    @property
+    @abstractmethod
+    def prediction(self) -> np.ndarray:
+        """(rows,): what `predict` returns."""
+
+    @property
+    @abstractmethod
+    def doubt(self) -> Floats:
+        """(rows,): a figure that rises with the expected loss of the prediction."""
+
+    @abstractmethod
+    def losses(self, targets: Targets) -> Floats:
+        """(rows,): the squared error of the prediction, or whether it is the wrong class."""
+
+    @abstractmethod
+    def log_likelihood(self, targets: Targets) -> Floats:
+        """(rows,): the log probability of what was observed; -inf if a hard rule forbids it."""
+
+    @abstractmethod
+    def probability(self, event: Any) -> Floats:
+        """(rows,): the probability of a set of outputs, given once or for each row."""
+
+    def probability_outside(self, event: Any) -> Floats:
+        """(rows,): the probability of all other outputs."""
+        return np.clip(1 - self.probability(event), 0, 1)
+
+    @abstractmethod
+    def nonconformity(self, targets: Targets) -> Floats:
+        """(rows,): the conformal score of each target; inf if a hard rule forbids it."""
+
+    @abstractmethod
+    def row_scores(self, targets: Targets, level: float) -> RowScores:
+        """The figures from which `evaluate` averages its scores."""
+
+    @abstractmethod
+    def confidence_checks(self, targets: Targets) -> ConfidenceChecks:
+        """What a reliability diagram is drawn from."""
+
+    @abstractmethod
+    def summary(self, level: float) -> list[tuple[str, np.ndarray]]:
+        """The named columns that `handrail predict` writes."""
+
+    @abstractmethod
+    def tempered(self, temperature: float) -> Self:
+        """A copy that is less sure above 1, and more sure below it."""
+
+    def calibrated(self, temperature: float, thresholds: Thresholds) -> Self:
+        """A tempered copy, whose intervals or sets are the conformal ones of this distribution."""
+        wrapper = copy.copy(self.tempered(temperature))
+        vars(wrapper).update(_uncalibrated=self, _thresholds=thresholds)
+        return wrapper
+
+    @property
+    def uncalibrated(self) -> Self:
+        """The distribution as the posterior gave it."""
+        inner: Self = self if self._uncalibrated is None else self._uncalibrated
+        return inner

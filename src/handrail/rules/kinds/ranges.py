@@ -1,0 +1,89 @@
+"""Range rules: `if -0.3 <= x <= 0.3 then 2.5 < y < 3`."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+import numpy as np
+
+from handrail.families.tasks import REGRESSION, Task
+from handrail.predictive.intervals import Intervals
+from handrail.rules.kinds.base import WALL_WIDTH, Predict, Term, TermContext, answers, soft_hinge
+from handrail.rules.kinds.restriction import RestrictionRule
+from handrail.rules.language.binder import Binder
+from handrail.rules.language.solver import NotSolvableError, solve
+from handrail.rules.language.syntax import TARGET, Restriction, Statement
+from handrail.utils.arrays import Floats
+from handrail.utils.jit import Array, pytree
+
+
+@pytree
+class RangeTerm(Term):
+    """-gamma times the average distance from the permitted outputs."""
+
+    lower: Array  # pieces x points
+    upper: Array
+    reach: Array
+    strength: Array
+
+    def log_weights(self, statistic: Array) -> Array:
+        below, above = (self.lower - statistic) / self.reach, (statistic - self.upper) / self.reach
+        distance = soft_hinge(below, WALL_WIDTH) + soft_hinge(above, WALL_WIDTH)
+        return -self.strength * distance.min(axis=0)
+
+
+def constraint_classifier(z: Array, tau: tuple[float, float] = (15.0, 2.0)) -> Array:
+    """A soft indicator of z <= 0 (thesis, eq. 2.13)."""
+    return 0.25 * (jnp.tanh(-tau[0] * z) + 1) * (jnp.tanh(-tau[1] * z) + 1)
+
+
+@pytree
+class ExponentialTerm(RangeTerm):
+    """The thesis's eq. 2.12: each forbidden interval is a product, and their union is a sum."""
+
+    def log_weights(self, statistic: Array) -> Array:
+        beyond = jnp.full_like(self.lower[:1], 1e15)
+        gap_start = jnp.concatenate([-beyond, jnp.where(self.lower > self.upper, 1e15, self.upper)])
+        gap_stop = jnp.concatenate([self.lower, beyond])
+        inside = constraint_classifier(gap_start - statistic) * constraint_classifier(
+            statistic - gap_stop
+        )
+        return -self.strength * jnp.sum(inside * (gap_start < gap_stop), axis=0)
+
+
+class RangeRule(RestrictionRule[Intervals]):
+    """The target lies in a union of intervals, whose ends may depend on the row."""
+
+    kind = "range"
+
+    def __init__(self, statement: Statement, binder: Binder) -> None:
+        super().__init__(statement, binder)
+        try:
+            self.allowed(np.zeros((1, len(self.schema.columns))))
+        except NotSolvableError:
+            name = self.schema.target.name
+            raise binder.error(
+                f"cannot solve it for {name!r}. Put the target alone on one side, as in "
+                f"`y <= exp(2 * x)` for `log(y) <= 2 * x`."
+            ) from None
+
+    @classmethod
+    def accepts(cls, statement: Statement, task: Task) -> bool:
+        return isinstance(statement.demand, Restriction) and task is REGRESSION
+
+    def allowed(self, rows: Floats, *, unknown: bool = True) -> Intervals:
+        return solve(self.implication, TARGET, rows, unknown=unknown)
+
+    def term(self, rows: Floats, context: TermContext) -> Term:
+        allowed = self.allowed(rows)
+        allowed = allowed | Intervals.everything(allowed.is_empty)  # no output to pull toward
+        inputs, reach = context.inputs(rows)
+        strength = np.float32(context.gamma * self.weight / len(rows))
+        bounds = context.target(allowed.lower.T), context.target(allowed.upper.T)
+        form = ExponentialTerm if context.as_printed else RangeTerm
+        return form(inputs, *bounds, reach, np.asarray(strength))
+
+    def _excess(self, rows: Floats, predict: Predict, each_draw: bool) -> Floats:
+        allowed = self.allowed(rows)
+        values = answers(predict(rows), each_draw)[:, :, None]
+        excess = np.maximum(allowed.lower - values, values - allowed.upper).min(axis=-1)
+        return np.where(allowed.is_empty, np.nan, excess)

@@ -1,0 +1,42 @@
+"""What range and class rules share: a condition that the target itself must meet."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Generic, TypeVar
+
+from handrail.predictive.class_sets import ClassSets
+from handrail.predictive.intervals import Intervals
+from handrail.rules.kinds.base import BoundRule
+from handrail.rules.language.binder import Binder
+from handrail.rules.language.logic import holds, negated
+from handrail.rules.language.syntax import TARGET, AnyOf, Restriction, Statement
+from handrail.utils.arrays import Bools, Floats
+
+Allowed = TypeVar("Allowed", Intervals, ClassSets)
+
+
+class RestrictionRule(BoundRule, Generic[Allowed]):
+    """The thesis's deterministic output constraint (Definition 2.1.1)."""
+
+    def __init__(self, statement: Statement, binder: Binder) -> None:
+        super().__init__(statement, binder)
+        assert isinstance(statement.demand, Restriction)
+        self.demand = binder.condition(statement.demand.condition)
+        if TARGET not in self.demand.columns:
+            name = self.schema.target.name
+            raise binder.error(f"it allows or forbids no value of the target, {name!r}.")
+        self.columns |= self.demand.columns - {TARGET}
+        self.implication = AnyOf((negated(self.condition), self.demand))
+        self.guarantee = None if statement.prefer else "guard"
+
+    @abstractmethod
+    def allowed(self, rows: Floats, *, unknown: bool = True) -> Allowed:
+        """The permitted outputs of each row, taking a test on a missing cell as `unknown`."""
+
+    def unchecked(self, rows: Floats) -> Bools:
+        """The rows whose permitted outputs depend on a cell that is missing."""
+        return self.allowed(rows).differs_from(self.allowed(rows, unknown=False))
+
+    def conflicts(self, rows: Floats, y: Floats) -> Bools:
+        return ~holds(self.implication, rows, {TARGET: y}, unknown=True)

@@ -1,0 +1,52 @@
+"""Binding the parts that several kinds of rule share: the subject, and a column."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from handrail.families.subjects import ClassProbability, Mean, Subject
+from handrail.rules.kinds.classes import class_mask
+from handrail.rules.language.binder import Binder
+from handrail.rules.language.syntax import TARGET, Chance, Name, Node
+from handrail.utils.arrays import Bools
+
+
+def require_target(subject: Node, binder: Binder) -> None:
+    """Refuse a subject that is not the target or a probability of it."""
+    if isinstance(subject, Name) and binder.position(subject) != TARGET:
+        raise binder.error(f"it must be about the target, {binder.schema.target.name!r}.")
+    if isinstance(subject, Chance) and binder.condition(subject.event).columns != {TARGET}:
+        raise binder.error("P(...) must hold a condition on the target and on nothing else.")
+
+
+def bind_subject(subject: Node, binder: Binder) -> Subject:
+    """The predicted number, or the probability of some classes."""
+    require_target(subject, binder)
+    classes, target = binder.schema.classes, binder.schema.target.name
+    if not classes:
+        if isinstance(subject, Chance):
+            raise binder.error(f"{target!r} is a number here, so write it without P(...).")
+        return Mean()
+    return ClassProbability(chosen_classes(subject, binder))
+
+
+def chosen_classes(subject: Node, binder: Binder) -> Bools:
+    """(classes,): those whose probability is meant."""
+    classes, target = binder.schema.classes, binder.schema.target.name
+    if not isinstance(subject, Chance):
+        if set(classes) != {0, 1}:
+            raise binder.error(f"say which class is meant, as in P({target} == {classes[-1]!r}).")
+        return np.array(classes) == 1
+    blank = np.zeros((1, len(binder.schema.columns)))
+    chosen = class_mask(binder.condition(subject.event), blank, len(classes))[0]
+    if chosen.all() or not chosen.any():
+        raise binder.error("that probability is always 0 or always 1.")
+    return np.asarray(chosen)
+
+
+def feature_position(name: Name, binder: Binder) -> int:
+    """The position of a column that must not be the target."""
+    position = binder.position(name)
+    if position == TARGET:
+        raise binder.error(f"{name.value!r} is the target. Name one of the other columns there.")
+    return position

@@ -1,0 +1,195 @@
+"""Tying a rule's names and labels to a table, and checking that they make sense there."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+import pandas as pd
+
+from handrail.errors import InputError, RuleError, listing, suggestion
+from handrail.rules.language import logic
+from handrail.rules.language.syntax import (
+    TARGET,
+    AllOf,
+    AnyOf,
+    Call,
+    Cell,
+    Compare,
+    Name,
+    Node,
+    Not,
+    Number,
+    Text,
+)
+from handrail.tables.columns import UNSEEN, Column
+from handrail.tables.schema import Schema, find_name
+
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+class Binder:
+    """Binds the parts of one rule. Bound trees hold only cells, numbers and no `not`."""
+
+    def __init__(self, text: str, schema: Schema) -> None:
+        self.text = text
+        self.schema = schema
+        self._positions = {name: index for index, name in enumerate(schema.names)}
+
+    def error(self, problem: str) -> RuleError:
+        """An error that quotes the rule."""
+        return RuleError(f"In the rule {self.text!r}: {problem}")
+
+    def column(self, index: int) -> Column:
+        """The column at a bound position."""
+        return self.schema.target if index == TARGET else self.schema.columns[index]
+
+    def _find(self, name: str) -> int | None:
+        target = self.schema.target.name
+        if name == target and name in self._positions:
+            raise self.error(f"{name!r} is both a column of X and the target. Rename one of them.")
+        positions = {"y": TARGET, **self._positions, target: TARGET}
+        found = find_name(name, positions)
+        return None if found is None else positions[found]
+
+    def position(self, name: Name) -> int:
+        """Where the named column is, or TARGET."""
+        index = self._find(name.value)
+        if index is not None:
+            return index
+        hint = suggestion(name.value, [self.schema.target.name, *self._positions])
+        for column in (self.schema.target, *self.schema.columns):
+            if name.value in column.categories:
+                hint = (
+                    f'If you mean the value of {column.name!r}, put it in quotes: "{name.value}".'
+                )
+        if self.schema.target.name == "y":
+            hint += " The target has no other name here, so rules call it y."
+        raise self.error(f"there is no column {name.value!r}. {hint}")
+
+    def without_target(self, node: Node, place: str) -> Node:
+        """Refuse a part that must be known before the prediction is."""
+        if TARGET in node.columns:
+            raise self.error(f"the target {self.schema.target.name!r} cannot appear {place}.")
+        return node
+
+    def tolerance(self, node: Node, below: float) -> float:
+        """Bind the number after 'within'."""
+        number = self.expression(node)
+        if not (isinstance(number, Number) and 0 < number.value < below):
+            wanted = "above 0" if math.isinf(below) else f"between 0 and {below:g}"
+            raise self.error(f"'within' needs a plain number {wanted}.")
+        return number.value
+
+    def expression(self, node: Node) -> Node:
+        """Bind something that must be a number."""
+        match node:
+            case Number():
+                return node
+            case Name(name) if name.lower() in _TRUTH and self._find(name) is None:
+                return Number(_TRUTH[name.lower()])
+            case Name(name):
+                cell = Cell(self.position(node))
+                if self.column(cell.index).kind == "category":
+                    raise self.error(
+                        f"{name!r} holds categories, so it can only be tested with ==, != or in."
+                    )
+                return cell
+            case Call(function, arguments):
+                return self._call(function, [self.expression(argument) for argument in arguments])
+            case Text(text):
+                raise self.error(
+                    f'"{text}" is text, where a number is needed. Column names go in `backticks`.'
+                )
+        raise self.error("a condition stands where a number is needed.")
+
+    def _call(self, function: str, arguments: list[Node]) -> Node:
+        if function not in logic.OPERATORS and function not in logic.FUNCTIONS:
+            raise self.error(
+                f"there is no function {function!r}. {suggestion(function, logic.FUNCTIONS)} "
+                "A column name with brackets goes in `backticks`."
+            )
+        takes_several = function in ("min", "max", *logic.OPERATORS)
+        if takes_several != (len(arguments) > 1) or len(arguments) > 50:
+            raise self.error(
+                f"{function} takes {'2 to 50 values' if takes_several else 'one value'}."
+            )
+        call = Call(function, tuple(arguments[:2]))
+        call = functools.reduce(
+            lambda so_far, more: Call(function, (so_far, more)), arguments[2:], call
+        )
+        if not all(isinstance(argument, Number) for argument in arguments):
+            return call
+        constant = float(logic.value(call, np.empty((1, 0)))[0])
+        if not math.isfinite(constant):
+            raise self.error(f"{function!r} gives no finite number for the values written.")
+        return Number(constant)
+
+    def condition(self, node: Node) -> Node:
+        """Bind something that must be true or false."""
+        match node:
+            case AllOf(parts) | AnyOf(parts):
+                return type(node)(tuple(map(self.condition, parts)))
+            case Not(part):
+                return logic.negated(self.condition(part))
+            case Compare(left, operator, right):
+                return self._comparison(left, operator, right)
+            case Name():
+                column = self.column(self.position(node))
+                binary = (
+                    column.kind == "number" and {column.low, column.high} <= {0, 1} and column.whole
+                )
+                if binary or column.kind == "boolean" or set(column.categories) == {0, 1}:
+                    return self._comparison(node, "==", Number(1.0))
+        raise self.error("a condition needs a comparison, such as `x > 0`.")
+
+    def _comparison(self, left: Node, operator: str, right: Node) -> Node:
+        sides = (left, operator, right), (right, logic.MIRRORED[operator], left)
+        for side, sign, other in sides:
+            index = self._find(side.value) if isinstance(side, Name) else None
+            if index is None:
+                continue
+            if self.column(index).kind == "category":
+                return self._category_test(index, sign, other)
+            if isinstance(other, Text):
+                return Compare(Cell(index), sign, self._literal(self.column(index), other.value))
+        return Compare(self.expression(left), operator, self.expression(right))
+
+    def _literal(self, column: Column, text: str) -> Node:
+        try:
+            return Number(float(column.values(pd.Series([text], dtype=object))[0]))
+        except InputError:
+            wanted = 'a date such as "2024-01-31"' if column.kind == "date" else "a number"
+            raise self.error(
+                f'{column.name!r} must be compared with {wanted}, not "{text}".'
+            ) from None
+
+    def _category_test(self, index: int, operator: str, other: Node) -> Node:
+        column = self.column(index)
+        literal = other if isinstance(other, Text) else self.expression(other)
+        if not isinstance(literal, Text | Number):
+            raise self.error(f"{column.name!r} can only be compared with one of its own values.")
+        if operator in ("==", "!="):
+            code = float(column.codes([literal.value])[0])
+            if code == UNSEEN:
+                noun = "class" if index == TARGET else "category"
+                shown = repr(literal.value).removesuffix(".0")
+                hint = suggestion(shown.strip("'"), column.categories)
+                raise self.error(
+                    f"{column.name!r} has no {noun} {shown} in the training rows. {hint}"
+                )
+            return Compare(Cell(index), operator, Number(code))
+        if isinstance(literal, Text) or any(isinstance(label, str) for label in column.categories):
+            raise self.error(
+                f"the values of {column.name!r} ({listing(column.categories)}) have no order. "
+                "Use ==, != or in [...]."
+            )
+        if index != TARGET:
+            raise self.error(
+                f"{column.name!r} is held as categories. Use in [...], or make it numeric."
+            )
+        meets = logic.COMPARISONS[operator](np.array(column.categories), literal.value)
+        return AnyOf(
+            tuple(Compare(Cell(index), "==", Number(float(c))) for c in np.flatnonzero(meets))
+        )

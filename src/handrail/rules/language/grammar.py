@@ -1,0 +1,215 @@
+"""Rule text to a syntax tree. The text is parsed, never executed."""
+
+from __future__ import annotations
+
+import functools
+import math
+import unicodedata
+from typing import Any
+
+from lark import Lark, Token, Transformer, v_args
+from lark.exceptions import UnexpectedInput
+
+from handrail.errors import RuleError
+from handrail.rules.language import syntax
+from handrail.rules.language.syntax import (
+    AllOf,
+    AnyOf,
+    Call,
+    Compare,
+    Name,
+    Node,
+    Not,
+    Number,
+    Statement,
+)
+
+MAX_CHARACTERS = 10_000
+MAX_DEPTH = 100
+
+_GRAMMAR = r"""
+statement: [PREFER] [_IF either _THEN] demand [_WITH _WEIGHT NUMBER]
+
+demand: either                                                   -> restriction
+      | subject (INCREASES | DECREASES) _WITH name               -> trend
+      | subject _IGNORES name                                    -> ignoring
+      | subject _IS _ABOUT (values | one_value) [_WITHIN sum]    -> about
+      | subject _HAS _PARITY _ACROSS name [_WITHIN sum]          -> parity
+?subject: name
+        | _CHANCE either ")"                                     -> chance
+
+?either: both (_OR both)*
+?both: negation (_AND negation)*
+?negation: comparison
+         | _NOT negation                                         -> negate
+?comparison: sum (COMPARATOR sum)*
+           | sum _IN values                                      -> among
+           | sum _NOT _IN values                                 -> not_among
+values: "[" sum ("," sum)* "]"
+one_value: sum
+
+?sum: product | sum (PLUS | MINUS) product                       -> arithmetic
+?product: signed | product (TIMES | DIVIDE) signed               -> arithmetic
+?signed: power | (PLUS | MINUS) signed                           -> sign
+?power: atom | atom POWER signed                                 -> arithmetic
+?atom: NUMBER                                                    -> number
+     | STRING                                                    -> text
+     | name
+     | NAME "(" sum ("," sum)* ")"                               -> call
+     | "(" either ")"
+name: NAME | QUOTED_NAME
+
+COMPARATOR: /<=|>=|==|!=|<|>|=|≤|≥|≠/
+PLUS: "+"
+MINUS: /[-−]/
+POWER.2: "**"
+TIMES: "*"
+DIVIDE: "/"
+NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?(?![\w.])/
+STRING: /"([^"\n]|"")*"/ | /'([^'\n]|'')*'/ | /“[^”\n]*”/ | /‘[^’\n]*’/
+NAME: /[^\W\d][\w.]*/
+QUOTED_NAME: /`([^`\n]|``)+`/
+_CHANCE.3: /P\s*\(/
+%ignore /\s+/
+%ignore /#[^\n]*/
+"""
+# Whole words only, and only where the grammar expects them: a column may be called `weight`.
+_KEYWORDS = (
+    "PREFER _IF _THEN _OR _AND _NOT _IN INCREASES DECREASES _WITH _WEIGHT _IGNORES _IS _ABOUT "
+    "_WITHIN _HAS _PARITY _ACROSS"
+).split()
+_SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "≠": "!=", "−": "-"}
+_EXPECTED = {
+    "COMPARATOR": "a comparison",
+    "NUMBER": "a number",
+    "NAME": "a column name",
+    "STRING": '"text"',
+    "LSQB": "'['",
+    "RSQB": "']'",
+    "RPAR": "')'",
+    **{keyword: repr(keyword.lstrip("_").lower()) for keyword in _KEYWORDS},
+}
+
+
+def _unquoted(token: str) -> str:
+    return token[1:-1].replace(token[0] * 2, token[0])
+
+
+@v_args(inline=True)
+class _Builder(Transformer[Token, Any]):
+    """One method for each alternative of the grammar."""
+
+    def statement(self, *parts: Any) -> tuple[Any, ...]:
+        return parts
+
+    def restriction(self, condition: Node) -> Node:
+        return syntax.Restriction(condition)
+
+    def trend(self, subject: Node, direction: Token, column: Name) -> Node:
+        return syntax.Trend(subject, 1 if direction.type == "INCREASES" else -1, column)
+
+    def ignoring(self, subject: Node, column: Name) -> Node:
+        return syntax.Ignoring(subject, column)
+
+    def about(self, subject: Node, values: tuple[Node, ...], tolerance: Node | None) -> Node:
+        return syntax.About(subject, values, tolerance)
+
+    def parity(self, subject: Node, column: Name, tolerance: Node | None) -> Node:
+        return syntax.Parity(subject, column, tolerance)
+
+    def chance(self, event: Node) -> Node:
+        return syntax.Chance(event)
+
+    def either(self, *parts: Node) -> Node:
+        return AnyOf(parts)
+
+    def both(self, *parts: Node) -> Node:
+        return AllOf(parts)
+
+    def negate(self, part: Node) -> Node:
+        return Not(part)
+
+    def comparison(self, *chain: Any) -> Node:
+        links = zip(chain[:-1:2], chain[1::2], chain[2::2], strict=True)
+        parts = [
+            Compare(left, _SPELLINGS.get(sign, str(sign)), right) for left, sign, right in links
+        ]
+        return parts[0] if len(parts) == 1 else AllOf(tuple(parts))
+
+    def among(self, subject: Node, values: tuple[Node, ...]) -> Node:
+        return AnyOf(tuple(Compare(subject, "==", value) for value in values))
+
+    def not_among(self, subject: Node, values: tuple[Node, ...]) -> Node:
+        return Not(self.among(subject, values))
+
+    def values(self, *values: Node) -> tuple[Node, ...]:
+        return values
+
+    def one_value(self, value: Node) -> tuple[Node, ...]:
+        return (value,)
+
+    def arithmetic(self, left: Node, operator: Token, right: Node) -> Node:
+        return Call(_SPELLINGS.get(operator, str(operator)), (left, right))
+
+    def sign(self, sign: Token, operand: Node) -> Node:
+        return operand if sign.type == "PLUS" else Call("*", (Number(-1.0), operand))
+
+    def number(self, token: Token) -> Node:
+        return Number(float(token))
+
+    def text(self, token: Token) -> Node:
+        return syntax.Text(_unquoted(token))
+
+    def call(self, function: Token, *arguments: Node) -> Node:
+        return Call(function.lower(), arguments)
+
+    def name(self, token: Token) -> Node:
+        return Name(str(token) if token.type == "NAME" else _unquoted(token))
+
+
+@functools.cache
+def _parser() -> Lark:
+    keywords = "\n".join(rf"{name}.2: /{name.lstrip('_')}(?![\w.])/i" for name in _KEYWORDS)
+    return Lark(_GRAMMAR + keywords, start="statement", parser="lalr", transformer=_Builder())
+
+
+def _syntax_error(text: str, error: UnexpectedInput) -> RuleError:
+    token = getattr(error, "token", None)
+    ended = token is not None and token.type == "$END"
+    position = len(text) if ended else error.pos_in_stream or 0
+    accepted = getattr(error, "accepts", None) or getattr(error, "allowed", None) or ()
+    options = [words for terminal, words in _EXPECTED.items() if terminal in accepted]
+    start = max(0, position - 60)
+    excerpt = "".join(c if c.isprintable() else " " for c in text[start : position + 40])
+    hint = f"Expected {' or '.join(options)}." if options else ""
+    if not ended and (token is None or token.type in ("NAME", "NUMBER")):
+        hint += " A name with spaces or signs goes in `backticks`."
+    problem = "it ends too soon" if ended else f"syntax error at character {position + 1}"
+    return RuleError(
+        f"Cannot read the rule: {problem}.\n  {excerpt}\n  {' ' * (position - start)}^\n{hint}"
+    )
+
+
+def parse(text: str) -> Statement:
+    """Read one rule, without yet knowing the table."""
+    text = unicodedata.normalize("NFC", text.strip())
+    if len(text) > MAX_CHARACTERS:
+        raise RuleError(f"A rule may have {MAX_CHARACTERS:,} characters, not {len(text):,}.")
+    try:
+        parts: Any = _parser().parse(text)
+    except UnexpectedInput as error:
+        raise _syntax_error(text, error) from None
+    prefer, condition, demand, weight = parts
+    statement = Statement(
+        text, bool(prefer), condition or syntax.ALWAYS, demand, float(weight or 1)
+    )
+    if not 1e-6 <= statement.weight <= 1e6:
+        raise RuleError(f"In the rule {text!r}: the weight must lie between 1e-6 and 1e6.")
+    for node, depth in statement.walk():
+        if depth > MAX_DEPTH:
+            raise RuleError(
+                f"The rule {text[:60]!r}... nests more than {MAX_DEPTH} deep. Split it."
+            )
+        if isinstance(node, Number) and math.isinf(node.value):
+            raise RuleError(f"In the rule {text!r}: a number is too large to hold.")
+    return statement

@@ -1,0 +1,132 @@
+"""Solving a condition for one column: which of its values each row allows."""
+
+from __future__ import annotations
+
+import functools
+import operator
+
+import numpy as np
+
+from handrail.predictive.intervals import Intervals
+from handrail.rules.language.logic import COMPARISONS, holds, value
+from handrail.rules.language.syntax import AllOf, AnyOf, Call, Cell, Compare, Node, Number
+from handrail.utils.arrays import Bools, Floats
+
+_MAX_KINKS = 6  # each abs, min or max around the column doubles the cases
+# A strict bound sits this far inside, relatively: enough to survive a trip through a CSV file.
+_STRICT_MARGIN = 2.0**-44
+
+
+class NotSolvableError(Exception):
+    """The condition is not piecewise linear in the column."""
+
+
+def solve(condition: Node, column: int, rows: Floats, *, unknown: bool = False) -> Intervals:
+    """The values of `column` that make the condition hold, given each row's other cells.
+
+    A comparison that is undefined for a row counts as `unknown`.
+    """
+    if column not in condition.columns:
+        return Intervals.everything(holds(condition, rows, unknown=unknown))
+    if isinstance(condition, AllOf | AnyOf):
+        join = operator.and_ if isinstance(condition, AllOf) else operator.or_
+        parts = (solve(part, column, rows, unknown=unknown) for part in condition.parts)
+        return functools.reduce(join, parts)
+    assert isinstance(condition, Compare)
+    if cases := _split_at_kink(condition, column):
+        return solve(cases, column, rows, unknown=unknown)
+    if condition.operator == "!=":
+        sides = tuple(Compare(condition.left, sign, condition.right) for sign in "<>")
+        return solve(AnyOf(sides), column, rows, unknown=unknown)
+    with np.errstate(all="ignore"):
+        return _solve_linear(condition, column, rows, unknown)
+
+
+def _solve_linear(comparison: Compare, column: int, rows: Floats, unknown: bool) -> Intervals:
+    slope, offset = _linear(Call("-", (comparison.left, comparison.right)), column, rows)
+    bound: Floats = -offset / slope + 0.0  # adding zero turns -0.0 into 0.0
+    lower = upper = bound
+    if comparison.operator != "==":
+        is_ceiling = (slope > 0) == comparison.operator.startswith("<")
+        bound = _step_inside(comparison, column, rows, bound, is_ceiling)
+        lower, upper = np.where(is_ceiling, -np.inf, bound), np.where(is_ceiling, bound, np.inf)
+    flat = (slope == 0) & ~np.isnan(offset)
+    undefined = np.isnan(bound) | np.isposinf(lower) | np.isneginf(upper)
+    verdict = Intervals.everything(
+        np.where(flat, COMPARISONS[comparison.operator](offset, 0), unknown)
+    )
+    settled = (flat | undefined)[:, None]
+    return Intervals(
+        np.where(settled, verdict.lower, lower[:, None]),
+        np.where(settled, verdict.upper, upper[:, None]),
+    )
+
+
+def _step_inside(
+    comparison: Compare, column: int, rows: Floats, bound: Floats, is_ceiling: Bools
+) -> Floats:
+    """Move the bound inward until the comparison holds there as written, rounding and all."""
+    inward = np.where(is_ceiling, -1.0, 1.0)
+    step = np.where(np.isfinite(bound), np.maximum(np.abs(bound) * _STRICT_MARGIN, 1e-300), 0)
+    if comparison.operator in ("<", ">"):
+        bound = bound + inward * step
+    while True:
+        failing = np.isfinite(bound) & ~holds(comparison, rows, {column: bound}, unknown=True)
+        if not failing.any():
+            return bound
+        bound, step = np.where(failing, bound + inward * step, bound), step * 16
+
+
+def _linear(expression: Node, column: int, rows: Floats) -> tuple[Floats, Floats]:
+    """(slope, offset) such that the expression is slope * column + offset."""
+    if column not in expression.columns:
+        return np.zeros(len(rows)), value(expression, rows)
+    match expression:
+        case Cell():
+            return np.ones(len(rows)), np.zeros(len(rows))
+        case Call("+" | "-" as sign, (left, right)):
+            (a, b), (c, d) = _linear(left, column, rows), _linear(right, column, rows)
+            return (a + c, b + d) if sign == "+" else (a - c, b - d)
+        case Call("*" | "/" as sign, (left, right)) if column not in right.columns:
+            (a, b), factor = _linear(left, column, rows), value(right, rows)
+            return (a * factor, b * factor) if sign == "*" else (a / factor, b / factor)
+        case Call("*", (left, right)) if column not in left.columns:
+            return _linear(Call("*", (right, left)), column, rows)
+    raise NotSolvableError
+
+
+def _split_at_kink(comparison: Compare, column: int) -> Node | None:
+    """Rewrite one abs, min or max around the column as two cases."""
+    kinks = [
+        node
+        for node, _ in comparison.walk()
+        if isinstance(node, Call)
+        and node.function in ("abs", "min", "max")
+        and column in node.columns
+    ]
+    if not kinks:
+        return None
+    if len(kinks) > _MAX_KINKS:
+        raise NotSolvableError
+    kink = kinks[-1]  # the innermost, so that rewriting it never copies another
+    first, second = (*kink.arguments, Call("*", (Number(-1.0), kink.arguments[0])))[:2]
+    first_wins = Compare(first, "<=" if kink.function == "min" else ">=", second)
+    second_wins = Compare(second, first_wins.operator, first)
+
+    def case(test: Node, winner: Node) -> Node:
+        left, right = (
+            _replaced(side, kink, winner) for side in (comparison.left, comparison.right)
+        )
+        return AllOf((test, Compare(left, comparison.operator, right)))
+
+    return AnyOf((case(first_wins, first), case(second_wins, second)))
+
+
+def _replaced(expression: Node, old: Node, new: Node) -> Node:
+    if expression == old:
+        return new
+    if isinstance(expression, Call):
+        return Call(
+            expression.function, tuple(_replaced(a, old, new) for a in expression.arguments)
+        )
+    return expression

@@ -1,5 +1,0 @@
-"""Running compiled loops: on all cores, on an accelerator, or on a cluster."""
-
-from handrail.running.run import Run
-
-__all__ = ["Run"]

@@ -1,0 +1,157 @@
+"""Version 3 has a schema of its own, where version 2 held each object under its class's tag.
+
+It also holds the constants that predictions depend on, which version 2 left in the code.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+Record = dict[str, Any]
+
+
+def migrate(kind: str, content: Record) -> Record:
+    """Rearrange a model, a learnt prior or a trained network's posterior."""
+    if kind == "checkpoint":
+        return content
+    if kind == "prior":
+        return _learnt_prior(content["prior"])
+    if kind == "deep":
+        return _deep(content["state"])
+    return {"model": _fitted(content["state"]), "live": dict(content["live"]["items"])}
+
+
+def _untagged(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_untagged(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _untagged(item) for key, item in value.items() if key != "type"}
+    return value
+
+
+def _kinded(record: Record) -> Record:
+    return {"kind": record["type"], **_untagged(record)}
+
+
+def _fitted(state: Record) -> Record:
+    arguments, predictor = dict(state["arguments"]["items"]), state["predictor"]
+    if isinstance(method := arguments["method"], dict):
+        arguments["method"] = _method(method)
+    if isinstance(prior := arguments["rule_prior"], dict):
+        is_learnt = prior["type"] == "vocp"
+        arguments["rule_prior"] = (
+            {"kind": "learnt", **_learnt_prior(prior)} if is_learnt else _kinded(prior)
+        )
+    return {
+        "arguments": _untagged(arguments),
+        "method": _method(state["method"]),
+        "predictor": {
+            "rules": _untagged(predictor["rules"]),
+            "encoder": _encoder(predictor["encoder"]),
+            "posterior": _posterior(predictor),
+            "seed": predictor["seed"],
+        },
+        "diagnosis": _untagged(state["diagnosis"]),
+        "training": {
+            "rows": state["rows"],
+            "baseline": _baseline(state["baseline"]),
+            "margin": state["margin"],
+            "familiarity": _untagged(state["familiarity"]) | {"range_margin": 0.25},
+            "overlap": _untagged(state["overlap"]),
+            "formats": _untagged(state["formats"]["items"]),
+            "likelihood_power": state["likelihood_power"],
+        },
+        "learnt_prior": state["vocp"] and _learnt_prior(state["vocp"]),
+        "calibration": _untagged(state["calibration"]),
+    }
+
+
+def _method(method: Record) -> Record:
+    return {"name": method["type"].removeprefix("method_"), "settings": _untagged(method)}
+
+
+def _encoder(encoder: Record) -> Record:
+    return {"features": _untagged(encoder["features"]), "max_input": 1e12}
+
+
+def _baseline(baseline: Record) -> Record:
+    if baseline["shares"]:
+        return {"kind": "shares", "shares": baseline["shares"]}
+    return {"kind": "normal", "mean": baseline["mean"], "std": baseline["std"]}
+
+
+def _learnt_prior(prior: Record) -> Record:
+    return _untagged(prior) | {
+        "encoder": _encoder(prior["encoder"]),
+        "network": _network(prior["network"]),
+        "target_scaling": _untagged(prior["encoder"]["target"]),
+    }
+
+
+def _network(network: Record) -> Record:
+    if network["type"] != "monotone_mlp":
+        return _kinded(network)
+    towers = network["towers"]
+    has_free_inputs = not np.any(towers, axis=0).all()
+    return _kinded(network) | {
+        "free_units": [
+            min(width // 2, width - len(towers)) if has_free_inputs else 0
+            for width in network["hidden"]
+        ],
+        "input_gain": math.sqrt(network["inputs"]) / 2,
+    }
+
+
+def _family(likelihood: Record, predictor: Record) -> Record:
+    if likelihood["type"] == "categorical":
+        labels = _untagged(predictor["classes"])
+        return {"name": "categorical", "classes": likelihood["classes"], "labels": labels}
+    return {
+        "name": likelihood["shape"],
+        "scaling": _untagged(predictor["encoder"]["target"]),
+        "scale": likelihood["scale"],
+        "noise": likelihood["noise"],
+        # A constant noise did not use the stored floor.
+        "floor": likelihood["floor"] if likelihood["noise"] == "varying" else np.array(3e-4, "f4"),
+        "offset": -1.0,
+        "gain": 0.3,
+    }
+
+
+def _posterior(predictor: Record) -> Record:
+    posterior, model = predictor["posterior"], predictor["posterior"]["model"]
+    gaussian = posterior["gaussian"]
+    return _untagged(posterior) | {
+        "model": {
+            "network": _network(model["network"]),
+            "family": _family(model["likelihood"], predictor),
+            "prior": _untagged(model["prior"]),
+        },
+        "gaussian": gaussian and _untagged(gaussian) | {"basis": _basis(gaussian["basis"])},
+    }
+
+
+def _basis(basis: Record) -> Record:
+    if basis["type"] == "dense_basis":
+        rotation = {"left": basis["vectors"], "right": np.ones((1, 1), "f4")}
+        return {"positions": [np.arange(len(basis["vectors"]))[:, None]], "rotations": [rotation]}
+    positions, rotations, start = [], [], 0
+    # Each layer's stretch of the vector is its weights, row by row, and then its biases.
+    for left, right in zip(basis.get("outputs", ()), basis.get("inputs", ()), strict=True):
+        units, stretch = len(left), start + np.arange(len(left) * len(right))
+        positions.append(np.column_stack([stretch[:-units].reshape(units, -1), stretch[-units:]]))
+        rotations.append({"left": left, "right": right})
+        start += len(stretch)
+    return {"positions": positions, "rotations": rotations}
+
+
+def _deep(tagged: Record) -> Record:
+    state: Record = _untagged(tagged)
+    state["task"] = "classification" if state.pop("classifies") else "regression"
+    state["baseline"] = state["baseline"] and _baseline(state["baseline"])
+    for block in state["laplace"]["blocks"] if state["laplace"] else ():
+        block["rotation"] = {side: block.pop(side) for side in ("left", "right")}
+    return state

@@ -1,0 +1,223 @@
+"""The file format of the parts that models, learnt priors and trained networks share.
+
+The keyword of each field is its key in the file, and never changes within a version. To rename an
+attribute, keep the keyword and add `.held_as("new_name")`. Any other change needs a new version and
+a migration. `fitted.file_schema` and `deep.state` put the parts together.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import Any
+
+from handrail.calibration.calibrated import Calibration
+from handrail.calibration.conformal import Conformal
+from handrail.errors import HandrailWarning, InputError, ModelFileError, listing, warn
+from handrail.families.base import FAMILIES, SCALING, Family
+from handrail.methods.base import METHODS, Method
+from handrail.methods.curvature.blocks import Basis, Rotation
+from handrail.methods.curvature.gaussian import Gaussian
+from handrail.methods.posterior import Posterior, Trace
+from handrail.model import Model
+from handrail.networks.mlp import MLP
+from handrail.networks.monotone import MonotoneMLP
+from handrail.networks.user import UserNetwork
+from handrail.predictive.baselines import NormalBaseline, SharesBaseline
+from handrail.priors import Conditional, Variational
+from handrail.priors.gaussian import GaussianPrior
+from handrail.rules.language.grammar import parse
+from handrail.rules.language.syntax import Custom, Statement
+from handrail.rules.ruleset import RuleSet
+from handrail.tables.columns import Column
+from handrail.tables.encoding import Encoder, Feature
+from handrail.tables.schema import Schema
+from handrail.utils.codecs import (
+    ARRAY,
+    BOOLEAN,
+    INTEGER,
+    LABEL,
+    NUMBER,
+    TEXT,
+    Codec,
+    checked,
+    choice,
+    one_of,
+    optional,
+    record,
+    sequence,
+)
+
+COLUMN = record(
+    Column,
+    name=TEXT,
+    kind=choice("number", "boolean", "category", "date", "unused"),
+    categories=sequence(LABEL),
+    low=NUMBER,
+    high=NUMBER,
+    whole=BOOLEAN,
+)
+SCHEMA = record(Schema, columns=sequence(COLUMN), target=COLUMN, named=BOOLEAN)
+_FEATURE = record(
+    Feature,
+    column=INTEGER,
+    scaling=SCALING,
+    fill=NUMBER,
+    levels=sequence(INTEGER),
+    cycles=sequence(NUMBER),
+    marks_missing=BOOLEAN,
+)
+ENCODER = record(Encoder, features=sequence(_FEATURE), max_input=NUMBER)
+
+
+def _without_code(statement: Statement) -> Statement:
+    if isinstance(statement.demand, Custom):
+        raise ModelFileError(
+            f"The rule {statement.text!r} is a Python function, and a model file holds no code. "
+            "Write the rule as text, or keep the model with pickle, which is for files that "
+            "you trust."
+        )
+    return statement
+
+
+STATEMENT = record(
+    lambda text, weight: dataclasses.replace(parse(text), weight=float(weight)),
+    text=TEXT,
+    weight=NUMBER,
+).converted(_without_code, lambda statement: statement)
+RULES = record(RuleSet.of, statements=sequence(STATEMENT), schema=SCHEMA)
+
+_POINTS = {
+    "points": optional(INTEGER),
+    "placement": TEXT,
+    "margin": NUMBER,
+    "penalty": TEXT,
+    "gamma": optional(NUMBER),
+    "concentration": optional(NUMBER),
+}
+CONDITIONAL = record(Conditional, **_POINTS)
+VARIATIONAL = record(
+    Variational,
+    **_POINTS,
+    objective=TEXT,
+    steps=INTEGER,
+    learning_rate=NUMBER,
+    optimizer=TEXT,
+    anchor=NUMBER,
+    shrink=NUMBER,
+)
+
+
+def _encode_method(method: Method) -> dict[str, Any]:
+    settings = dataclasses.asdict(method)
+    return {"name": method.name, "settings": {k: LABEL.encode(v) for k, v in settings.items()}}
+
+
+def _decode_method(plain: Any) -> Method:
+    """A method's settings only say how the model was made, so no answer is lost with one."""
+    name, settings = TEXT.decode(plain["name"]), checked(plain["settings"], dict)
+    cls = METHODS.get(name, METHODS["mclmc"])
+    known = {field.name for field in dataclasses.fields(cls) if name in METHODS}
+    if unknown := sorted(settings.keys() - known) if name in METHODS else [name]:
+        warn(
+            f"The model was fitted with {listing(unknown)}, which this release does not know. It "
+            "predicts as before, but fitting it again would use defaults instead.",
+            HandrailWarning,
+        )
+    return cls(**{key: optional(LABEL).decode(settings[key]) for key in settings.keys() & known})
+
+
+METHOD = Codec(_encode_method, _decode_method)
+
+
+def _encode_family(family: Family) -> dict[str, Any]:
+    return {"name": family.name, **record(type(family), **family.stored_fields).encode(family)}
+
+
+def _decode_family(plain: Any) -> Family:
+    fields = dict(plain)
+    if (name := TEXT.decode(fields.pop("name"))) not in FAMILIES:
+        raise InputError(
+            f"its family, {name!r}, is not one of this release. Import the module that defines it."
+        )
+    family: Family = record(FAMILIES[name], **FAMILIES[name].stored_fields).decode(fields)
+    return family
+
+
+_WIDTHS = {"inputs": INTEGER, "hidden": sequence(INTEGER), "outputs": INTEGER, "activation": TEXT}
+_MONOTONE_MLP = record(
+    MonotoneMLP,
+    **_WIDTHS,
+    towers=sequence(sequence(INTEGER)),
+    feeds=sequence(optional(INTEGER)),
+    unconstrained=sequence(INTEGER),
+    free_units=sequence(INTEGER),
+    input_gain=NUMBER,
+)
+_OUTLINE = record(
+    dict, inputs=INTEGER, binary=BOOLEAN, shapes=sequence(sequence(INTEGER)), probe=ARRAY
+)
+
+
+def network_codec(users_network: Any) -> Codec:
+    """A user's network is code, so a file has only its outline, and the user gives it again."""
+    matching = functools.partial(UserNetwork.matching, users_network)
+    outline = _OUTLINE.converted(UserNetwork.outline, lambda stored: matching(**stored))
+    return one_of(
+        {
+            "mlp": (MLP, record(MLP, **_WIDTHS)),
+            "monotone_mlp": (MonotoneMLP, _MONOTONE_MLP),
+            "user_network": (UserNetwork, outline),
+        }
+    )
+
+
+ROTATION = record(Rotation, left=optional(ARRAY), right=optional(ARRAY))
+_GAUSSIAN = record(
+    Gaussian,
+    mean=ARRAY,
+    start=INTEGER,
+    scale=ARRAY,
+    basis=record(Basis, positions=sequence(ARRAY), rotations=sequence(ROTATION)),
+    spread=ARRAY,
+    directions=ARRAY,
+    shrink=ARRAY,
+)
+
+
+def posterior_codec(users_network: Any) -> Codec:
+    """The rules' terms are left out: they are needed only in training."""
+    return record(
+        Posterior,
+        model=record(
+            Model,
+            network=network_codec(users_network),
+            family=Codec(_encode_family, _decode_family),
+            prior=record(GaussianPrior, mean=ARRAY, std=ARRAY, tunable=BOOLEAN),
+        ),
+        weights=ARRAY,
+        trace=record(
+            Trace, chains=INTEGER, transitions=INTEGER, divergences=INTEGER, objective=ARRAY
+        ),
+        gaussian=optional(_GAUSSIAN),
+        linearised=BOOLEAN,
+        log_evidence=optional(NUMBER),
+    )
+
+
+BASELINE = one_of(
+    {
+        "normal": (NormalBaseline, record(NormalBaseline, mean=NUMBER, std=NUMBER)),
+        "shares": (SharesBaseline, record(SharesBaseline, shares=sequence(NUMBER))),
+    }
+)
+CALIBRATION = record(
+    Calibration,
+    rows=INTEGER,
+    temperature=NUMBER,
+    conformal=record(Conformal, groups=COLUMN, scores=sequence(ARRAY)),
+    per_class=BOOLEAN,
+    max_error=optional(NUMBER),
+    confidence=optional(NUMBER),
+    risk_limit=optional(NUMBER),
+)

@@ -1,0 +1,155 @@
+"""The statistical steps of a fit, in order."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from handrail.errors import RuleError
+from handrail.families import Family
+from handrail.fitted.predictor import Predictor
+from handrail.fitted.vocp import VOCP
+from handrail.methods import MCLMC, Method
+from handrail.methods.base import Problem
+from handrail.methods.convergence.diagnosis import Diagnosis, diagnose
+from handrail.methods.posterior import Posterior
+from handrail.methods.runtime import Run
+from handrail.model import Data, Model
+from handrail.priors.settings import Conditional, Variational, sized_for
+from handrail.rules.kinds.base import BoundRule, TermContext
+from handrail.rules.ruleset import RuleSet
+from handrail.tables.encoding import Encoder
+from handrail.tables.targets import Targets
+from handrail.training.arguments import Request
+from handrail.training.noise import cross_validate_noise
+from handrail.training.policy import Plan, defaults_for
+from handrail.training.rule_points import RulePoints
+from handrail.training.table import TrainingTable
+from handrail.training.tempering import temper
+from handrail.training.variational_objective import LEARNABLE_RULES
+from handrail.training.variational_prior import learnt_prior, under_prior
+from handrail.utils.arrays import Floats, Ints
+
+_DIAGNOSED_ROWS = 256
+_PRIOR_DRAWS = 400
+_MAX_SEARCHED_DRAWS = 8
+
+
+class Fit(NamedTuple):
+    """What the steps leave. It holds no training row."""
+
+    predictor: Predictor
+    diagnosis: Diagnosis
+    learnt_prior: VOCP | None
+    likelihood_power: float | None
+    method: Method
+
+
+def fit(
+    table: TrainingTable,
+    groups: Ints | None,
+    request: Request,
+    plan: Plan,
+    run: Run,
+    *,
+    prior_only: bool = False,
+) -> Fit:
+    """Infer the posterior; or the prior, for which the table only gives columns and scales."""
+    (encoder, model, method), settings = plan, request.points
+    data = encoded(table.rows, table.targets, encoder, model.family)
+    rules = shaping_rules(table.rules, encoder)
+    context = term_context(encoder, model.family, data, settings)
+    prior = None
+    if isinstance(settings, Variational):
+        learnt = [rule for rule in rules if isinstance(rule, LEARNABLE_RULES)]
+        rules = [rule for rule in rules if rule not in learnt]
+        prior = learnt_prior(learnt, table, model, context, settings, request.earlier_prior, run)
+        model = under_prior(model, prior)
+
+    power = None
+    if groups is not None:
+        model, power = temper(model, data, groups, method, run)
+        data = data.weighted(power)
+
+    def predictor(posterior: Posterior) -> Predictor:
+        bare = dataclasses.replace(posterior, model=posterior.model.without_rules)
+        return Predictor(encoder, table.rules, bare, request.seed)
+
+    points = RulePoints(rules, table.rows, settings, context, run.rng)
+
+    def refine(model: Model, weights: np.ndarray) -> Model:
+        draws = predictor(Posterior(model, weights[:_MAX_SEARCHED_DRAWS]))
+        points.add_counterexamples(lambda rows: draws.predictive(rows, guard=False))
+        return dataclasses.replace(model, terms=points.terms())
+
+    model = dataclasses.replace(model, terms=points.terms())
+    method = method if method.explores_prior or not prior_only else MCLMC()
+    # These rows have a stream of their own, so that checking the draws cannot change them.
+    chosen = np.random.default_rng([request.seed, 2]).choice(
+        data.rows, min(data.rows, _DIAGNOSED_ROWS), replace=False
+    )
+
+    @functools.lru_cache(maxsize=1)
+    def diagnosed(posterior: Posterior) -> Diagnosis:
+        return diagnose(method.name, posterior, np.asarray(data.inputs)[:, chosen], data.rows)
+
+    if prior_only and not model.terms:
+        noise = run.rng.normal(size=(_PRIOR_DRAWS, model.size)).astype(np.float32)
+        posterior = Posterior(model, np.asarray(model.prior.mean + model.prior.std * noise))
+    else:
+        problem = Problem(
+            model,
+            data[:0] if prior_only else data,
+            refine if settings.placement == "informed" else None,
+            (lambda posterior: diagnosed(posterior).ok) if request.method is None else None,
+        )
+        posterior = infer(method, problem, groups, run)
+    return Fit(predictor(posterior), diagnosed(posterior), prior, power, method)
+
+
+def infer(method: Method, problem: Problem, groups: Ints | None, run: Run) -> Posterior:
+    """Run the method, after fixing the noise for it if the policy says so."""
+    method.require_suitable(problem.model)
+    if defaults_for(method).held_out_noise:
+        model = cross_validate_noise(problem.model, problem.data, groups, run)
+        problem = problem._replace(model=model)
+    return method.infer(problem, run)
+
+
+def encoded(rows: Floats, targets: Targets, encoder: Encoder, family: Family) -> Data:
+    """A table in the network's units."""
+    return Data.of(encoder.inputs(rows), family.encode(targets), targets.sample_weight)
+
+
+def term_context(
+    encoder: Encoder, family: Family, data: Data, settings: Conditional
+) -> TermContext:
+    """What the rules need to build their terms."""
+    _, gamma, concentration = sized_for(settings, data.rows)
+    return TermContext(
+        encoder,
+        family,
+        largest_input=max(float(np.abs(data.inputs).max()), 1.0),
+        gamma=gamma,
+        concentration=concentration,
+        as_printed=settings.penalty == "thesis",
+    )
+
+
+def shaping_rules(rules: RuleSet, encoder: Encoder) -> list[BoundRule]:
+    """The rules that get a factor in the prior."""
+    shaping = []
+    for rule in rules.rules:
+        unseen = sorted(rule.columns - set(encoder.columns)) if not rule.about_population else []
+        if unseen and not rule.guarantee:
+            raise RuleError(
+                f"In the rule {rule.text!r}: the network is not shown "
+                f"{rules.schema.names[unseen[0]]!r}, so it cannot learn this rule. Let it see "
+                "that column, or remove the rule."
+            )
+        if not unseen and rule.guarantee != "structure":
+            shaping.append(rule)
+    return shaping

@@ -1,0 +1,141 @@
+"""Every choice that the user leaves to us: the method, the network, the prior and the noise."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from handrail.errors import InputError
+from handrail.families.base import FamilyOptions
+from handrail.methods import MCLMC, SGHMC, Laplace, Method
+from handrail.methods.optimiser import Optimiser
+from handrail.methods.sampler import Sampler
+from handrail.model import Model
+from handrail.networks.base import Network
+from handrail.networks.mlp import MLP
+from handrail.networks.user import UserNetwork
+from handrail.priors import Variational
+from handrail.tables.encoding import Encoder, Scaling
+from handrail.training.architecture import imported_network, perceptron, require_outputs
+from handrail.training.arguments import Request
+from handrail.training.table import TrainingTable
+
+DEFAULT_HIDDEN: tuple[int, ...] = (32, 32)
+_MIN_ROWS_FOR_VARYING_NOISE = 100
+
+
+class Defaults(NamedTuple):
+    """What suits a method. A mode overfits a wide prior or a noise level for each row, where a
+    sampler averages over them.
+
+    Attributes:
+        prior_gain: A weight's prior standard deviation, times the root of its fan-in.
+        varying_noise: Whether ``noise="auto"`` may give each row its own level.
+        held_out_noise: Whether a constant level is fixed beforehand, by cross-validation.
+    """
+
+    prior_gain: float
+    varying_noise: bool = False
+    held_out_noise: bool = False
+
+
+_DEFAULTS: dict[type, Defaults] = {
+    MCLMC: Defaults(2.5, varying_noise=True),
+    SGHMC: Defaults(3.5, varying_noise=True),
+    Sampler: Defaults(2.5),
+    Laplace: Defaults(1.25),  # it goes on to tune both by the evidence
+    Optimiser: Defaults(1.75, held_out_noise=True),
+    Method: Defaults(1.75),
+}
+
+
+class Plan(NamedTuple):
+    """What will be fitted, and how. The model has no rules' terms yet."""
+
+    encoder: Encoder
+    model: Model
+    method: Method
+
+
+def defaults_for(method: Method) -> Defaults:
+    """Those of the method's nearest listed class."""
+    return next(_DEFAULTS[cls] for cls in type(method).__mro__ if cls in _DEFAULTS)
+
+
+def choose(rows: int) -> tuple[tuple[int, ...], Method]:
+    """The layers and method of ``method="auto"``. It looks at nothing but the table's length."""
+    if rows <= 500:  # steps are cheap, and few rows leave many modes for more chains to find
+        return (24, 24, 24), MCLMC()
+    if rows <= 2500:
+        return (24, 24, 24), MCLMC(chains=4, warmup=2500, steps=4000, draws=100)
+    thousands = min(round(math.sqrt(rows) / 3), 30)
+    return (48, 48, 48, 48), SGHMC(warmup=800 * thousands, steps=200 * thousands)
+
+
+def choose_for_groups(rows: int) -> tuple[tuple[int, ...], Method]:
+    """Grouped rows say less than their number suggests, and weighing them takes 40 trial fits."""
+    return DEFAULT_HIDDEN, MCLMC() if rows <= 20_000 else choose(rows)[1]
+
+
+def plan_for(request: Request, table: TrainingTable, grouped: bool) -> Plan:
+    """Settle all that the request leaves open."""
+    earlier, method, hidden = request.earlier_prior, request.method, DEFAULT_HIDDEN
+    if method is None:
+        hidden, method = (choose_for_groups if grouped else choose)(len(table.rows))
+    defaults, activation, source = defaults_for(method), request.activation, request.network
+    if earlier is None:
+        encoder = Encoder.of(table.schema, table.rows, table.features, request.standardize)
+        scaling = None if request.standardize else Scaling()
+    else:
+        if not set(earlier.encoder.columns) <= set(table.features):
+            raise InputError(
+                "The learnt prior uses a column that this model hides. Learn a new prior."
+            )
+        encoder, scaling = earlier.encoder, earlier.target_scaling
+        if request.hidden is None and source is None:
+            if isinstance(earlier.network, UserNetwork):
+                source = earlier.network.source
+            elif isinstance(earlier.network, MLP):
+                hidden, activation = earlier.network.hidden, earlier.network.activation
+    hidden = hidden if request.hidden is None else request.hidden
+
+    imported = None if source is None else imported_network(source, table.rules, encoder)
+    noise = request.noise
+    if noise is None:
+        given = earlier.network if earlier else imported
+        noise = "varying" if _varies(request, given, defaults, hidden, table) else "constant"
+    options = FamilyOptions(table.schema.target.name, table.classes, scaling, noise)
+    family = request.family.of(table.targets, options)
+    if imported is not None:
+        require_outputs(imported, family)
+    network = imported or perceptron(table.rules, encoder, family, hidden, activation)
+    if earlier is not None and network != earlier.network:
+        raise InputError(
+            f"The learnt prior is for {earlier.network} and its own noise model and monotone "
+            "rules. Keep those as they were, or learn a new prior."
+        )
+    if request.prior_std is None:
+        model = Model.of(network, family, network.prior_std(defaults.prior_gain), tunable=True)
+    else:
+        model = Model.of(network, family, [np.full(s, request.prior_std) for s in network.shapes])
+    return Plan(encoder, model, method)
+
+
+def _varies(
+    request: Request,
+    given: Network | None,
+    defaults: Defaults,
+    hidden: tuple[int, ...],
+    table: TrainingTable,
+) -> bool:
+    """Whether ``noise="auto"`` gives each row its own level."""
+    if given is not None:
+        return given.outputs == 2
+    return (
+        defaults.varying_noise
+        and bool(hidden)
+        and len(table.rows) >= _MIN_ROWS_FOR_VARYING_NOISE
+        and not isinstance(request.rule_prior, Variational)
+    )

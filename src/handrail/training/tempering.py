@@ -1,0 +1,84 @@
+"""Rows of one group are not independent, so they should count for less than one row each.
+
+How much less, and whether the prior should be narrower too, is chosen on held-out groups.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+import jax
+import numpy as np
+from scipy import special
+
+from handrail.methods import MCLMC, Method
+from handrail.methods.base import Problem
+from handrail.methods.optimiser import Schedule, ascend
+from handrail.methods.runtime import Run
+from handrail.methods.sampler import Sampler
+from handrail.model import Data, Model
+from handrail.utils.arrays import Floats, Ints
+from handrail.utils.jit import compiled, in_blocks
+
+_FOLDS = 4
+_MAX_ROWS = 3000
+_POWERS = 5
+_PRIOR_SCALES = (1.0, 0.4)
+_PILOT = MCLMC(chains=2, warmup=400, steps=300, draws=15, optimizer_steps=100)
+
+
+@compiled
+def _log_probs(model: Model, weights: Floats, table: Floats) -> jax.Array:
+    """Draws x rows; `table` holds the inputs, and below them the targets."""
+    inputs, targets = table[: model.network.inputs], table[model.network.inputs :]
+    return jax.lax.map(
+        lambda w: model.family.log_prob(model.parameters(w, inputs), targets), weights
+    )
+
+
+def _held_out_fit(model: Model, data: Data, held_out: np.ndarray, samples: bool, run: Run) -> float:
+    training = Problem(model, data.weighted(~held_out))
+    if samples:
+        weights = _PILOT.infer(training, run).weights
+    else:
+        weights = ascend(
+            training, run, Schedule(800), [model.initial(run.rng) for _ in range(2)]
+        ).parameters
+    table = np.vstack([data.inputs, data.targets])[:, held_out]
+    each = in_blocks(lambda block: _log_probs(model, weights, block), table, 256)
+    return float(special.logsumexp(each.astype(float), axis=0).sum())
+
+
+def temper(model: Model, data: Data, groups: Ints, method: Method, run: Run) -> tuple[Model, float]:
+    """The model with its default prior rescaled, and the power to raise the likelihood to."""
+    if len(np.unique(groups)) == data.rows:
+        return model, 1.0
+    chosen = run.rng.permutation(data.rows)[:_MAX_ROWS]
+    sample, share = data[chosen], len(chosen) / data.rows
+    fold = run.rng.permutation(groups.max() + 1)[groups[chosen]] % _FOLDS
+    # From every row counting fully, to a whole group counting as half a row.
+    powers = np.geomspace(1, min(1, 0.5 * (groups.max() + 1) / len(chosen)), _POWERS)
+    scales = _PRIOR_SCALES if model.prior.tunable else (1.0,)
+    fits = {}
+    for scale in scales:
+        for power in np.unique(powers).tolist():
+            tempered = sample.weighted(power)
+            fits[scale, power] = sum(
+                # The same seeds for every candidate, so that luck cancels in the comparison.
+                _held_out_fit(
+                    model.without_rules.with_prior_scaled(scale),
+                    tempered,
+                    fold == k,
+                    isinstance(method, Sampler),
+                    dataclasses.replace(
+                        run,
+                        rng=np.random.default_rng(k),
+                        shows_progress=False,
+                        deadline=None,
+                    ),
+                )
+                for k in np.unique(fold).tolist()
+            )
+    scale, power = max(fits, key=lambda candidate: fits[candidate])
+    # If even the sample wants full weight, the whole table's right power is between `share` and 1.
+    return model.with_prior_scaled(scale), float(np.sqrt(share)) if power == 1 else power * share

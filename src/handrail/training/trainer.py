@@ -1,0 +1,138 @@
+"""From an estimator's arguments and a table to a fitted model."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Iterator
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from handrail.calibration.familiarity import Familiarity
+from handrail.calibration.overlap import Overlap
+from handrail.errors import HandrailWarning, InputError, ModelFileError, warn
+from handrail.families.tasks import Task, task_of
+from handrail.fitted.file_schema import LIVE_ARGUMENTS, arguments_codec
+from handrail.fitted.model import FittedModel, TrainingSummary
+from handrail.methods.runtime import Run
+from handrail.methods.runtime.cluster import connected
+from handrail.rules.language.source import read_rules
+from handrail.storage import schema as parts
+from handrail.storage.checkpoint import Checkpoint
+from handrail.storage.container import fingerprint
+from handrail.tables.groups import MISSING_GROUP, group_codes
+from handrail.tables.reading.reader import formats_of
+from handrail.training import pipeline
+from handrail.training.arguments import deadline_for, kept_arguments, request_for, run_for
+from handrail.training.policy import Plan, plan_for
+from handrail.training.table import TrainingTable, prepare
+from handrail.training.variational_prior import with_rules_of
+
+_LEEWAY = 0.25  # the share of a time budget by which a fit may overrun without a warning
+
+
+def train(
+    arguments: dict[str, Any], task: Task, X: Any, y: Any, groups: Any, prior_only: bool
+) -> FittedModel:
+    """Check everything, and only then fit."""
+    request = request_for(arguments, task)
+    deadline = deadline_for(arguments, request)
+    run = dataclasses.replace(run_for(arguments, request.seed), deadline=deadline)
+    statements, earlier = read_rules(arguments["rules"]), request.earlier_prior
+    if earlier is not None and task_of(earlier.schema.target) is not task:
+        raise InputError(f"The learnt prior is not one for {task.name}.")
+    stored = kept_arguments(arguments, statements, request)
+    names = stored["rule_only"]
+    rule_only = [names] if isinstance(names, str) else list(names or ())
+    table, kept = prepare(
+        X,
+        y,
+        with_rules_of(earlier, statements) if earlier else statements,
+        task=task,
+        rule_only=[*rule_only, groups] if isinstance(groups, str) else rule_only,
+        conflicts=None if prior_only else arguments["conflicts"],
+        earlier=None if earlier is None else (earlier.schema, earlier.classes),
+    )
+    groups = None if groups is None else _groups(X, groups, kept)
+    plan, checkpoint = plan_for(request, table, groups is not None), None
+    if arguments["checkpoint"] is not None:
+        digest = _fingerprint(stored, table, plan, groups, prior_only)
+        checkpoint = Checkpoint(arguments["checkpoint"], digest, arguments["checkpoint_seconds"])
+    with _placed(dataclasses.replace(run, journal=checkpoint), arguments["scheduler"]) as run:
+        fit = pipeline.fit(table, groups, request, plan, run, prior_only=prior_only)
+    if deadline is not None:
+        _warn_if_late(time.monotonic() - deadline, arguments["time_budget"])
+    if checkpoint is not None:
+        checkpoint.finish()
+    schema, columns = table.schema, plan.encoder.columns
+    formats = formats_of(y) | formats_of(X)
+    summary = TrainingSummary(
+        rows=len(table.rows),
+        baseline=task.baseline(table.targets, task.expectation_shape(schema.target)),
+        margin=request.points.margin,
+        familiarity=Familiarity.of(schema, columns, table.rows),
+        overlap=Overlap.of(table.rows[:, columns], table.targets.values),
+        formats={n: formats[n] for n in (schema.target.name, *schema.names) if n in formats},
+        likelihood_power=fit.likelihood_power,
+    )
+    return FittedModel(stored, fit.method, fit.predictor, fit.diagnosis, summary, fit.learnt_prior)
+
+
+@contextlib.contextmanager
+def _placed(run: Run, scheduler: Any) -> Iterator[Run]:
+    """The same run, on the user's cluster if there is one."""
+    if scheduler is None:
+        yield run
+    else:
+        with connected(scheduler) as cluster:
+            yield dataclasses.replace(run, workers=cluster)
+
+
+def _warn_if_late(seconds: float, budget: float) -> None:
+    if seconds > max(1, _LEEWAY * budget):
+        warn(
+            f"The fit overran its time_budget by {seconds:.1f} seconds. Only sampling is "
+            "shortened, and to no less than a 25th. Allow more time for reading the table and "
+            "compiling, and for groups or a variational prior.",
+            HandrailWarning,
+        )
+
+
+def _groups(X: Any, groups: Any, kept: np.ndarray) -> np.ndarray:
+    labels, codes = group_codes(X, groups, len(kept))
+    if MISSING_GROUP in labels:
+        raise InputError(
+            "Some rows have no group. Give each a label of its own, or leave them out."
+        )
+    codes = np.unique(codes[kept], return_inverse=True)[1]
+    if codes.max() < 3:
+        raise InputError(
+            f"There are {codes.max() + 1} groups. Holding whole groups out needs at least 4."
+        )
+    return codes
+
+
+def _fingerprint(
+    arguments: dict[str, Any],
+    table: TrainingTable,
+    plan: Plan,
+    groups: np.ndarray | None,
+    prior_only: bool,
+) -> str:
+    """A digest of everything that decides the fit."""
+    ignored = *LIVE_ARGUMENTS, "checkpoint_seconds"
+    deciding = {name: value for name, value in arguments.items() if name not in ignored}
+    try:
+        settings = [
+            arguments_codec(None).encode(deciding),
+            parts.SCHEMA.encode(table.schema),
+            parts.network_codec(None).encode(plan.model.network),
+        ]
+    except ModelFileError as error:
+        raise InputError(f"This fit cannot have a checkpoint. {error}") from error
+    versions = [metadata.version(package) for package in ("handrail", "jax", "numpy")]
+    data = [table.rows, vars(table.targets), table.features, groups]
+    return fingerprint([settings, data, prior_only, versions])
