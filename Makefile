@@ -12,13 +12,16 @@ NEWEST_PYTHON ?= PYENV_VERSION=3.13 python3.13
 QUICK_TESTS = tests/test_deep.py tests/test_own_networks.py tests/test_scale.py tests/test_released_files.py \
 	-k "kfac or with_nnx or released or large_table or over_blocks or second_predict"
 
-.PHONY: demo test test-newest lint torch benchmark-tools
+.PHONY: demo test test-slow test-newest lint torch benchmark-tools
 
 demo: .venv/installed
 	$(BIN)/handrail demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
 test-newest: .venv-newest/installed
 	.venv-newest/bin/pytest -q -n 2 --dist worksteal -p no:cacheprovider $(QUICK_TESTS)

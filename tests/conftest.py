@@ -36,8 +36,10 @@ def data_folder():
 
 @pytest.fixture(scope="session", autouse=True)
 def _keep_compiled_code(tmp_path_factory):
-    """On disk, since many test files compile the same programs."""
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+    """On disk, since many test files, in both processes, compile the same programs."""
+    folder = tmp_path_factory.getbasetemp()
+    shared = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "compiled"
+    jax.config.update("jax_compilation_cache_dir", str(shared))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 

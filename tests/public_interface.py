@@ -1,12 +1,14 @@
 """A listing of the public names, with their arguments, and of the commands, with their flags.
 
-At a release, `python tests/public_interface.py > tests/saved/interface.json` records it.
+At a release, `python tests/public_interface.py` adds what the manual documents to the kept list.
 """
 
 import dataclasses
 import inspect
 import json
+import re
 from importlib import import_module
+from pathlib import Path
 
 import typer
 
@@ -73,6 +75,24 @@ def listing():
     return python_names() | commands()
 
 
+def record_release():
+    path, docs = (
+        Path(__file__).parent / "saved" / "interface.json",
+        Path(__file__).parents[1] / "docs",
+    )
+    kept = json.loads(path.read_text())
+    words = {
+        word
+        for page in docs.glob("*.md")
+        for word in re.findall(r"[`. ](\w+)[`(]", page.read_text("utf-8"))
+    }
+    lines = (
+        f"{json.dumps(name)}: {json.dumps(each)}"
+        for name, each in listing().items()
+        if name in kept or " " in name or name.rpartition(".")[2] in words
+    )
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 if __name__ == "__main__":
-    lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in listing().items())
-    print("{\n" + ",\n".join(lines) + "\n}")
+    record_release()

@@ -71,6 +71,7 @@ def test_too_few_rows_give_an_unbounded_answer_and_say_why(regressor, classifier
 
 
 @pytest.mark.parametrize("by", [None, "class"])
+@pytest.mark.slow
 def test_prediction_sets_cover_and_nest(classifier, by):
     # The promise is about the average over calibration sets, so one split cannot test it.
     model, rng, coverage = copy.copy(classifier), np.random.default_rng(0), []
@@ -163,6 +164,7 @@ def wards_of_patients(seed, rows_each):
     )
 
 
+@pytest.mark.slow
 def test_groups_cure_overconfidence_on_new_patients(tmp_path):
     table, y, patient = wards_of_patients(0, 25)
     new, new_y = (

@@ -53,6 +53,7 @@ def test_help_imports_nothing_heavy():
     assert not {"jax", "pandas", "sklearn", "numpy"} & set(printed)
 
 
+@pytest.mark.slow
 def test_concrete_from_fit_to_audit(handrail, data_folder):
     table = data_folder / "uci" / "concrete.csv"
     fitted = handrail(
@@ -75,6 +76,7 @@ def test_concrete_from_fit_to_audit(handrail, data_folder):
     )
 
 
+@pytest.mark.slow
 def test_compas_from_fit_to_referral(handrail, data_folder):
     rows = pd.read_csv(data_folder / "compas" / "compas.csv")
     for name, part in (("train", rows[:1000]), ("held", rows[1000:3500]), ("new", rows[3500:])):
@@ -110,6 +112,7 @@ def test_compas_from_fit_to_referral(handrail, data_folder):
     ],
 )
 @pytest.mark.usefixtures("brief")
+@pytest.mark.slow
 def test_real_files_as_they_were_published(
     handrail, data_folder, name, target, rows, used, options, left_out
 ):

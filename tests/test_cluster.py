@@ -13,6 +13,8 @@ from handrail import BNNRegressor, FitError, InputError, load
 from handrail.cli import main
 from handrail.methods.runtime import cluster as backend
 
+pytestmark = pytest.mark.slow
+
 X, DOSE, _ = patients()
 
 

@@ -108,6 +108,7 @@ def test_the_probit_approximation_is_near_the_integral():
     assert stats.logistic.cdf(probit(1.5, 4.0)) == pytest.approx(exact, abs=0.01)
 
 
+@pytest.mark.slow
 def test_laplaces_draws_obey_a_rule_only_because_its_curvature_is_included(monkeypatch):
     def share_in_band():
         with ignoring():

@@ -112,6 +112,7 @@ def test_kfac_is_exact_for_one_row_but_for_the_links_between_layers():
 
 
 @pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 2), (3, 1)])
+@pytest.mark.slow
 def test_convolutional_kfac_is_exact_when_each_place_has_its_own_output(stride, dilation):
     """With equal logits a row's Hessian is I/K - 11'/K^2, and opposite outputs cancel the 11'."""
 

@@ -7,6 +7,8 @@ from support import LINEAR, THESIS_TOY, ignoring, line, linear_problem, patients
 from handrail import BNNClassifier, BNNRegressor, ConvergenceWarning, InputError, diagnostics
 from handrail.methods import BBB, HMC, NUTS, Laplace
 
+pytestmark = pytest.mark.slow
+
 X, Y, AT, MEAN, STD, _ = linear_problem()
 
 

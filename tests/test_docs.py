@@ -14,7 +14,7 @@ from handrail.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -49,6 +49,7 @@ def made_up(target, seed=0):
 
 
 @pytest.mark.parametrize(("target", "text"), blocks(ROOT / "docs" / "rules.md", "rules"))
+@pytest.mark.slow
 def test_each_rule_in_the_guide_fits_and_is_kept(target, text):
     X, y = made_up(target)
     audit = (
@@ -65,6 +66,7 @@ def test_each_rule_in_the_guide_fits_and_is_kept(target, text):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_python_and_command_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("handrail.training.policy.choose", lambda _: ((8,), QUICK["method"]))

@@ -86,6 +86,7 @@ def test_a_second_fit_compiles_nothing_and_the_seed_alone_decides_the_model(regr
     )
 
 
+@pytest.mark.slow
 def test_the_users_double_precision_setting_changes_nothing():
     program = (
         "import support, handrail; X, y, _ = support.patients();"
@@ -157,6 +158,7 @@ def test_labels_come_back_as_they_went_in(labels):
     ("activation", "noise"),
     [("silu", "varying"), ("tanh", "constant"), ("relu", 0.4), ("rbf", "auto")],
 )
+@pytest.mark.slow
 def test_every_activation_and_noise_model_learns_the_curve_and_its_noise(activation, noise):
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, (400, 1))
@@ -186,6 +188,7 @@ def test_values_near_a_billion_keep_their_differences():
     )
 
 
+@pytest.mark.slow
 def test_hard_tables_get_a_sound_result():
     rng = np.random.default_rng(0)
     with ignoring():

@@ -9,6 +9,8 @@ from handrail import InputError, read_table
 from handrail.cli import reproduce
 from handrail.cli.experiments.applications import prepare_compas
 
+pytestmark = pytest.mark.slow
+
 
 def test_preparing_propublicas_file_gives_the_reference_table(data_folder):
     with ignoring():

@@ -140,6 +140,7 @@ def test_a_float32_cell_on_the_edge_is_inside(regressor):
     assert (with_rules(regressor, ["if lactate <= 1.2 then dose == 0"]).predict(X) == 0).all()
 
 
+@pytest.mark.slow
 def test_a_fit_with_a_union_and_a_single_value_far_from_the_data_still_fits_the_data():
     X, y, _ = patients()
     rules = ["if weight > 1e6 then dose == 0", "if age > 200 then dose < 10 or dose > 30"]

@@ -16,7 +16,10 @@ from handrail.methods.runtime.workers import Loop
 from handrail.storage.checkpoint import Checkpoint
 
 X, DOSE, _ = patients()
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals"),
+]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
 KILLED_FIT = """
 import os, signal, sys, handrail, support

@@ -26,6 +26,8 @@ from handrail.model import Data, Model
 from handrail.networks.activations import silu
 from handrail.networks.mlp import MLP
 
+pytestmark = pytest.mark.slow
+
 X, Y, AT, MEAN, STD, EVIDENCE = linear_problem()
 
 

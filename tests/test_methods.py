@@ -29,6 +29,7 @@ def restored(model, folder):
 
 
 @methods
+@pytest.mark.slow
 def test_regression_follows_a_prefer_rule_repeats_and_survives_saving(method, tmp_path):
     rule = "prefer if weight >= 160 then dose <= 20"
     model = BNNRegressor([rule], method=method, hidden=(8,), guard=False, random_state=0).fit(
@@ -51,6 +52,7 @@ def test_regression_follows_a_prefer_rule_repeats_and_survives_saving(method, tm
 
 @methods
 @pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.slow
 def test_classification(method, classes, tmp_path):
     y, new_y = (labels if classes == 3 else labels == "none" for labels in (DRUG, NEW_DRUG))
     model = BNNClassifier(method=method, hidden=(8,), random_state=0).fit(X, y)
@@ -63,6 +65,7 @@ def test_classification(method, classes, tmp_path):
 
 
 @methods
+@pytest.mark.slow
 def test_every_draw_obeys_a_monotone_rule_or_the_pair_is_refused(method):
     model = BNNRegressor(
         ["dose decreases with weight"], method=method, hidden=(8,), noise=3.0, random_state=0
@@ -85,6 +88,7 @@ def test_settings_are_frozen_and_checked(method):
         dataclasses.replace(method, steps=0)
 
 
+@pytest.mark.slow
 def test_the_thesiss_optimiser_settings_are_expressible():
     adagrad = {"optimizer": "adagrad", "batch_size": None}
     for method in (
@@ -118,6 +122,7 @@ def test_a_fit_that_breaks_down_is_an_error_with_advice(method):
         (BBB(steps=200, learning_rate=1e-3), "levelled off"),
     ],
 )
+@pytest.mark.slow
 def test_a_fit_that_should_not_be_trusted_says_so(method, message):
     with pytest.warns(ConvergenceWarning) as caught:
         model = BNNRegressor(method=method, hidden=(8,), noise=1.0, random_state=0).fit(X, DOSE)
@@ -126,6 +131,7 @@ def test_a_fit_that_should_not_be_trusted_says_so(method, message):
     assert message in str(model.diagnose())
 
 
+@pytest.mark.slow
 def test_an_ordinary_default_fit_is_fine():
     diagnosis = BNNRegressor(random_state=0).fit(X, DOSE).diagnose().to_dict()
     assert diagnosis["ok"]
@@ -147,6 +153,7 @@ def test_a_full_matrix_too_large_for_memory_is_refused():
         {"weights": "last_layer", "curvature": "kron", "prediction": "monte_carlo"},
     ],
 )
+@pytest.mark.slow
 def test_every_form_of_laplace_predicts_and_survives_saving(settings, tmp_path):
     with ignoring():
         model = BNNRegressor(method=Laplace(**settings), hidden=(8,), random_state=0).fit(X, DOSE)

@@ -26,6 +26,8 @@ from handrail.networks.mlp import MLP
 from handrail.networks.user import UserNetwork
 from handrail.priors import Variational
 
+pytestmark = pytest.mark.slow
+
 IMAGES = np.random.default_rng(0).normal(size=(10, 4, 4, 2)).astype("f4")
 LABELS = np.arange(10) % 3
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -44,7 +46,7 @@ def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
         sys.executable, "-c", "import handrail; print(handrail.__file__)", **outside
     ).stdout.startswith(str(site))
     assert (site / "handrail" / "py.typed").exists()
-    assert (site / "handrail" / "report" / "page.html").exists()
+    assert (site / "handrail" / "evaluation" / "report" / "page.html").exists()
     if source == "git":  # pip builds the same wheel from it
         assert "demo" in run(site / "bin" / "handrail", "--help", **outside).stdout
         return

@@ -22,6 +22,8 @@ from handrail import (
 from handrail.methods import HMC
 from handrail.priors import Conditional, Variational
 
+pytestmark = pytest.mark.slow
+
 BAND = "if -0.3 <= x <= 0.3 then 2.5 < y < 3"
 X, DOSE, DRUG = patients()
 NEW = patients(300, seed=1)[0]

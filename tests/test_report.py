@@ -55,6 +55,7 @@ def test_repeated_rows_are_not_mistaken_for_training_rows():
 
 
 @pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
+@pytest.mark.slow
 def test_in_a_browser_the_page_fetches_nothing_and_users_text_stays_text(written, tmp_path):
     if not (chromium := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium on PATH")

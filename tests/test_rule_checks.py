@@ -5,7 +5,7 @@ import pytest
 from support import patients
 
 from handrail import BNNClassifier, BNNRegressor, RuleError, RuleWarning
-from handrail.families.tasks import REGRESSION
+from handrail.families.tasks import CLASSIFICATION, REGRESSION
 from handrail.methods.runtime import Run
 from handrail.rules.language.grammar import parse
 from handrail.rules.region import Region
@@ -21,7 +21,8 @@ def _no_fitting(monkeypatch):
 
 
 def checked(rules, y=DOSE, **options):
-    return prepare(X, y, [parse(rule) for rule in rules], classifies=y is DRUG, **options)[0]
+    task = CLASSIFICATION if y is DRUG else REGRESSION
+    return prepare(X, y, [parse(rule) for rule in rules], task=task, **options)[0]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +112,7 @@ def test_training_rows_that_break_a_rule_are_counted(drops):
     breaking = int(((X.age > 50) & (DOSE > 20)).sum())
     with pytest.warns(RuleWarning, match=f"broken by {breaking} training rows"):
         table = checked(["if age > 50 then dose <= 20"], conflicts="drop" if drops else "keep")
-    assert len(table.y) == len(X) - drops * breaking
+    assert len(table.rows) == len(X) - drops * breaking
 
 
 def test_a_guard_that_can_undo_a_monotone_rule_is_warned_of():

@@ -17,6 +17,8 @@ from handrail.methods.runtime import Run
 from handrail.methods.runtime.workers import Vectorised
 from handrail.model import Data
 
+pytestmark = pytest.mark.slow
+
 X, DOSE, _ = patients()
 
 

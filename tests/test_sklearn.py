@@ -15,6 +15,7 @@ from handrail import BNNClassifier, BNNRegressor
     [BNNRegressor(noise=0.5, **TRIVIAL), BNNClassifier(**TRIVIAL)],
     ids=["regressor", "classifier"],
 )
+@pytest.mark.slow
 def test_check_estimator(estimator):
     results = check_estimator(estimator, on_fail=None, on_skip=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

@@ -36,6 +36,7 @@ def rezip(path, members):
             archive.writestr(name, content)
 
 
+@pytest.mark.slow
 def test_a_model_loaded_in_a_new_process_predicts_identically(regressor, path):
     program = (
         "import sys, pickle, handrail; X = pickle.load(sys.stdin.buffer); d = "

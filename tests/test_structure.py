@@ -54,6 +54,7 @@ def test_a_binary_rule_may_name_either_class():
     assert (high >= low).all()
 
 
+@pytest.mark.slow
 def test_a_monotone_network_can_learn_a_step_and_an_interaction():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, (600, 2))

@@ -15,6 +15,8 @@ from handrail.methods import Ensemble
 from handrail.networks.frameworks import adapt
 from handrail.networks.frameworks.tracing import Program
 
+pytestmark = pytest.mark.slow
+
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
 IMAGES = np.random.default_rng(0).normal(size=(12, 2, 9, 8)).astype("f4")

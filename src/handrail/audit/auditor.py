@@ -89,12 +89,12 @@ class Auditor:
         return ~np.any(stuck, axis=0) & rule.covers(rows)
 
     def _each(self, rule: BoundRule, rows: Floats, measure: Callable[[Floats], Floats]) -> Floats:
-        """`measure` a stretch at a time; -inf for the rows that the rule does not cover."""
+        """`measure` a block at a time; -inf for the rows that the rule does not cover."""
         values = np.full(len(rows), -np.inf)
         usable = np.flatnonzero(self._answerable(rule, rows))
         for start in range(0, len(usable), _ROWS_AT_ONCE):
-            stretch = usable[start : start + _ROWS_AT_ONCE]
-            values[stretch] = measure(rows[stretch])
+            block = usable[start : start + _ROWS_AT_ONCE]
+            values[block] = measure(rows[block])
         return values
 
     def _excess(self, rule: BoundRule, rows: Floats, guard: bool = True) -> Floats:

@@ -37,14 +37,14 @@ def audit_parity(rule: ParityRule, rows: Floats, blocks: Iterable[Predictive]) -
         rates += [
             GroupRate(
                 column.cell(float(group)),
-                len(own),
+                len(of_group),
                 measure,
-                float(own.mean()),
-                *_interval(measure, own),
+                float(of_group.mean()),
+                *_interval(measure, of_group),
             )
-            for group, own in zip(groups, each, strict=True)
+            for group, of_group in zip(groups, each, strict=True)
         ]
-        gap = max(gap, float(np.ptp([own.mean() for own in each])))
+        gap = max(gap, float(np.ptp([of_group.mean() for of_group in each])))
     holds = gap <= rule.tolerance
     return RuleAudit(
         rule.text,

@@ -30,20 +30,20 @@ def prediction_rows(
     flags = in_words(
         ((flag.note, flag.rows) for flag in fitted.predictor.flags(rows, fitted.guard)), len(rows)
     )
-    for stretch, predictive in fitted.blocks(rows, fitted.calibration_groups(X)):
-        reason = referrals(fitted, rows[stretch], predictive)
+    for block, predictive in fitted.blocks(rows, fitted.calibration_groups(X)):
+        reason = referrals(fitted, rows[block], predictive)
         columns: list[tuple[str, Any]] = [
             *predictive.summary(level),
             ("refer", reason != ""),
             ("reason", reason),
-            ("flags", flags[stretch]),
+            ("flags", flags[block]),
         ]
         taken = {name for name, _ in columns}
         columns += [
-            (f"input_{name}" if name in taken else name, cells[stretch])
+            (f"input_{name}" if name in taken else name, cells[block])
             for name, cells in kept.items()
         ]
-        if stretch.start == 0:
+        if block.start == 0:
             yield [name for name, _ in columns]
         yield from zip(*(cells for _, cells in columns), strict=True)
 

@@ -138,8 +138,8 @@ def pac_bayes(
         fitted.predictor, posterior=Posterior(fitted.posterior.model, weights)
     )
     errors = 0
-    for stretch, predictive in fresh.blocks(rows, model.guard):
-        each, observed = predictive.draws, targets.values[stretch]
+    for block, predictive in fresh.blocks(rows, model.guard):
+        each, observed = predictive.draws, targets.values[block]
         # A class other than the observed one is off by at least 1.
         answers, allowed = (each.argmax(axis=2), 0) if each.ndim == 3 else (each, tolerance or 0)
         errors += int(np.sum(np.abs(answers - observed) > allowed))

@@ -46,10 +46,10 @@ def calibrate(
     rows, targets, codes = rows[order], targets[order], codes[order]
     held: list[tuple[Predictive, Targets]] = []
     scores = []
-    for stretch, predictive in model.blocks(rows):
-        scores.append(predictive.nonconformity(targets[stretch]))
+    for block, predictive in model.blocks(rows):
+        scores.append(predictive.nonconformity(targets[block]))
         if len(held) < _MAX_TEMPERATURE_BLOCKS:
-            held.append((predictive, targets[stretch]))
+            held.append((predictive, targets[block]))
     conformal = Conformal.of(name, labels, codes, np.concatenate(scores))
     calibration = Calibration(len(rows), fitted_temperature(held), conformal, per_class)
     model = dataclasses.replace(model, calibration=calibration)
@@ -89,8 +89,8 @@ def _risk_limit(
     model: FittedModel, rows: Floats, targets: Targets, max_error: float, confidence: float
 ) -> float:
     parts = [
-        (predictive.uncalibrated.doubt, predictive.losses(targets[stretch]) > 0)
-        for stretch, predictive in model.blocks(rows)
+        (predictive.uncalibrated.doubt, predictive.losses(targets[block]) > 0)
+        for block, predictive in model.blocks(rows)
     ]
     risks, wrong = (np.concatenate(column) for column in zip(*parts, strict=True))
     answerable = in_words(unfamiliar(model, rows), len(rows)) == ""

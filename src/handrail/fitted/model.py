@@ -170,9 +170,9 @@ class FittedModel:
     def blocks(
         self, rows: Floats, groups: Ints | None = None
     ) -> Iterator[tuple[slice, Predictive]]:
-        """The same, a stretch of rows at a time, so that memory does not grow with the table."""
-        for stretch, predictive in self.predictor.blocks(rows, self.guard, self.threads):
-            yield stretch, self._calibrated(predictive, None if groups is None else groups[stretch])
+        """The same, a block of rows at a time, so that memory does not grow with the table."""
+        for block, predictive in self.predictor.blocks(rows, self.guard, self.threads):
+            yield block, self._calibrated(predictive, None if groups is None else groups[block])
 
     def predict_dist(self, X: Any) -> Any:
         """`predictive` for the user's table."""
@@ -187,8 +187,8 @@ class FittedModel:
         """Each block's distribution, with its targets."""
         rows = self.rows(X)
         targets = self.targets(y, len(rows))
-        for stretch, predictive in self.blocks(rows, self.calibration_groups(X)):
-            yield predictive, targets[stretch]
+        for block, predictive in self.blocks(rows, self.calibration_groups(X)):
+            yield predictive, targets[block]
 
 
 class Estimator(Protocol):

@@ -20,7 +20,7 @@ from handrail.utils.arrays import Bools, Floats
 from handrail.utils.threads import in_order
 
 _NUMBERS_AT_ONCE = 2**20
-_MAX_THREADS = 8  # each holds a stretch in memory
+_MAX_THREADS = 8  # each holds a block in memory
 
 
 class Flag(NamedTuple):
@@ -99,11 +99,11 @@ class Predictor:
     def blocks(
         self, rows: Floats, guard: bool, threads: int = 1
     ) -> Iterator[tuple[slice, Predictive]]:
-        """`predictive`, a stretch of rows at a time, so that memory stays level."""
+        """`predictive`, a block of rows at a time, so that memory stays level."""
         per_row = len(self.posterior.weights) * max(1, len(self.schema.classes))
         step = 128 * int(np.clip(_NUMBERS_AT_ONCE // per_row // 128, 1, 256))
         return in_order(
-            lambda stretch: (stretch, self.predictive(rows[stretch], guard)),
+            lambda block: (block, self.predictive(rows[block], guard)),
             (slice(start, start + step) for start in range(0, max(len(rows), 1), step)),
             min(threads, _MAX_THREADS),
         )

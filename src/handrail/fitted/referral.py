@@ -48,8 +48,8 @@ def decide(model: FittedModel, X: Any) -> pd.DataFrame:
     """See `BNN.decide`."""
     rows = model.rows(X)
     parts = [
-        (predictive.prediction, referrals(model, rows[stretch], predictive))
-        for stretch, predictive in model.blocks(rows)
+        (predictive.prediction, referrals(model, rows[block], predictive))
+        for block, predictive in model.blocks(rows)
     ]
     prediction, reason = (np.concatenate(column) for column in zip(*parts, strict=True))
     index = X.index if isinstance(X, pd.DataFrame) else None

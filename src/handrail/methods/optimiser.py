@@ -26,7 +26,7 @@ _OPTIMIZERS = {
     "adam": optax.scale_by_adam(b2=0.99),
     "adagrad": optax.scale_by_rss(initial_accumulator_value=0.0),
 }
-_STRETCHES = 20
+_HISTORY_BINS = 20
 _REFINEMENTS = (0.3, 0.5, 0.7)  # how far through the steps the rules' points are moved
 _FINAL_RATE = 0.02
 
@@ -107,7 +107,9 @@ def _step(
     if optimizer == "adam":
         rate *= optax.cosine_decay_schedule(1.0, 1, _FINAL_RATE)(index / steps)
     history = (
-        jnp.asarray(state.history).at[:, index * _STRETCHES // steps].add(jnp.stack([value, 1.0]))
+        jnp.asarray(state.history)
+        .at[:, index * _HISTORY_BINS // steps]
+        .add(jnp.stack([value, 1.0]))
     )
     return _State(state.parameters + rate * update, moments, history, state.sample_weight)
 
@@ -130,7 +132,7 @@ def ascend(
     model, data, refine, _ = problem
     moments = jax.eval_shape(_OPTIMIZERS[schedule.optimizer].init, starts[0])
     moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments)
-    history = np.zeros((2, _STRETCHES), np.float32)
+    history = np.zeros((2, _HISTORY_BINS), np.float32)
     states = [
         _State(
             start,

@@ -48,6 +48,7 @@ def draw_reliability(model: Scorable, X: Any, y: Any, ax: Axes | None) -> Axes:
         raise InputError("X holds no rows.")
     _, bins, counts = np.unique(bins, return_inverse=True, return_counts=True)
     stated, observed = (np.bincount(bins, each) / counts for each in figures)
+    stated = stated.round(9)  # the mean of many copies of one level is that level
     ax = axes(ax, "stated confidence", model.task.confidence_name)
     ax.plot([stated.min() - 0.05, 1], [stated.min() - 0.05, 1], "--", color=BASELINE, label="ideal")
     chance = 2 * np.sqrt(stated * (1 - stated) / counts)

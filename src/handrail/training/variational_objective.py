@@ -28,11 +28,11 @@ def prior_predictive(model: Model, mean: Array, std: Array, inputs: Array) -> Ar
     return model.family.marginal_parameters(outputs, shared, variance)
 
 
-def _log_mass(term: RangeTerm, centre: Array, spread: Array) -> Array:
+def _log_mass(term: RangeTerm, centre: Array, std: Array) -> Array:
     """The log of the permitted mass (eq. 2.23); a lone permitted value is given a small width."""
     widen = jnp.where(term.upper == term.lower, 0.01, 0)
     low, high = (
-        jnp.clip(bound - centre, -1e3 * spread, 1e3 * spread) / spread
+        jnp.clip(bound - centre, -1e3 * std, 1e3 * std) / std
         for bound in (term.lower - widen, term.upper + widen)
     )
     # Mirrored into the lower tail, where the log of the normal cdf stays accurate.

@@ -23,7 +23,7 @@ from handrail.training.variational_objective import direction
 from handrail.utils.arrays import Floats
 
 # As a share of the plain prior's. At its full width, gradients are mostly noise.
-_FIRST_SPREAD = 0.3
+_INITIAL_STD = 0.3
 
 
 def _meaning(statement: Statement) -> Statement:
@@ -86,7 +86,7 @@ def _learn(
     """The network's plain standard deviations, and the mean and spread that meet `model.terms`."""
     size = model.network.size
     # The means start apart: at zero, RBF units get no gradient.
-    mean, std = model.initial(run.rng), _FIRST_SPREAD * np.asarray(model.prior.std)
+    mean, std = model.initial(run.rng), _INITIAL_STD * np.asarray(model.prior.std)
     if earlier is not None:
         plain = _replacing(model.prior, flatten(model.network.prior_mean), earlier.plain_std)
         model = dataclasses.replace(model, prior=plain)

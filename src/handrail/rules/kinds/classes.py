@@ -55,8 +55,8 @@ class ClassRule(RestrictionRule[ClassSets]):
 
     def term(self, rows: Floats, context: TermContext) -> Term:
         allowed = self.allowed(rows).mask.T
-        inputs, reach = context.inputs(rows)
-        strength = (context.concentration - 1) * self.weight / len(rows) / reach
+        inputs, extrapolation = context.inputs(rows)
+        strength = (context.concentration - 1) * self.weight / len(rows) / extrapolation
         if context.as_printed:
             each_class = np.eye(len(allowed), dtype=bool)[:, :, None]
             return DirichletTerm(inputs, each_class, (strength * allowed).astype(np.float32))

@@ -86,14 +86,14 @@ class CustomRule(BoundRule):
         return np.asarray(~np.isnan(rows[:, sorted(self.columns)]).any(axis=1))
 
     def term(self, rows: Floats, context: TermContext) -> Term:
-        inputs, reach = context.inputs(rows)
+        inputs, extrapolation = context.inputs(rows)
         target = context.family.scaling
         return CustomTerm(
             inputs,
             {name: np.asarray(cells, np.float32) for name, cells in self._cells(rows).items()},
             np.asarray(target.centre, np.float32),
             np.asarray(target.scale, np.float32),
-            (context.gamma * self.weight / len(rows) / reach).astype(np.float32),
+            (context.gamma * self.weight / len(rows) / extrapolation).astype(np.float32),
             context.family,
             self.function,
         )

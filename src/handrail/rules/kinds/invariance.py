@@ -70,6 +70,6 @@ class InvarianceRule(PairRule):
         return np.asarray(gap - (0.0 if self.guarantee else _SOFT_TOLERANCE * unit))
 
     def term(self, rows: Floats, context: TermContext) -> Term:
-        inputs, reach, _ = self._paired_inputs(rows, context)
-        precision = context.gamma * self.weight / len(rows) / reach**2
+        inputs, extrapolation, _ = self._paired_inputs(rows, context)
+        precision = context.gamma * self.weight / len(rows) / extrapolation**2
         return InvarianceTerm(inputs, precision.astype(np.float32), context.family)

@@ -81,9 +81,9 @@ class MonotoneRule(PairRule):
         return self.sign * np.sign(change) * (before - after) - _ROUNDING * np.abs(before)
 
     def term(self, rows: Floats, context: TermContext) -> Term:
-        inputs, reach, change = self._paired_inputs(rows, context)
+        inputs, extrapolation, change = self._paired_inputs(rows, context)
         # Short steps are magnified, or the wall's width would hide every fall across them.
         length = np.maximum(np.abs(change) / (self._extent or 1.0), 0.02)
-        scale = self.sign * np.sign(change) / (reach * np.sqrt(length))
+        scale = self.sign * np.sign(change) / (extrapolation * np.sqrt(length))
         strength = np.float32(context.gamma * self.weight / len(rows))
         return MonotoneTerm(inputs, self.subject, scale.astype(np.float32), np.asarray(strength))

@@ -61,12 +61,12 @@ class PairRule(BoundRule):
         return self.excess_by_partner(rows, predict, each_draw).max(axis=0)
 
     def _paired_inputs(self, rows: Floats, context: TermContext) -> tuple[Floats, Floats, Floats]:
-        """The inputs of the rows and then of one partner each; the reach; the column's change."""
+        """The inputs of the rows and then of one partner each, their extrapolation, the change."""
         partners = self.partners(rows)
         usable = self._differ(rows, partners)
         turn = np.arange(len(rows)) % np.maximum(usable.sum(axis=0), 1)
         option = (usable.cumsum(axis=0) > turn).argmax(axis=0)
         second = partners[option, np.arange(len(rows))]
-        inputs, reach = context.inputs(np.vstack([rows, second]))
+        inputs, extrapolation = context.inputs(np.vstack([rows, second]))
         change = np.nan_to_num(second[:, self.column] - rows[:, self.column])
-        return inputs, reach.reshape(2, -1).max(axis=0), change
+        return inputs, extrapolation.reshape(2, -1).max(axis=0), change

@@ -110,11 +110,11 @@ class ProbabilityRule(BoundRule):
         return ~np.isnan(value(self.wanted, rows))
 
     def term(self, rows: Floats, context: TermContext) -> Term:
-        inputs, reach = context.inputs(rows)
+        inputs, extrapolation = context.inputs(rows)
         wanted = np.clip(value(self.wanted, rows), 0, 1).astype(np.float32)
         # n observations pin a probability to about 1 / sqrt(n), so a tighter rule counts for more.
         observations = (context.concentration - 1) * (DEFAULT_TOLERANCE / self.tolerance) ** 2
-        strength = (observations * self.weight / len(rows) / reach).astype(np.float32)
+        strength = (observations * self.weight / len(rows) / extrapolation).astype(np.float32)
         return self._term(inputs, wanted, strength, context)
 
     def _excess(self, rows: Floats, predict: Predict, each_draw: bool) -> Floats:

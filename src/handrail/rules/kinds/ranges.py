@@ -22,11 +22,14 @@ class RangeTerm(Term):
 
     lower: Array  # pieces x points
     upper: Array
-    reach: Array
+    extrapolation: Array
     strength: Array
 
     def log_weights(self, statistic: Array) -> Array:
-        below, above = (self.lower - statistic) / self.reach, (statistic - self.upper) / self.reach
+        below, above = (
+            (self.lower - statistic) / self.extrapolation,
+            (statistic - self.upper) / self.extrapolation,
+        )
         distance = soft_hinge(below, WALL_WIDTH) + soft_hinge(above, WALL_WIDTH)
         return -self.strength * distance.min(axis=0)
 
@@ -76,11 +79,11 @@ class RangeRule(RestrictionRule[Intervals]):
     def term(self, rows: Floats, context: TermContext) -> Term:
         allowed = self.allowed(rows)
         allowed = allowed | Intervals.everything(allowed.is_empty)  # no output to pull toward
-        inputs, reach = context.inputs(rows)
+        inputs, extrapolation = context.inputs(rows)
         strength = np.float32(context.gamma * self.weight / len(rows))
         bounds = context.target(allowed.lower.T), context.target(allowed.upper.T)
         form = ExponentialTerm if context.as_printed else RangeTerm
-        return form(inputs, *bounds, reach, np.asarray(strength))
+        return form(inputs, *bounds, extrapolation, np.asarray(strength))
 
     def _excess(self, rows: Floats, predict: Predict, each_draw: bool) -> Floats:
         allowed = self.allowed(rows)
