@@ -52,7 +52,8 @@ def test_the_conformal_rank_is_the_finite_sample_one(regressor):
     before = model.predict_dist(X[:19])
     scores = np.sort(np.abs(DOSE[:19] - before.mean) / before.std)
     upper = model.calibrate(X[:19], DOSE[:19]).predict_dist(X[:19]).interval(0.9)[1]
-    np.testing.assert_allclose(upper, before.mean + scores[17] * before.std)
+    with_margin_for_ties = scores[17] * (1 + 2e-6)
+    np.testing.assert_allclose(upper, before.mean + with_margin_for_ties * before.std)
 
 
 def test_too_few_rows_give_an_unbounded_answer_and_say_why(regressor, classifier):

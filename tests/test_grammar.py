@@ -13,7 +13,7 @@ from handrail.tables.schema import Schema
 
 X = patients()[0].assign(**{"Rain(mm)": np.arange(200.0), "order": 1.0})
 X["seen"] = pd.date_range("2024-01-01", periods=200)
-SCHEMA = Schema.of(X, Column("dose"))
+SCHEMA = Schema(tuple(Column.of(*named) for named in X.items()), Column("dose"))
 
 
 @pytest.mark.parametrize(

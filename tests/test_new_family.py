@@ -13,6 +13,7 @@ from handrail.families.location_scale import LocationScale
 from handrail.methods import Laplace
 from handrail.model import Data, Model
 from handrail.networks.mlp import MLP
+from handrail.predictive.noise import Noise
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import namespace
 from handrail.utils.jit import pytree
@@ -20,7 +21,7 @@ from handrail.utils.jit import pytree
 RATE = math.sqrt(2)  # which gives a variance of 1
 
 
-class LaplaceNoise:
+class LaplaceNoise(Noise):
     def log_density(self, z):
         return math.log(RATE / 2) - RATE * abs(z)
 

@@ -201,6 +201,7 @@ def test_a_variational_prior_is_learnt_for_it_and_brings_it_along():
         second = BNNRegressor(rule_prior=first.fit(X, Y).rule_prior_, **settings).fit(X, Y)
     assert second.rule_prior_ is first.rule_prior_
     assert second.score(X, Y) > 0.9
+    assert second.predict(line(2, 3)).max() < 1.1
     assert second.fit_prior(X, Y).predict(line(2, 3)).max() < 1.1
 
 

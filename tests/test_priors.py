@@ -101,7 +101,9 @@ def hiring():
     return table, (table.skill > np.where(table.group == "a", 0.2, 0.8)).astype(int).rename("hired")
 
 
-@pytest.mark.parametrize("rule_prior", ["conditional", "variational"])
+@pytest.mark.parametrize(
+    "rule_prior", ["conditional", "variational", Variational(conditional=False)]
+)
 def test_a_probabilistic_rule_overrides_biased_data(rule_prior):
     table, hired = hiring()
     model = BNNClassifier(["P(hired == 1) is about skill"], rule_prior=rule_prior, **QUICK).fit(
@@ -113,7 +115,12 @@ def test_a_probabilistic_rule_overrides_biased_data(rule_prior):
 def test_the_thesiss_variational_recipe_gives_both_groups_one_threshold():
     table, hired = hiring()
     recipe = Variational(
-        objective="linearised", optimizer="adagrad", learning_rate=0.1, anchor=0, shrink=35
+        objective="linearised",
+        optimizer="adagrad",
+        learning_rate=0.1,
+        anchor=0,
+        shrink=35,
+        conditional=False,
     )
     model = BNNClassifier(["P(hired == 1) is about skill"], rule_prior=recipe, **QUICK).fit(
         table, hired
@@ -232,7 +239,7 @@ def violating_mass(model):
 @pytest.fixture(scope="module")
 def same_sign_prior():
     model = BNNRegressor(
-        ["if -3 <= x <= 3 then x * y >= 0"], rule_prior="variational", **THESIS_TOY
+        ["if -3 <= x <= 3 then x * y >= 0"], rule_prior=Variational(conditional=False), **THESIS_TOY
     )
     return model.fit_prior(line(-3, 3, 5), np.arange(5.0)).rule_prior_
 

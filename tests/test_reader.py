@@ -9,7 +9,8 @@ import pytest
 from support import TRIVIAL, ignoring
 
 from handrail import BNNRegressor, DataWarning, InputError, read_table
-from handrail.tables.reading import grids, sources
+from handrail.tables.reading import options as limits
+from handrail.tables.reading import sources
 
 CLEAN = (
     "seen,café,dose,ok\n2024-01-31,thé,1234.5,true\n2024-02-01,lait,,false\n"
@@ -170,10 +171,9 @@ def test_a_faulty_file_is_refused(content, message):
 
 
 def test_text_is_kept_where_it_is_text():
-    assert cells('name,note\nNone,"a, b\nc"\nunknown,NA\n') == {
-        "name": ["None", "unknown"],
-        "note": ["a, b c", None],
-    }
+    with pytest.warns(DataWarning, match="'NA' was read as a missing value"):
+        read = cells('name,note\nNone,"a, b\nc"\nunknown,NA\n')
+    assert read == {"name": ["None", "unknown"], "note": ["a, b c", None]}
     assert cells("region,n\nNA,1\nEU,2\n", text=["region"])["region"] == ["NA", "EU"]
     assert cells("x\n1\n\n3\n") == {"x": [1, None, 3]}
     with pytest.warns(DataWarning, match="More than one column"):
@@ -206,7 +206,7 @@ def test_limits_are_enforced(monkeypatch):
     monkeypatch.setattr(sources, "MAX_BYTES", 10_000)
     with pytest.raises(InputError, match="once unpacked"):
         cells(gzip.compress(b"1,2\n" * 10_000))
-    monkeypatch.setattr(grids, "MAX_CELLS", 10)
+    monkeypatch.setattr(limits, "MAX_CELLS", 10)
     with pytest.raises(InputError, match="cells"):
         cells(MANY)
 

@@ -32,6 +32,7 @@ class Data:
     inputs: Array  # inputs x rows
     targets: Array  # numbers x rows, as the family encodes them
     sample_weight: Array  # how many rows each counts as in the likelihood
+    unpadded_rows: Array | None = None
 
     @classmethod
     def of(
@@ -56,15 +57,37 @@ class Data:
     def window(self, start: Array, size: int) -> Data:
         """Consecutive rows, in compiled code."""
         window: Data = jax.tree.map(
-            lambda array: jax.lax.dynamic_slice_in_dim(array, start, size, axis=-1), self
+            lambda array: jax.lax.dynamic_slice_in_dim(array, start, size, axis=-1), self[:]
         )
         return window
+
+    def padded(self, batch_size: int | None = None) -> Data:
+        """With rows that count for nothing, up to one of a few lengths that share compiled code.
+
+        A table that fits in one batch still does.
+        """
+        step = max(_VECTOR, 1 << max(self.rows.bit_length() - 5, 0))  # at most a 16th is padding
+        length = -(-self.rows // step) * step
+        if batch_size is not None and self.rows <= batch_size:
+            length = min(length, batch_size)
+        padding = (0, length - self.rows)
+        inputs, targets = (
+            np.pad(lines, [(0, 0), padding], mode="edge") for lines in (self.inputs, self.targets)
+        )
+        weight = np.pad(self.sample_weight, padding)
+        return Data(inputs, targets, weight, np.asarray(self.rows, np.int32))
+
+    @property
+    def real_rows(self) -> Array | int:
+        """The number of rows before any padding."""
+        return self.rows if self.unpadded_rows is None else self.unpadded_rows
 
     def batch(self, key: Array, size: int | None) -> Data:
         """A random minibatch, scaled so that its log likelihood estimates the whole table's."""
         if size is None or size >= self.rows:
             return self
-        return self[jax.random.randint(key, (size,), 0, self.rows)].weighted(self.rows / size)
+        chosen = jax.random.randint(key, (size,), 0, self.real_rows)
+        return self[chosen].weighted(self.real_rows / size)
 
 
 def flatten(arrays: Sequence[np.ndarray]) -> np.ndarray:

@@ -23,7 +23,6 @@ from handrail.rules.region import Region
 from handrail.rules.search import climb
 from handrail.utils.arrays import Floats
 
-_ROWS_AT_ONCE = 2048
 _STARTS = 48
 _CLIMBING_STEPS = 25
 
@@ -38,7 +37,7 @@ def audit(
     if X is None and y is not None:
         raise InputError("y needs X: pass both or neither.")
     no_rows = np.zeros((0, len(model.schema.columns)))
-    rows = no_rows if X is None else model.rows(X, model.rules.columns)
+    rows = no_rows if X is None else model.rows(X, model.rules.columns)[:, : no_rows.shape[1]]
     # A row without a target can still be audited.
     values = None if y is None else model.targets(y, len(rows), allow_missing=True).values
     rng = np.random.default_rng([model.predictor.seed, 1])  # other points than those of the fit
@@ -63,12 +62,7 @@ class Auditor:
         """`rows` are the user's, and may be none."""
         if isinstance(rule, ParityRule):
             found = audit_parity(
-                rule,
-                rows,
-                (
-                    self.model.predictive(rows[i : i + _ROWS_AT_ONCE])
-                    for i in range(0, len(rows), _ROWS_AT_ONCE)
-                ),
+                rule, rows, (predictive for _, predictive in self.model.blocks(rows))
             )
         else:
             found = self._audit_pointwise(rule, rows)
@@ -78,7 +72,9 @@ class Auditor:
             else None
         )
         return dataclasses.replace(
-            found, unchecked_rows=int(rule.unchecked(rows).sum()), conflicting_rows=conflicts
+            found,
+            unchecked_rows=int(self.model.rules.unchecked(rule, rows).sum()),
+            conflicting_rows=conflicts,
         )
 
     def _answerable(self, rule: BoundRule, rows: Floats) -> np.ndarray:
@@ -92,8 +88,9 @@ class Auditor:
         """`measure` a block at a time; -inf for the rows that the rule does not cover."""
         values = np.full(len(rows), -np.inf)
         usable = np.flatnonzero(self._answerable(rule, rows))
-        for start in range(0, len(usable), _ROWS_AT_ONCE):
-            block = usable[start : start + _ROWS_AT_ONCE]
+        step = self.model.predictor.block_rows()
+        for start in range(0, len(usable), step):
+            block = usable[start : start + step]
             values[block] = measure(rows[block])
         return values
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from handrail.errors import counted
-from handrail.tables.columns import Label
+from handrail.tables.labels import Label
 
 Input = dict[str, Label | None]
 

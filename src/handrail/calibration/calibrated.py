@@ -39,6 +39,7 @@ class Calibration:
     Attributes:
         temperature: Divides a classifier's logits; multiplies a regressor's noise.
         per_class: Whether `conformal`'s groups are the classes, rather than a column's values.
+        guard: Whether the guard was on. The scores hold only for the same setting.
         risk_limit: The highest risk at which a row is answered, if `max_error` was given.
     """
 
@@ -46,6 +47,7 @@ class Calibration:
     temperature: float
     conformal: Conformal
     per_class: bool = False
+    guard: bool = True
     max_error: float | None = None
     confidence: float | None = None
     risk_limit: float | None = None

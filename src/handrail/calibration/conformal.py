@@ -9,9 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from handrail.errors import DataWarning, warn
-from handrail.tables.columns import Column, Label
+from handrail.tables.columns import Column
+from handrail.tables.labels import Label
 from handrail.utils.arrays import Floats, Ints
 
+# A score that ties with a threshold must be inside, though single precision rounds it otherwise on
+# another processor.
+_TIE_MARGIN = 2e-6
 NEVER_COVERED = 1e300  # the score of a target that a hard rule forbids
 
 
@@ -44,7 +48,7 @@ class Conformal:
             if found[code] >= NEVER_COVERED:
                 found[code] = np.inf
                 self._explain(code, len(scores), level, too_few=rank > len(scores))
-        return found[codes]
+        return np.asarray(found[codes] * (1 + _TIE_MARGIN))
 
     def _explain(self, code: int, rows: int, level: float, too_few: bool) -> None:
         group = (

@@ -8,6 +8,7 @@ import typer
 
 import handrail
 from handrail.cli.cache import use_cache
+from handrail.cli.command import Command
 from handrail.cli.console import reporting
 from handrail.cli.table_options import Reading, reads_a_table
 
@@ -51,7 +52,7 @@ def _common(
     pass
 
 
-@app.command()
+@app.command(cls=Command)
 def demo(output: Folder = Path("handrail-demo")) -> None:
     """Fit a real table with rules, and show the results. It needs no network."""
     from handrail.cli import demo
@@ -59,7 +60,7 @@ def demo(output: Folder = Path("handrail-demo")) -> None:
     demo.run(output)
 
 
-@app.command()
+@app.command(cls=Command)
 @reads_a_table
 def fit(
     data: DataFile,
@@ -134,7 +135,7 @@ def fit(
     command.run(data, reading, roles, [*(rules or []), *(rule or [])], task, arguments, output)
 
 
-@app.command()
+@app.command(cls=Command)
 @reads_a_table
 def predict(
     model: ModelFile,
@@ -156,7 +157,7 @@ def predict(
     command.run(model, data, reading, output, level, keep or [])
 
 
-@app.command()
+@app.command(cls=Command)
 @reads_a_table
 def evaluate(
     model: ModelFile,
@@ -174,7 +175,7 @@ def evaluate(
     checks.evaluate(model, data, reading, by, level, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 @reads_a_table
 def audit(
     model: ModelFile,
@@ -189,7 +190,7 @@ def audit(
         raise typer.Exit(1)
 
 
-@app.command()
+@app.command(cls=Command)
 @reads_a_table
 def calibrate(
     model: ModelFile,
@@ -212,7 +213,7 @@ def calibrate(
     checks.calibrate(model, data, reading, by, max_error, confidence, output)
 
 
-@app.command()
+@app.command(cls=Command)
 @reads_a_table
 def report(
     model: ModelFile,
@@ -231,7 +232,7 @@ def report(
     checks.report(model, data, reading, by, output)
 
 
-@app.command()
+@app.command(cls=Command)
 def reproduce(
     name: Annotated[
         str,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -36,3 +38,19 @@ def use_cache() -> None:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MAX_BYTES))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def cleared_if_damaged(warning: str) -> str | None:
+    """If JAX warns that it cannot use our cache, empty that, and say what to show instead.
+
+    JAX never replaces a damaged entry, so it would warn again in every later command.
+    """
+    if not re.match(r"Error (reading|writing) persistent compilation cache", warning):
+        return None
+    folder = _folder()
+    if folder is None or os.environ.get("JAX_COMPILATION_CACHE_DIR") != str(folder / "compiled"):
+        return None
+    for entry in (folder / "compiled").glob("*-*"):
+        with contextlib.suppress(OSError):
+            entry.unlink()
+    return f"The cache of compiled code in {folder} was damaged or full, so it was emptied."

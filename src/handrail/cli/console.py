@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
+from handrail.cli.cache import cleared_if_damaged
 from handrail.errors import HandrailError, HandrailWarning
 
 
@@ -31,12 +32,18 @@ def aligned(rows: Sequence[Sequence[Any]], indent: str = "  ") -> str:
     return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells)
 
 
+def discard_output() -> None:
+    """After standard output has failed, so that flushing it at exit does not fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 @contextlib.contextmanager
 def reporting() -> Iterator[None]:
     """Show each warning once, and an error that the user can mend as one message."""
     shown = set()
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        message = cleared_if_damaged(str(message)) or message
         if str(message) not in shown:
             shown.add(str(message))
             say(f"warning: {message}", sys.stderr)
@@ -52,6 +59,6 @@ def reporting() -> Iterator[None]:
             say(f"error: {error}", sys.stderr)
             sys.exit(2)
         except OSError as error:  # in writing to standard output: files explain their own
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            discard_output()
             say(f"error: {error}", sys.stderr)
             sys.exit(2)

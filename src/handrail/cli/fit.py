@@ -109,7 +109,7 @@ def run(
     model.save(output)
     if group is not None:
         say(
-            f"Held-out groups show that a row counts for {model.likelihood_power_:.2g} of an "
+            f"With these groups, a row counts for {model.likelihood_power_:.2g} of an "
             "independent one."
         )
     say(f"{model.diagnose()}\nSaved {output}")

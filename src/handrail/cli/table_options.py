@@ -34,6 +34,10 @@ def _options(
         list[str] | None,
         typer.Option(metavar="COL", help="Read a column as labels, exactly as written."),
     ] = None,
+    number: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Read a column as numbers, even if it looks like codes."),
+    ] = None,
 ) -> Reading:
     return {
         "sep": sep,
@@ -45,6 +49,7 @@ def _options(
         "bad_lines": bad_lines,
         "missing": tuple(missing or ()),
         "text": tuple(text or ()),
+        "numbers": tuple(number or ()),
     }
 
 

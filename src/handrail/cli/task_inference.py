@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
 from handrail.tables.columns import Column
-from handrail.training.table import is_free_text
+from handrail.training.description import is_free_text
 
 _MAX_NUMBERED_CLASSES = 10
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|guid|mrn)$|[a-z](ID|Id)$|^(?i:id)[\W_]")

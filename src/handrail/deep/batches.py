@@ -101,6 +101,8 @@ class Stream:
 
     def _converted(self, examples: np.ndarray, start: int) -> np.ndarray:
         is_whole = examples.dtype.kind in "iu" and not self.floats
+        if is_whole and np.any(examples != examples.astype(np.int32)):
+            raise InputError("X holds a whole number of more than 32 bits, which can be no id.")
         with np.errstate(over="ignore"):
             examples = examples.astype(np.int32 if is_whole else np.float32)
         if not (finite := np.isfinite(examples.reshape(len(examples), -1)).all(axis=1)).all():

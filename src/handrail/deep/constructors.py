@@ -12,7 +12,7 @@ import numpy as np
 from handrail.deep import gaussian
 from handrail.deep.batches import Stream
 from handrail.deep.fitted_network import FittedNetwork
-from handrail.deep.heads import HEADS
+from handrail.deep.heads import HEADS, require_finite
 from handrail.deep.losses import LossAccumulator
 from handrail.deep.posterior import NetworkPosterior
 from handrail.deep.state import DEEP_STATE, DeepState
@@ -246,7 +246,15 @@ def from_torch(module: Any, X: Any) -> tuple[Callable[..., Any], list[np.ndarray
     """A PyTorch module in eval mode as JAX's ``(apply, params)``, for inputs shaped like `X`'s.
 
     The two are compared on the first rows of `X`, and must agree within 1e-3 of the largest
-    output. ``apply(params, batch)`` is (rows, outputs).
+    output. ``apply(params, batch)`` is (rows, outputs). An id outside an embedding is an error;
+    under `jax.jit`, which cannot raise one, it gives NaN.
     """
     function = adapt(module).function(Stream(X, labelled=False).first)
-    return jax.vmap(function.apply, (None, 0)), function.arrays
+
+    def apply(params: Any, batch: Any) -> Any:
+        outputs = jax.vmap(function.apply, (None, 0))(params, batch)
+        if not isinstance(outputs, jax.core.Tracer):
+            require_finite(np.asarray(outputs))
+        return outputs
+
+    return apply, function.arrays

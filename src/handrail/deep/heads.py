@@ -39,8 +39,8 @@ def require_finite(outputs: Floats) -> None:
     """Stop before a NaN spreads."""
     if not np.isfinite(outputs).all():
         raise InputError(
-            "The network's outputs are not finite for some examples. Check its weights, and that X "
-            "is scaled as it was in training."
+            "The network's outputs are not finite for some examples. Check its weights, that X is "
+            "scaled as it was in training, and that no id lies outside an embedding's table."
         )
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from handrail.deep.fitted_network import FittedNetwork
-from handrail.deep.heads import OutputDraws
+from handrail.deep.heads import OutputDraws, require_finite
 from handrail.deep.state import DEEP_STATE, DeepState
 from handrail.errors import InputError
 from handrail.evaluation.scores import score_blocks
@@ -84,7 +84,10 @@ class NetworkPosterior:
         stream = self.fitted_model_.stream(X)
         gaussian = self.fitted_model_.gaussian(stream.first)
         each = (batch.examples for batch in stream.batches(gaussian.max_rows))
-        return np.concatenate([gaussian.linearised(x).variance for x in each]).astype(float)
+        parts = [(found.outputs, found.variance) for found in map(gaussian.linearised, each)]
+        outputs, variance = map(np.concatenate, zip(*parts, strict=True))
+        require_finite(outputs)
+        return np.asarray(variance, float)
 
     def evaluate(self, X: Any, y: Any = None, *, level: float = 0.9) -> Scores:
         """The scores of the estimators' `evaluate`, on rows that the network was not trained on."""

@@ -7,13 +7,13 @@ from typing import Any
 
 import jax
 import numpy as np
-from blackjax.diagnostics import psis_weights
 from scipy import special
 
 from handrail.diagnostics.problem import Result, fitted_of, gaussian_of, rebuild, run_of
 from handrail.errors import require_count
 from handrail.estimators.base import BNN
 from handrail.methods.curvature.gaussian import Gaussian
+from handrail.methods.hamiltonian import blackjax
 from handrail.model import Data, Model
 from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array, compiled
@@ -75,6 +75,7 @@ def psis(
     log_ratios = importance_draws(gaussian, *rebuild(model, X, y, rng), draws, rng)[1]
     if np.ptp(log_ratios) < 0.05:  # q is exact, and the "tail" is only rounding
         return ImportanceCheck(0.0, float(draws), True)
+    psis_weights = blackjax().diagnostics.psis_weights
     with jax.enable_x64(True):  # the ratios span more than float32 can hold
         log_weights, k_hat = map(
             np.asarray, psis_weights(jax.device_put(log_ratios - log_ratios.max()))

@@ -46,14 +46,17 @@ class BNN(BaseEstimator):
         return "_model" in vars(self)
 
     @property
-    def fitted_model_(self) -> FittedModel:
-        """What the rest of the package works on. It is internal, and may change in any release."""
+    def _fitted(self) -> FittedModel:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit(X, y) first."
             )
-        threads, name = threads_for(self.n_jobs), type(self).__name__
-        return dataclasses.replace(self._model, guard=self.guard, threads=threads, name=name)
+        return self._model
+
+    @property
+    def fitted_model_(self) -> FittedModel:
+        """What the rest of the package works on. It is internal, and may change in any release."""
+        return self._fitted.with_settings(self.guard, threads_for(self.n_jobs), type(self).__name__)
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Infer the posterior.
@@ -117,7 +120,9 @@ class BNN(BaseEstimator):
             max_error: For classes: `decide` refers enough rows to keep the share of wrong
                 predictions among the rest at or below this, with the given `confidence`.
         """
-        self._adopt(calibrate(self.fitted_model_, X, y, by, max_error, confidence))
+        afresh = dataclasses.replace(self._fitted, calibration=None)
+        model = afresh.with_settings(self.guard, threads_for(self.n_jobs), type(self).__name__)
+        self._adopt(calibrate(model, X, y, by, max_error, confidence))
         return self
 
     def decide(self, X: Any) -> pd.DataFrame:
@@ -156,7 +161,7 @@ class BNN(BaseEstimator):
 
     def diagnose(self) -> Diagnosis:
         """Whether inference converged: `.ok`, `.warnings` and the figures behind them."""
-        return self.fitted_model_.diagnosis
+        return self._fitted.diagnosis
 
     def report(
         self, path: PathLike, X: Any = None, y: Any = None, *, by: str | None = None
@@ -173,4 +178,4 @@ class BNN(BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write one file, atomically. It holds no code and no training rows; `load` reads it."""
         live = {name: getattr(self, name) for name in LIVE_ARGUMENTS}
-        save_model(path, self.fitted_model_, live)
+        save_model(path, self._fitted, live)

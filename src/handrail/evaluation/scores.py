@@ -13,18 +13,14 @@ from handrail.fitted.model import FittedModel
 from handrail.predictive.base import Predictive
 from handrail.predictive.baselines import Baseline
 from handrail.predictive.scores import Scores
-from handrail.tables.columns import Label
-from handrail.tables.groups import group_codes
+from handrail.tables.labels import Label
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Ints
 
 
 def evaluate(model: FittedModel, X: Any, y: Any, by: Any = None, level: float = 0.9) -> Scores:
     """See `BNN.evaluate`."""
-    groups = None
-    if by is not None:
-        frame = model.frame(X)
-        groups = group_codes(frame, by, len(frame))
+    groups = None if by is None else model.groups(X, by)
     return score_blocks(model.scored(X, y), model.task, model.training.baseline, level, groups)
 
 

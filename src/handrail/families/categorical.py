@@ -16,7 +16,7 @@ from handrail.families.tasks import CLASSIFICATION
 from handrail.predictive import ClassPredictive
 from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.probit import probit
-from handrail.tables.columns import as_label
+from handrail.tables.labels import as_label
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, Ints
 from handrail.utils.codecs import ARRAY, BOOLEAN, INTEGER, LABEL, Codec, record, sequence

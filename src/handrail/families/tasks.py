@@ -13,8 +13,9 @@ from handrail.errors import InputError, counted, listing
 from handrail.predictive.baselines import Baseline, NormalBaseline, SharesBaseline
 from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.intervals import Intervals
-from handrail.tables.columns import Column, as_label
+from handrail.tables.columns import Column
 from handrail.tables.frames import as_series
+from handrail.tables.labels import as_label
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Floats
 
@@ -36,13 +37,13 @@ class Task(ABC):
 
     def read(self, target: Column, y: Any, rows: int, *, allow_missing: bool = False) -> Targets:
         """`y` as numbers or class codes."""
-        cells = as_series(y, rows)
-        if not allow_missing and (missing := cells.isna().to_numpy()).any():
+        values = self._values(target, as_series(y, rows))
+        if not allow_missing and (missing := np.isnan(values)).any():
             raise InputError(
                 f"y is missing (NaN) in {counted(int(missing.sum()), 'row')} (first: row "
                 f"{int(missing.argmax()) + 1}). Leave those rows out."
             )
-        return Targets(self._values(target, cells))
+        return Targets(values)
 
     @abstractmethod
     def _values(self, target: Column, cells: pd.Series) -> Floats: ...

@@ -15,19 +15,17 @@ from handrail.families.tasks import CLASSIFICATION
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import in_words, unfamiliar
 from handrail.predictive.base import Predictive
-from handrail.tables.columns import spelling
-from handrail.tables.groups import group_codes
+from handrail.tables.labels import spelling
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Floats
 
-_MAX_TEMPERATURE_BLOCKS = 8  # one number needs only so many rows, and each block is held in memory
+_MAX_HELD_NUMBERS = 2**23  # the temperature needs only so many rows, and they are held in memory
 
 
 def calibrate(
     model: FittedModel, X: Any, y: Any, by: str | None, max_error: float | None, confidence: float
 ) -> FittedModel:
-    """See `BNN.calibrate`."""
-    model = dataclasses.replace(model, calibration=None)
+    """See `BNN.calibrate`. `model` must be uncalibrated."""
     schema, rows = model.schema, model.rows(X)
     targets = model.targets(y, len(rows))
     if not len(rows):
@@ -41,17 +39,19 @@ def calibrate(
     if per_class:
         name, labels, codes = schema.target.name, list(schema.classes), targets.codes
     else:
-        name, (labels, codes) = by or "", group_codes(model.frame(X), by, len(rows))
+        name, (labels, codes) = by or "", model.groups(X, by)
     order = np.random.default_rng(0).permutation(len(rows))
     rows, targets, codes = rows[order], targets[order], codes[order]
     held: list[tuple[Predictive, Targets]] = []
     scores = []
     for block, predictive in model.blocks(rows):
         scores.append(predictive.nonconformity(targets[block]))
-        if len(held) < _MAX_TEMPERATURE_BLOCKS:
+        if block.start * model.predictor.numbers_per_row < _MAX_HELD_NUMBERS:
             held.append((predictive, targets[block]))
     conformal = Conformal.of(name, labels, codes, np.concatenate(scores))
-    calibration = Calibration(len(rows), fitted_temperature(held), conformal, per_class)
+    calibration = Calibration(
+        len(rows), fitted_temperature(held), conformal, per_class, model.guard
+    )
     model = dataclasses.replace(model, calibration=calibration)
     if max_error is None:
         return model

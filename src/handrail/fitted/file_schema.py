@@ -20,7 +20,7 @@ from handrail.methods.convergence.diagnosis import Diagnosis
 from handrail.priors import Conditional, Variational
 from handrail.storage import schema as parts
 from handrail.storage.container import write_file
-from handrail.tables.reading.conversion import Format
+from handrail.tables.reading.formats import Format
 from handrail.utils.codecs import (
     ARRAY,
     BOOLEAN,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import pandas as pd
 from handrail.calibration.calibrated import Calibration
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.overlap import Overlap
-from handrail.errors import DataWarning, counted, warn
+from handrail.errors import DataWarning, HandrailWarning, counted, warn
 from handrail.families import Family
 from handrail.families.tasks import Task
 from handrail.fitted.predictor import Predictor
@@ -23,12 +24,14 @@ from handrail.methods.convergence.diagnosis import Diagnosis
 from handrail.methods.posterior import Posterior
 from handrail.predictive.base import Predictive
 from handrail.predictive.baselines import Baseline
+from handrail.predictive.regression import CRPS_SAMPLES
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.columns import Column
 from handrail.tables.encoding import Encoder
 from handrail.tables.frames import as_frame
 from handrail.tables.groups import group_codes
-from handrail.tables.reading.conversion import Format
+from handrail.tables.labels import Label
+from handrail.tables.reading.formats import Format
 from handrail.tables.schema import Schema, find_name
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Floats, Ints
@@ -77,6 +80,20 @@ class FittedModel:
     threads: int = 1
     name: str = "the model"
 
+    def with_settings(self, guard: bool, threads: int, name: str) -> FittedModel:
+        """As an estimator's present arguments would have it predict."""
+        calibration = self.calibration
+        if calibration and self.rules.guards and calibration.guard != bool(guard):
+            warn(
+                f"The model was calibrated with guard={calibration.guard}, so with guard={guard} "
+                "its calibration does not hold, and is not used. Calibrate again.",
+                HandrailWarning,
+            )
+            calibration = None
+        return dataclasses.replace(
+            self, calibration=calibration, guard=bool(guard), threads=threads, name=name
+        )
+
     @property
     def schema(self) -> Schema:
         """The columns and the target."""
@@ -112,8 +129,8 @@ class FittedModel:
         """Laplace's estimate of log p(y | X), with y in the user's units."""
         if self.posterior.log_evidence is None:
             return None
-        units = self.training.rows * np.log(self.family.scaling.scale)
-        return float(self.posterior.log_evidence - units)
+        observations = self.training.rows * (self.training.likelihood_power or 1)
+        return float(self.posterior.log_evidence - observations * np.log(self.family.scaling.scale))
 
     @property
     def known_columns(self) -> dict[str, tuple[Column, Format | None]]:
@@ -151,14 +168,21 @@ class FittedModel:
         """`y` as numbers or class codes."""
         return self.task.read(self.schema.target, y, rows, allow_missing=allow_missing)
 
+    def groups(self, X: Any, by: Any) -> tuple[list[Label], Ints]:
+        """The groups of a column of `X`, or of labels beside it, and each row's among them."""
+        frame = self.frame(X)
+        return group_codes(frame, by, len(frame), self.schema.columns)
+
     def calibration_groups(self, X: Any) -> Ints | None:
         """Each row's code for `group_column`; None if there is none, or `X` lacks it."""
         if self.calibration is None or (name := self.group_column) is None:
             return None
         if find_name(name, list((frame := self.frame(X)).columns)) is None:
             return None
-        labels, codes = group_codes(frame, name, len(frame))
-        return self.calibration.conformal.groups.codes(labels).astype(int)[codes]
+        labels, codes = self.groups(frame, name)
+        return np.nan_to_num(self.calibration.conformal.groups.codes(labels), nan=-1).astype(int)[
+            codes
+        ]
 
     def _calibrated(self, predictive: Predictive, groups: Ints | None) -> Predictive:
         return self.calibration.apply(predictive, groups) if self.calibration else predictive
@@ -168,10 +192,12 @@ class FittedModel:
         return self._calibrated(self.predictor.predictive(rows, self.guard), groups)
 
     def blocks(
-        self, rows: Floats, groups: Ints | None = None
+        self, rows: Floats, groups: Ints | None = None, also_per_row: int = 0
     ) -> Iterator[tuple[slice, Predictive]]:
         """The same, a block of rows at a time, so that memory does not grow with the table."""
-        for block, predictive in self.predictor.blocks(rows, self.guard, self.threads):
+        for block, predictive in self.predictor.blocks(
+            rows, self.guard, self.threads, also_per_row
+        ):
             yield block, self._calibrated(predictive, None if groups is None else groups[block])
 
     def predict_dist(self, X: Any) -> Any:
@@ -186,8 +212,8 @@ class FittedModel:
     def scored(self, X: Any, y: Any) -> Iterator[tuple[Predictive, Targets]]:
         """Each block's distribution, with its targets."""
         rows = self.rows(X)
-        targets = self.targets(y, len(rows))
-        for block, predictive in self.blocks(rows, self.calibration_groups(X)):
+        targets, groups = self.targets(y, len(rows)), self.calibration_groups(X)
+        for block, predictive in self.blocks(rows, groups, also_per_row=CRPS_SAMPLES):
             yield predictive, targets[block]
 
 

@@ -20,7 +20,9 @@ from handrail.utils.arrays import Bools, Floats
 from handrail.utils.threads import in_order
 
 _NUMBERS_AT_ONCE = 2**20
-_MAX_THREADS = 8  # each holds a block in memory
+_NUMBERS_IN_FLIGHT = 2**23  # each thread holds a block
+_MAX_THREADS = 8
+_MAX_BLOCK_ROWS = 2**15
 
 
 class Flag(NamedTuple):
@@ -59,7 +61,7 @@ class Predictor:
     def predictive(self, rows: Floats, guard: bool) -> Predictive:
         """The distribution for each row."""
         allowed, unchecked = (self.rules if guard else RuleSet((), self.schema)).guard(rows)
-        draws = self.posterior.draws_at(self.encoder.inputs(rows))
+        draws = self.posterior.draws_at(self.encoder.inputs(self.schema.as_in_training(rows)))
         if not (finite := np.isfinite(draws.parameters).all(axis=(0, 1))).all():
             raise InputError(
                 f"The network overflows at {self.schema.describe(rows[~finite][0])}, which is "
@@ -70,10 +72,10 @@ class Predictor:
     def flags(self, rows: Floats, guard: bool) -> Iterator[Flag]:
         """Each reason to take some rows' predictions with care."""
         for rule in self.rules.guards if guard else []:
-            if np.any(mask := rule.unchecked(rows)):
+            if np.any(mask := self.rules.unchecked(rule, rows)):
                 advice = (
-                    "A value that it needs is missing or undefined. Fill it in, or check those "
-                    "rows by hand."
+                    "A value that it needs is missing, undefined, or spelt almost like one that "
+                    "it names. Correct that, or check those rows by hand."
                 )
                 yield Flag(f"rule not checked: {rule.text}", mask, advice, RuleWarning)
         for index in sorted(self.needed_columns(guard)):
@@ -96,14 +98,25 @@ class Predictor:
                     f"missing {name}", mask, advice, None if feature.marks_missing else DataWarning
                 )
 
+    @property
+    def numbers_per_row(self) -> int:
+        """The size of the largest array that one row's prediction takes."""
+        drawn = len(self.posterior.weights) * max(1, len(self.schema.classes))
+        return max(drawn, self.encoder.width // 2)  # inputs are float32
+
+    def block_rows(self, also_per_row: int = 0) -> int:
+        """How many rows fit in a block, if each needs so many more numbers."""
+        unit = self.posterior.block
+        fitting = _NUMBERS_AT_ONCE // max(self.numbers_per_row, also_per_row)
+        return unit * int(np.clip(fitting, unit, _MAX_BLOCK_ROWS) // unit)
+
     def blocks(
-        self, rows: Floats, guard: bool, threads: int = 1
+        self, rows: Floats, guard: bool, threads: int = 1, also_per_row: int = 0
     ) -> Iterator[tuple[slice, Predictive]]:
         """`predictive`, a block of rows at a time, so that memory stays level."""
-        per_row = len(self.posterior.weights) * max(1, len(self.schema.classes))
-        step = 128 * int(np.clip(_NUMBERS_AT_ONCE // per_row // 128, 1, 256))
+        step = self.block_rows(also_per_row)
         return in_order(
             lambda block: (block, self.predictive(rows[block], guard)),
             (slice(start, start + step) for start in range(0, max(len(rows), 1), step)),
-            min(threads, _MAX_THREADS),
+            min(threads, _MAX_THREADS, max(1, _NUMBERS_IN_FLIGHT // (step * self.numbers_per_row))),
         )

@@ -19,7 +19,7 @@ def unfamiliar(model: FittedModel, rows: Floats) -> Iterator[tuple[str, Bools]]:
         if flag.category is not None:
             yield flag.note, flag.rows
     for reason, mask in model.training.familiarity.doubts(
-        model.schema, model.encoder.columns, rows
+        model.schema, model.encoder.columns, model.schema.as_in_training(rows)
     ):
         yield f"unfamiliar: {reason}", mask
 

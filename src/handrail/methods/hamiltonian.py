@@ -5,13 +5,12 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from blackjax.adaptation.step_size import dual_averaging_adaptation
-from blackjax.mcmc import hmc
 
 from handrail.methods.base import require_finite
 from handrail.methods.sampler import Sampler
@@ -19,13 +18,26 @@ from handrail.model import Data, Model
 from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array, compiled
 
+if TYPE_CHECKING:
+    from blackjax.mcmc.hmc import HMCState
+
 LogDensity = Callable[[Array], Array]
 
 _WINDOW_ENDS = (0.1, 0.25, 0.5, 0.8)  # shares of the warm-up at which the metric is renewed
 
 
+def blackjax() -> Any:
+    """The library, on first use: importing it starts JAX, after which a process cannot fork."""
+    with jax.ensure_compile_time_eval():  # it may first be asked for while a program is traced
+        return import_module("blackjax")
+
+
+def _dual_averaging(target: float) -> Any:
+    return blackjax().adaptation.step_size.dual_averaging_adaptation(target)
+
+
 class _State(NamedTuple):
-    point: hmc.HMCState
+    point: HMCState
     averaging: Any
     inverse_mass: Array
     window: Array  # running count, and sums of the shifted position, its square and gradient^2
@@ -33,12 +45,12 @@ class _State(NamedTuple):
 
 
 @compiled
-def _point_at(position: Array, model: Model, data: Data) -> hmc.HMCState:
-    return hmc.init(position, lambda w: model.log_density(w, data))
+def _point_at(position: Array, model: Model, data: Data) -> HMCState:
+    return blackjax().mcmc.hmc.init(position, lambda w: model.log_density(w, data))
 
 
 def _first_averaging(step_size: Array) -> Any:
-    first = dual_averaging_adaptation(0.8)[0](step_size)
+    first = _dual_averaging(0.8)[0](step_size)
     return first._replace(log_step_size_avg=first.log_step_size)
 
 
@@ -68,17 +80,17 @@ class Hamiltonian(Sampler):
     def _move(
         self,
         key: Array,
-        point: hmc.HMCState,
+        point: HMCState,
         density: LogDensity,
         step_size: Array,
         inverse_mass: Array,
-    ) -> tuple[hmc.HMCState, Any]:
+    ) -> tuple[HMCState, Any]:
         """One of BlackJAX's transitions."""
 
     def _start(
         self, position: Floats, model: Model, data: Data, rng: np.random.Generator
     ) -> _State:
-        point = _point_at(position, model, data)
+        point = _point_at(position, model, data.padded())
         require_finite(np.asarray(point.logdensity))
         with jax.enable_x64(False):
             averaging = _first_averaging(np.asarray(0.1 / np.sqrt(max(data.rows, 1)), np.float32))
@@ -92,7 +104,7 @@ class Hamiltonian(Sampler):
         )
 
     def _resume(self, state: _State, model: Model, data: Data) -> _State:
-        return state._replace(point=_point_at(state.point.position, model, data))
+        return state._replace(point=_point_at(state.point.position, model, data.padded()))
 
     def _transition(
         self, state: _State, index: Array, key: Array, model: Model, data: Data
@@ -112,9 +124,7 @@ class Hamiltonian(Sampler):
         return state, point.position, info.is_divergent
 
     def _adapt(self, state: _State, index: Array, acceptance: Array, model: Model) -> _State:
-        averaging = dual_averaging_adaptation(self.target_acceptance)[1](
-            state.averaging, acceptance
-        )
+        averaging = _dual_averaging(self.target_acceptance)[1](state.averaging, acceptance)
         offset, gradient = state.point.position - state.shift, state.point.logdensity_grad
         window = state.window + jnp.stack([jnp.ones_like(offset), offset, offset**2, gradient**2])
         going_on = state._replace(averaging=averaging, window=window)

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import jax
-from blackjax.mcmc import hmc
 
-from handrail.methods.hamiltonian import Hamiltonian, LogDensity
+from handrail.methods.hamiltonian import Hamiltonian, LogDensity, blackjax
 from handrail.utils.jit import Array
 
 
@@ -31,15 +30,15 @@ class HMC(Hamiltonian):
     def _move(
         self,
         key: Array,
-        point: hmc.HMCState,
+        point: Any,
         density: LogDensity,
         step_size: Array,
         inverse_mass: Array,
-    ) -> tuple[hmc.HMCState, Any]:
+    ) -> tuple[Any, Any]:
         key, jitter = jax.random.split(key)
         if self.step_size is None:  # or a trajectory may happen to end where it began, every time
             step_size *= jax.random.uniform(jitter, minval=0.7, maxval=1.1)
-        point, info = hmc.build_kernel()(
+        point, info = blackjax().mcmc.hmc.build_kernel()(
             key, point, density, step_size, inverse_mass, self.leapfrog_steps
         )
         return point, info

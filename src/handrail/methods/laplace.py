@@ -111,6 +111,8 @@ class Laplace(Optimiser):
         schedule = self._schedule._replace(steps=max(1, self.steps // 4))
         # Diagonal curvature counts every redundant weight as determined, and would prune them all.
         structure = "full" if model.size <= _MAX_FULL_BY_DEFAULT else self._structure(model)
+        if structure == "full" and model.size > _MAX_FULL_BY_DEFAULT and self.weights != "all":
+            structure = "kron" if factorises(model) else "diag"  # tuning looks at every layer
         for _ in range(_TUNING_ROUNDS):
             mode = ascend(Problem(model, data), run, schedule, [mode]).parameters[0]
             distance = float(np.sum(((mode - model.prior.mean) / model.prior.std) ** 2))
@@ -141,4 +143,4 @@ class Laplace(Optimiser):
         # Weights that stay at the mode are constants of the model, so their prior is taken out.
         held = np.delete(0.5 * ((mode - model.prior.mean) / std) ** 2 + np.log(std), part).sum()
         volume = gaussian.log_det_root + model.size / 2 * math.log(2 * math.pi)
-        return gaussian, float(_log_density(model, mode, data)) + volume + float(held)
+        return gaussian, float(_log_density(model, mode, data.padded())) + volume + float(held)

@@ -5,9 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from blackjax.mcmc import hmc, nuts
-
-from handrail.methods.hamiltonian import Hamiltonian, LogDensity
+from handrail.methods.hamiltonian import Hamiltonian, LogDensity, blackjax
 from handrail.utils.jit import Array
 
 
@@ -31,12 +29,12 @@ class NUTS(Hamiltonian):
     def _move(
         self,
         key: Array,
-        point: hmc.HMCState,
+        point: Any,
         density: LogDensity,
         step_size: Array,
         inverse_mass: Array,
-    ) -> tuple[hmc.HMCState, Any]:
-        point, info = nuts.build_kernel()(
+    ) -> tuple[Any, Any]:
+        point, info = blackjax().mcmc.nuts.build_kernel()(
             key, point, density, step_size, inverse_mass, self.max_depth
         )
         return point, info

@@ -133,14 +133,11 @@ def ascend(
     moments = jax.eval_shape(_OPTIMIZERS[schedule.optimizer].init, starts[0])
     moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments)
     history = np.zeros((2, _HISTORY_BINS), np.float32)
+    weights = [data.sample_weight] * len(starts) if sample_weights is None else sample_weights
+    data = data.padded(schedule.batch_size)
     states = [
-        _State(
-            start,
-            moments,
-            history,
-            data.sample_weight if sample_weights is None else sample_weights[i],
-        )
-        for i, start in enumerate(starts)
+        _State(start, moments, history, np.pad(weight, (0, data.rows - len(weight))))
+        for start, weight in zip(starts, weights, strict=True)
     ]
     fixed = direction, settings, schedule.optimizer, schedule.batch_size
     pauses = [int(share * schedule.steps) for share in _REFINEMENTS if refine and model.terms]

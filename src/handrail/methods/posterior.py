@@ -12,9 +12,11 @@ from handrail.families.base import Draws
 from handrail.methods.curvature.gaussian import Gaussian
 from handrail.model import Model
 from handrail.utils.arrays import Floats
+from handrail.utils.forks import require_usable_process
 from handrail.utils.jit import Array, compiled, in_blocks
 
-_BLOCK = 128
+_MAX_BLOCK, _MIN_BLOCK = 128, 16
+_NUMBERS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,17 +71,29 @@ class Posterior:
     linearised: bool = False
     log_evidence: float | None = None
 
+    @property
+    def numbers_per_row(self) -> int:
+        """About how many numbers evaluating one row takes."""
+        return self.model.family.outputs * max(len(self.weights), self.linearised * self.model.size)
+
+    @property
+    def block(self) -> int:
+        """The rows in one call of compiled code. It depends on the model alone."""
+        fitting = max(_NUMBERS_AT_ONCE // self.numbers_per_row, _MIN_BLOCK)
+        return min(1 << fitting.bit_length() - 1, _MAX_BLOCK)
+
     def draws_at(self, inputs: Floats) -> Draws:
         """Evaluate every draw at inputs x rows."""
-        model = self.model.without_rules
+        require_usable_process()
+        model, block = self.model.without_rules, self.block
         if not self.linearised:
             weights = jax.device_put(self.weights)
-            return Draws(in_blocks(lambda x: _each_draw(model, weights, x), inputs, _BLOCK))
+            return Draws(in_blocks(lambda x: _each_draw(model, weights, x), inputs, block))
         assert self.gaussian is not None
         mode = self.gaussian.mean
-        tangents = in_blocks(lambda x: _each_tangent(model, mode, self.weights, x), inputs, _BLOCK)
+        tangents = in_blocks(lambda x: _each_tangent(model, mode, self.weights, x), inputs, block)
         at_mode = tangents[0].astype(float)
-        variance = in_blocks(lambda x: self._variance(model, x), inputs, _BLOCK)
+        variance = in_blocks(lambda x: self._variance(model, x), inputs, block)
         return Draws(model.family.linearised(at_mode, tangents[1:]), (at_mode, variance))
 
     def _variance(self, model: Model, inputs: Floats) -> Floats:

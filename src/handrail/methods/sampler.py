@@ -135,7 +135,8 @@ class Sampler(Method):
     ) -> list[_Chain]:
         """Some steps of a run of `length`, over which the whole schedule is stretched."""
         pace = np.float32(self._length / length)
-        return run.iterate(label, Sampler._step, self, chains, (model, data, pace), steps)
+        arguments = model, data.padded(getattr(self, "batch_size", None)), pace
+        return run.iterate(label, Sampler._step, self, chains, arguments, steps)
 
     def _affordable_steps(self, chains: list[_Chain], model: Model, data: Data, run: Run) -> int:
         """The planned length, or less if a trial shows that it would overrun the deadline."""

@@ -104,7 +104,7 @@ class SGHMC(Sampler):
         force = step * gradient + jnp.sqrt(2 * step) * unit_noise(key, model.size)
         velocity = state.velocity + self.friction * (force - state.velocity)
         position = state.position + velocity
-        first_row = (state.first_row + self.batch_size) % max(data.rows, 1)
+        first_row = (state.first_row + self.batch_size) % jnp.maximum(data.real_rows, 1)
         after = _State(position, velocity, squared, first_row, state.steps_taken + 1)
         return after, position, jnp.zeros((), bool)
 
@@ -112,8 +112,8 @@ class SGHMC(Sampler):
         """An unbiased estimate of the log posterior's gradient."""
         size = min(self.batch_size, data.rows)
         if size < data.rows:
-            batch = data[(state.first_row + jnp.arange(size)) % data.rows]
-            data = batch.weighted(data.rows / size)
+            batch = data[(state.first_row + jnp.arange(size)) % data.real_rows]
+            data = batch.weighted(data.real_rows / size)
         points = sum(term.inputs.shape[1] for term in model.terms)
         every = min(round(2 * points / self.batch_size), _MAX_STEPS_BETWEEN_RULES)
         if every <= 1 or not size:

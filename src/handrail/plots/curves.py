@@ -131,9 +131,9 @@ def effect_curve(model: FittedModel, rows: Floats, index: int) -> tuple[Floats, 
         changed[:, index] = value
         changed = changed[~model.rules.allowed(changed, model.rules.guards).is_empty]
         if len(changed):
-            every = model.predictive(changed).draws
+            sums = [np.atleast_3d(each.draws).sum(axis=1) for _, each in model.blocks(changed)]
             kept.append(value)
-            curve.append(np.atleast_3d(every).mean(axis=1))
+            curve.append(np.sum(sums, axis=0) / len(changed))
     return np.array(kept), np.array(curve)
 
 

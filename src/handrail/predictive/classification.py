@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
@@ -64,7 +66,11 @@ class ClassPredictive(Predictive):
     @property
     def proba(self) -> Floats:
         """(rows, classes): the probability of each class. It is `predict_proba`."""
-        return np.exp(self._log_averaged).mean(axis=2)
+        return self._proba.copy()
+
+    @cached_property
+    def _proba(self) -> Floats:
+        return np.asarray(np.exp(self._log_averaged).mean(axis=2))
 
     @property
     def entropy(self) -> Floats:

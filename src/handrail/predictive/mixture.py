@@ -10,7 +10,7 @@ from scipy import special
 from scipy.optimize import elementwise
 
 from handrail.predictive.intervals import Intervals
-from handrail.predictive.noise import Noise
+from handrail.predictive.noise import Noise, log_mass_between
 from handrail.utils.arrays import Bools, Floats, Ints
 
 _FAR = 1e30  # stands for infinity, in standard deviations, where inf * 0 would give NaN
@@ -97,11 +97,11 @@ class Mixture:
         """The log density; at a lone allowed value, its log probability."""
         terms = self.noise.log_density(self._z(values)) - np.log(self.scale) - np.log(self._total)
         density = special.logsumexp(terms, axis=1) - np.log(terms.shape[1])
-        at_point = self._is_point & (self.allowed.lower == values[:, None])
-        with np.errstate(divide="ignore"):
-            probability = np.log((self._shares * at_point.T).sum(axis=0))
-        result = np.where(at_point.any(axis=1), probability, density)
-        return np.where(self.allowed.contains(values), result, -np.inf)
+        rows, piece = np.nonzero(self._is_point & (self.allowed.lower == values[:, None]))
+        start, stop = (self._z(edges[rows, piece], rows) for edges in self._edges)
+        terms = log_mass_between(self.noise, start, stop) - np.log(self._total[rows])
+        density[rows] = special.logsumexp(terms, axis=1) - np.log(terms.shape[1])
+        return np.where(self.allowed.contains(values), density, -np.inf)
 
     def quantile(self, level: float) -> Floats:
         """The smallest allowed value whose cdf reaches `level`."""

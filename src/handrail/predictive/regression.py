@@ -18,7 +18,7 @@ from handrail.predictive.scores import RegressionScores, RowScores
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats
 
-_CRPS_SAMPLES = 400
+CRPS_SAMPLES = 400
 _CHECKED_LEVELS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
 
 
@@ -48,6 +48,7 @@ class RegressionPredictive(Predictive):
         They stand in for the draws in the rows that no rule restricts.
         """
         self._draws = allowed.nearest(np.ascontiguousarray(draws))
+        self._is_guarded = (self._draws != draws).any(axis=1)
         centre, scale = self._draws, np.ascontiguousarray(noise_std)
         self._closed_variance = np.zeros(len(draws))
         if gaussian is not None:
@@ -103,15 +104,21 @@ class RegressionPredictive(Predictive):
         """(lower, upper), each (rows,): an interval that holds y with this probability.
 
         It is the central one; or, once the model is calibrated, a conformal one around `mean`.
+        Where the guard has moved the draws, it is widened to hold `mean` too.
         """
         require_between("level", level, 0, 1)
         if self._thresholds is not None:
             mean = self.mean[:, None]
             half = self._thresholds.at(level) * self.uncalibrated.doubt[:, None]
+            half = half + 4 * np.spacing(np.abs(mean))  # or rounding leaves a tied target outside
             kept = self._mixture.allowed & Intervals(mean - half, mean + half)
             return kept.lower[:, 0], kept.upper.max(axis=1)
         lower, upper = self.quantile([(1 - level) / 2, (1 + level) / 2])
-        return lower, upper
+        mean = self.mean
+        return (
+            np.where(self._is_guarded, np.minimum(lower, mean), lower),
+            np.where(self._is_guarded, np.maximum(upper, mean), upper),
+        )
 
     def cdf(self, y: ArrayLike) -> Floats:
         """(rows,): P(Y <= y), for one value or for one value a row."""
@@ -164,7 +171,7 @@ class RegressionPredictive(Predictive):
 
     def row_scores(self, targets: Targets, level: float) -> RowScores:
         y, (lower, upper) = targets.values, self.interval(level)
-        crps = sample_crps(self.sample(_CRPS_SAMPLES, random_state=0), y)
+        crps = sample_crps(self.sample(CRPS_SAMPLES, random_state=0), y)
         return RegressionScores(y, self.log_prob(y), self.mean, crps, lower, upper, level)
 
     def confidence_checks(self, targets: Targets) -> ConfidenceChecks:

@@ -64,6 +64,8 @@ class Variational(Conditional):
             wide enough to learn from data. The thesis has 0, and stops early instead.
         shrink: The learnt standard deviations are divided by this. The thesis's fairness runs
             use 30 to 40.
+        conditional: Whether fits to data also get the conditional prior's penalties. The thesis
+            has none, and data can then pull the posterior off the rules, even far from any row.
     """
 
     objective: str = "sampled"
@@ -72,6 +74,7 @@ class Variational(Conditional):
     optimizer: str = "adam"
     anchor: float = 1.0
     shrink: float = 1.0
+    conditional: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,7 +16,7 @@ from handrail.rules.language.logic import MIRRORED, holds
 from handrail.rules.language.syntax import TARGET, AllOf, Cell, Compare, Node
 from handrail.rules.region import Region
 from handrail.rules.ruleset import RuleSet
-from handrail.utils.arrays import Bools, Floats
+from handrail.utils.arrays import Floats
 
 _PROBES = 512
 
@@ -36,14 +36,20 @@ def check_rules(ruleset: RuleSet, rows: Floats) -> None:
             )
     _check_guards(ruleset, rows, [samples[rule] for rule in ruleset.guards], rng)
     _check_structure(ruleset)
+    for rule, doubts in ruleset.doubtful_labels.items():
+        for doubt in doubts:
+            warn(
+                f"The rule {rule.text!r} does not name {doubt.column.categories[doubt.code]!r}, "
+                f"which is a label of its own in {doubt.column.name!r}. Rows for which that "
+                "matters will be referred. Correct the spelling, or name that label in a rule.",
+                RuleWarning,
+            )
 
 
-def count_conflicts(ruleset: RuleSet, rows: Floats, y: Floats, dropping: bool) -> Bools:
-    """Warn of the training rows that break each rule, and return them."""
-    any_conflict = np.zeros(len(rows), bool)
+def warn_of_conflicts(ruleset: RuleSet, rows: Floats, y: Floats, dropping: bool) -> None:
+    """Count the training rows that break each rule."""
     for rule in ruleset.rules:
         conflicts = rule.conflicts(rows, y)
-        any_conflict |= conflicts
         if conflicts.any():
             fate = (
                 "They were left out."
@@ -59,7 +65,6 @@ def count_conflicts(ruleset: RuleSet, rows: Floats, y: Floats, dropping: bool) -
                 f"{int(conflicts.argmax()) + 1}). {fate}",
                 RuleWarning,
             )
-    return any_conflict
 
 
 def _check_guards(

@@ -12,6 +12,7 @@ import numpy as np
 
 from handrail.errors import RuleError, listing
 from handrail.families.tasks import task_of
+from handrail.rules.doubtful_labels import DoubtfulLabel, doubtful_labels
 from handrail.rules.kinds.about import AboutRule
 from handrail.rules.kinds.base import BoundRule
 from handrail.rules.kinds.classes import ClassRule
@@ -93,7 +94,7 @@ class RuleSet:
         return functools.reduce(operator.and_, (rule.allowed(rows) for rule in guards), anything)
 
     def guard(self, rows: Floats) -> tuple[Any, Bools]:
-        """The permitted outputs, and the rows where a missing cell kept a rule from applying."""
+        """The permitted outputs, and the rows for which a rule could not be checked."""
         allowed = self.allowed(rows, self.guards)
         if np.any(stuck := allowed.is_empty):
             raise RuleError(
@@ -102,8 +103,21 @@ class RuleSet:
             )
         unchecked = np.zeros(len(rows), bool)
         for rule in self.guards:
-            unchecked |= rule.unchecked(rows)
+            unchecked |= self.unchecked(rule, rows)
         return allowed, unchecked
+
+    @functools.cached_property
+    def doubtful_labels(self) -> dict[BoundRule, list[DoubtfulLabel]]:
+        """For each hard range or class rule, the labels that it may have been meant to cover."""
+        named = set[tuple[int, int]]().union(*(rule.named_labels for rule in self.rules))
+        return {rule: list(doubtful_labels(rule, named)) for rule in self.guards}
+
+    def unchecked(self, rule: BoundRule, rows: Floats) -> Bools:
+        """The rows for which a missing cell or a doubtful label leaves the rule's demand open."""
+        unchecked = rule.unchecked(rows)
+        for doubt in self.doubtful_labels.get(rule, ()):
+            unchecked = unchecked | doubt.matters(rows)
+        return unchecked
 
     def clashing(self, row: Floats) -> list[RestrictionRule[Any]]:
         """A smallest set of rules that leaves this row no output."""

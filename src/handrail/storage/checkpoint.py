@@ -6,43 +6,69 @@ its states from the file instead of working them out.
 
 from __future__ import annotations
 
+import contextlib
+import re
 import time
 from pathlib import Path
 
 import numpy as np
 
-from handrail.errors import DataWarning, ModelFileError, warn
+from handrail.errors import DataWarning, InputError, ModelFileError, warn
 from handrail.storage.container import read_file, reading, write_file
-from handrail.utils.files import PathLike, require_writable
+from handrail.utils.files import PathLike, remove_abandoned_drafts, require_writable
+
+_MANIFEST_BYTES = 200  # by which the first member of the archive has given its kind
 
 
 class Checkpoint:
     """A `Journal` in a file. `fingerprint` stands for everything that decides the fit."""
 
     def __init__(self, path: PathLike, fingerprint: str, seconds: float) -> None:
-        require_writable(path)
         self._path, self._fingerprint, self._seconds = Path(path), fingerprint, seconds
         self._loops: list[tuple[int, np.ndarray]] = []
         self._current = -1
-        self._written_at = time.monotonic()
-        if self._path.exists():
+        self._written_at, self._has_warned = time.monotonic(), False
+        remove_abandoned_drafts(path)
+        if self._path.is_file():
             self._resume()
+        try:
+            require_writable(path)
+        except InputError as error:
+            self._cannot_write(error)
 
     def _resume(self) -> None:
-        with reading(self._path):
-            kind, content = read_file(self._path)
-            if kind != "checkpoint":
-                raise ModelFileError(
-                    "it is not a checkpoint, so it will not be overwritten. Choose another path."
-                )
-            if content["fingerprint"] == self._fingerprint:
-                self._loops = list(content["loops"])
-                return
-        warn(
-            f"The checkpoint {self._path} is from other data, rules or settings. The fit starts "
-            "afresh.",
-            DataWarning,
-        )
+        problem = "is from other data, rules or settings"
+        try:
+            with reading(self._path):
+                kind, content = read_file(self._path)
+                if kind == "checkpoint" and content["fingerprint"] == self._fingerprint:
+                    self._loops = list(content["loops"])
+                    return
+        except ModelFileError:
+            kind, problem = self._apparent_kind(), "is damaged"
+        if kind != "checkpoint":
+            raise ModelFileError(
+                f"{self._path} is not a checkpoint, so it will not be overwritten. Choose another "
+                "path."
+            )
+        warn(f"The checkpoint {self._path} {problem}. The fit starts afresh.", DataWarning)
+        with contextlib.suppress(OSError):
+            self._path.unlink()
+
+    def _apparent_kind(self) -> str:
+        """What a file that cannot be read seems to have been, by its first bytes or its name."""
+        head = b""
+        with contextlib.suppress(OSError), self._path.open("rb") as stream:
+            head = stream.read(_MANIFEST_BYTES)
+        if named := re.search(rb'"kind": "(\w+)"', head):
+            return named[1].decode()
+        is_stump = len(head) < _MANIFEST_BYTES and b"PK\x03\x04".startswith(head[:4])
+        return "checkpoint" if is_stump or self._path.suffix == ".checkpoint" else "unknown"
+
+    def _cannot_write(self, error: InputError) -> None:
+        if not self._has_warned:
+            warn(f"{error} The fit goes on, but could not be resumed if it stopped.", DataWarning)
+        self._has_warned = True
 
     def open_loop(self) -> tuple[int, bytes] | None:
         """Begin the next loop; return how far it had got, and its states."""
@@ -61,11 +87,14 @@ class Checkpoint:
         """Note the current loop's progress, and write everything if that is due."""
         self._loops[self._current : self._current + 1] = [(step, np.frombuffer(states, np.uint8))]
         if self.is_due:
-            write_file(
-                self._path, "checkpoint", {"fingerprint": self._fingerprint, "loops": self._loops}
-            )
+            content = {"fingerprint": self._fingerprint, "loops": self._loops}
+            try:
+                write_file(self._path, "checkpoint", content)
+            except InputError as error:
+                self._cannot_write(error)
             self._written_at = time.monotonic()
 
     def finish(self) -> None:
         """The fit is done, so there is nothing to resume."""
-        self._path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            self._path.unlink()

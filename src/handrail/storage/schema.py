@@ -29,6 +29,7 @@ from handrail.priors.gaussian import GaussianPrior
 from handrail.rules.language.grammar import parse
 from handrail.rules.language.syntax import Custom, Statement
 from handrail.rules.ruleset import RuleSet
+from handrail.tables import times
 from handrail.tables.columns import Column
 from handrail.tables.encoding import Encoder, Feature
 from handrail.tables.schema import Schema
@@ -48,6 +49,18 @@ from handrail.utils.codecs import (
     sequence,
 )
 
+
+def _known_zone(zone: str) -> str:
+    if zone not in ("", times.UNRECORDED):
+        try:
+            times.tzinfo_of(zone)
+        except KeyError:
+            raise InputError(
+                f"this machine lacks its time zone, {zone!r}. Install tzdata."
+            ) from None
+    return zone
+
+
 COLUMN = record(
     Column,
     name=TEXT,
@@ -56,6 +69,8 @@ COLUMN = record(
     low=NUMBER,
     high=NUMBER,
     whole=BOOLEAN,
+    zone=TEXT.converted(str, _known_zone),
+    unit=TEXT,
 )
 SCHEMA = record(Schema, columns=sequence(COLUMN), target=COLUMN, named=BOOLEAN)
 _FEATURE = record(
@@ -105,6 +120,7 @@ VARIATIONAL = record(
     optimizer=TEXT,
     anchor=NUMBER,
     shrink=NUMBER,
+    conditional=BOOLEAN.converted(bool, bool),
 )
 
 
@@ -217,6 +233,7 @@ CALIBRATION = record(
     temperature=NUMBER,
     conformal=record(Conformal, groups=COLUMN, scores=sequence(ARRAY)),
     per_class=BOOLEAN,
+    guard=BOOLEAN,
     max_error=optional(NUMBER),
     confidence=optional(NUMBER),
     risk_limit=optional(NUMBER),

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
-import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -12,43 +14,44 @@ import pandas as pd
 from pandas.api import types
 
 from handrail.errors import InputError, listing
+from handrail.tables import times
+from handrail.tables.dtypes import as_float64
+from handrail.tables.labels import (
+    MISSING_AMONG_VALUES,
+    Label,
+    as_label,
+    is_missing_word,
+    label_order,
+    spelling,
+    tidy,
+)
 from handrail.utils.arrays import Floats
 
-Label = str | int | float | bool
 Kind = Literal["number", "boolean", "category", "date", "unused"]
 
 UNSEEN = -1.0  # the code of a category that training never met; a missing cell is NaN
 
-_EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _TRUTH = {"true": 1.0, "false": 0.0}
+_DURATIONS = ("timedelta64", "timedelta", "time")
 # A handful of whole numbers is more likely a coarse sample than a count.
 _MIN_ROWS_FOR_COUNTS = 30
 _KINDS: dict[str, Kind] = {
     "boolean": "boolean",
     **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "empty"], "number"),
     **dict.fromkeys(["datetime64", "datetime", "date"], "date"),
-    **dict.fromkeys(["string", "categorical", "mixed", "mixed-integer", "time"], "category"),
+    **dict.fromkeys(["string", "categorical", "mixed", "mixed-integer"], "category"),
+    **dict.fromkeys(_DURATIONS, "number"),
 }
-
-
-def as_label(value: Any) -> Label:
-    """A cell as a plain value that JSON can hold."""
-    value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
-    return value if isinstance(value, Label) else str(value)
-
-
-def spelling(value: object) -> str:
-    """What is left of a name or label without its spacing, case, Unicode form and final stop."""
-    text = unicodedata.normalize("NFKC", str(value)).replace("_", " ")
-    text = " ".join(text.split()).casefold()
-    text = text.removesuffix(".") or text
-    whole, point, fraction = text.partition(".")
-    return whole if point and whole.lstrip("-").isdigit() and not fraction.strip("0") else text
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column as training saw it. `low` and `high` span its numbers, codes or days."""
+    """A column as training saw it. `low` and `high` span its numbers, codes or days.
+
+    Attributes:
+        zone: For dates, the time zone whose clock they are read on; "" if they had none.
+        unit: "hours" for durations and times of day.
+    """
 
     name: str
     kind: Kind = "number"
@@ -56,6 +59,8 @@ class Column:
     low: float = 0.0
     high: float = 0.0
     whole: bool = False
+    zone: str = ""
+    unit: str = ""
 
     @classmethod
     def of(cls, name: str, cells: pd.Series) -> Column:
@@ -74,14 +79,24 @@ class Column:
         kind = _KINDS[found]
         if kind == "category":
             labels = {as_label(value) for value in _distinct(name, cells)[1]}
-            return cls.of_labels(name, sorted(labels, key=lambda v: (isinstance(v, str), v)))
-        values = cls(name, kind).values(cells)
+            return cls.of_labels(name, sorted(labels, key=label_order))
+        zone, unit = (
+            times.zone_of(cells) if kind == "date" else "",
+            times.HOURS * (found in _DURATIONS),
+        )
+        return cls(name, kind, zone=zone, unit=unit).spanning(cells)
+
+    def spanning(self, cells: pd.Series) -> Column:
+        """The same numeric or date column, with the range of these cells."""
+        values = self.values(cells)
         values = values[~np.isnan(values)]
         if not len(values):
-            return cls(name, kind)
-        plenty = kind != "number" or len(values) >= _MIN_ROWS_FOR_COUNTS
+            return dataclasses.replace(self, low=0.0, high=0.0, whole=False)
+        plenty = self.kind != "number" or len(values) >= _MIN_ROWS_FOR_COUNTS
         whole = plenty and bool(np.all(values == np.round(values)))
-        return cls(name, kind, (), float(values.min()), float(values.max()), whole)
+        return dataclasses.replace(
+            self, low=float(values.min()), high=float(values.max()), whole=whole
+        )
 
     @classmethod
     def of_labels(cls, name: str, labels: list[Label]) -> Column:
@@ -97,6 +112,7 @@ class Column:
             raise InputError(f"Complex data not supported: see column {self.name!r}.")
         values = self._days(cells) if self.kind == "date" else self._numbers(cells)
         unread = np.isnan(values) & cells.notna().to_numpy()
+        unread[unread] = [not is_missing_word(c, MISSING_AMONG_VALUES) for c in cells[unread]]
         if unread.any() or np.isinf(values).any():
             row = int(np.argmax(unread | np.isinf(values)))
             wanted = "a date such as 2024-01-31" if self.kind == "date" else "a finite number"
@@ -106,13 +122,25 @@ class Column:
             )
         return values
 
+    @cached_property
+    def _lookups(self) -> list[dict[Any, float]]:
+        """Each category's code by its value, its tidied text and its spelling."""
+        lookups: list[dict[Any, float]] = [{}, {}, {}]
+        for code, label in enumerate(self.categories):
+            for lookup, key in zip(lookups, _keys(label), strict=True):
+                lookup[key] = UNSEEN if key in lookup else float(code)
+        return lookups
+
     def codes(self, labels: list[Any]) -> Floats:
-        """Each label's position in `categories`, by value or else by spelling; or UNSEEN."""
-        exact = {label: float(code) for code, label in enumerate(self.categories)}
-        spelt: dict[str, float] = {}
-        for label, code in exact.items():
-            spelt[spelling(label)] = UNSEEN if spelling(label) in spelt else code
-        return np.array([exact.get(as_label(v), spelt.get(spelling(v), UNSEEN)) for v in labels])
+        """Each label's position in `categories`; or NaN for a word for missing; or else UNSEEN."""
+
+        def code(label: Any) -> float:
+            for lookup, key in zip(self._lookups, _keys(label), strict=True):
+                if key in lookup:
+                    return lookup[key]
+            return np.nan if is_missing_word(label) else UNSEEN
+
+        return np.array([code(label) for label in labels], float)
 
     def known_codes(self, cells: pd.Series) -> Floats:
         """Like `values`, for a target: a class that training never met is an error."""
@@ -143,37 +171,40 @@ class Column:
         if self.kind == "category":
             return listing(self.categories, 4)
         ends = (self.cell(end) for end in (self.low, self.high))
-        return " to ".join(f"{end:.10g}" if isinstance(end, float) else str(end) for end in ends)
+        span = " to ".join(f"{end:.10g}" if isinstance(end, float) else str(end) for end in ends)
+        note = self.unit or self.zone
+        return span if note in ("", times.UNRECORDED) else f"{span} ({note})"
 
     def _numbers(self, cells: pd.Series) -> Floats:
+        if cells.dtype.kind == "m" and self.unit == times.HOURS:
+            return np.asarray(cells / pd.Timedelta(seconds=1), float) / times.HOUR
         if cells.dtype.kind in "mM":
             return np.full(len(cells), np.nan)
         if cells.dtype.kind in "biuf":
-            values = cells.to_numpy(dtype=float, na_value=np.nan)
-            return _as_typed(values) if str(cells.dtype).lower() == "float32" else values
+            return as_float64(cells)
+        if isinstance(cells.dtype, pd.CategoricalDtype):
+            return np.append(self._numbers(cells.cat.categories.to_series()), np.nan)[
+                cells.cat.codes
+            ]
         positions, distinct = _distinct(self.name, cells)
         return np.array([*map(self._number, distinct), np.nan])[positions]
 
     def _number(self, cell: Any) -> float:
+        if self.unit == times.HOURS and (hours := times.read_hours(cell)) is not None:
+            return hours
         try:
             return float(cell)
         except (TypeError, ValueError, OverflowError):
             return _TRUTH.get(spelling(cell), np.nan) if self.kind == "boolean" else np.nan
 
     def _days(self, cells: pd.Series) -> Floats:
-        if cells.dtype.kind in "biuf":
-            return np.full(len(cells), np.nan)
-        moments = pd.to_datetime(cells, errors="coerce", utc=True, format="ISO8601")
-        elapsed = moments.dt.as_unit("s") - _EPOCH.as_unit("s")
-        return (elapsed / pd.Timedelta(days=1).as_unit("s")).to_numpy(float, na_value=np.nan)
+        return times.local_days(times.read_moments(cells), self.zone)
 
 
-def _as_typed(values: Floats) -> Floats:
-    """Give float32 cells back their decimals, so that a stored 1.2 still meets `x <= 1.2`."""
-    with np.errstate(all="ignore"):
-        shift = 10.0 ** np.clip(5 - np.floor(np.log10(np.abs(values))), 0, 22)
-        decimals = np.round(values * shift) / shift
-        return np.where(decimals.astype(np.float32) == values, decimals, values)
+def _keys(label: Any) -> Iterator[Any]:
+    yield as_label(label)
+    yield tidy(str(label))
+    yield spelling(label)
 
 
 class _CellError(InputError, TypeError):

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
 from handrail.errors import InputError, listing
+from handrail.tables.dtypes import plain
 
 
 def _is_polars(value: object) -> bool:
@@ -17,9 +18,9 @@ def _is_polars(value: object) -> bool:
 
 
 def _from_polars(series: Any) -> pd.Series:
-    if series.dtype.is_numeric() or series.dtype.is_temporal():
-        return pd.Series(series.to_numpy(), name=series.name or None)
-    return pd.Series(series.to_list(), name=series.name or None)
+    is_objects = str(series.dtype) == "Object"
+    cells = pd.Series(series.to_list()) if is_objects else series.to_arrow().to_pandas()
+    return cells.rename(series.name or None)
 
 
 def _from_array(table: Any) -> pd.DataFrame:
@@ -46,7 +47,11 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     if names.has_duplicates:
         repeated = listing(names[names.duplicated()].unique())
         raise InputError(f"More than one column is called {repeated}. Rename or drop one.")
-    return frame.set_axis(names, axis="columns"), named
+    frame = frame.set_axis(names, axis="columns")
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype == np.dtype(object) or isinstance(dtype, pd.ArrowDtype | pd.SparseDtype):
+            frame.isetitem(position, plain(frame.iloc[:, position]))
+    return frame, named
 
 
 def as_series(target: Any, rows: int) -> pd.Series:
@@ -68,4 +73,4 @@ def as_series(target: Any, rows: int) -> pd.Series:
         target = pd.Series(values)
     if len(target) != rows:
         raise InputError(f"X has {rows:,} rows but y has {len(target):,}. They must match.")
-    return target
+    return plain(target)

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from handrail.errors import DataWarning, InputError, listing, suggestion, warn
-from handrail.tables.columns import Column, Label, spelling
+from handrail.tables import times
+from handrail.tables.columns import Column
+from handrail.tables.labels import Label, spelling
 from handrail.utils.arrays import Floats
 
 
@@ -20,13 +22,6 @@ class Schema:
     columns: tuple[Column, ...]
     target: Column
     named: bool = True
-
-    @classmethod
-    def of(cls, frame: pd.DataFrame, target: Column, named: bool = True) -> Schema:
-        """Describe a training table."""
-        return cls(
-            tuple(Column.of(str(name), cells) for name, cells in frame.items()), target, named
-        )
 
     @property
     def names(self) -> list[str]:
@@ -56,14 +51,21 @@ class Schema:
         return frame.set_axis(self.names, axis="columns")
 
     def rows(self, frame: pd.DataFrame, needed: Collection[int] | None = None) -> Floats:
-        """The table as rows x columns. Columns outside `needed` are not read, and come as NaN."""
-        rows = np.full((len(frame), len(self.columns)), np.nan)
+        """The table as rows x columns. Columns outside `needed` are not read, and come as NaN.
+
+        After those comes the UTC offset, in days, of each date column whose zone is unrecorded.
+        """
+        unrecorded = self._unrecorded_zones
+        rows = np.full((len(frame), len(self.columns) + len(unrecorded)), np.nan)
         matched = match_names(self.names, frame.columns)
         missing = []
         for index in range(len(self.columns)) if needed is None else sorted(needed):
             column = self.columns[index]
             if column.name in matched:
-                rows[:, index] = column.values(frame[matched[column.name]])
+                rows[:, index] = column.values(cells := frame[matched[column.name]])
+                if index in unrecorded:
+                    offset = times.read_moments(cells).offset / times.DAY
+                    rows[:, len(self.columns) + unrecorded.index(index)] = offset
             else:
                 missing.append(column.name)
         if missing:
@@ -72,6 +74,18 @@ class Schema:
             hint = hint if hint.startswith("Did") else "Add it, even if its cells are empty."
             raise InputError(f"The table lacks {listing(missing)}, which the model needs. {hint}")
         return rows
+
+    @property
+    def _unrecorded_zones(self) -> list[int]:
+        return [i for i, column in enumerate(self.columns) if column.zone == times.UNRECORDED]
+
+    def as_in_training(self, rows: Floats) -> Floats:
+        """The rows as the network knows them, which for an unrecorded zone is in UTC."""
+        values, offsets = rows[:, : len(self.columns)], rows[:, len(self.columns) :]
+        if offsets.shape[1]:
+            values = values.copy()
+            values[:, self._unrecorded_zones] -= np.nan_to_num(offsets)
+        return values
 
     def describe(
         self, row: Floats, indices: Collection[int] | None = None

@@ -65,7 +65,8 @@ def fit(
     prior = None
     if isinstance(settings, Variational):
         learnt = [rule for rule in rules if isinstance(rule, LEARNABLE_RULES)]
-        rules = [rule for rule in rules if rule not in learnt]
+        if prior_only or not settings.conditional:
+            rules = [rule for rule in rules if rule not in learnt]
         prior = learnt_prior(learnt, table, model, context, settings, request.earlier_prior, run)
         model = under_prior(model, prior)
 

@@ -10,22 +10,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from handrail.errors import DataWarning, InputError, counted, suggestion, warn
+from handrail.errors import InputError, counted, suggestion
 from handrail.families.tasks import Task
-from handrail.rules.consistency import check_rules, count_conflicts
-from handrail.rules.language.syntax import Statement
+from handrail.rules.consistency import check_rules, warn_of_conflicts
+from handrail.rules.language.syntax import TARGET, Statement
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.columns import Column
-from handrail.tables.encoding import MAX_ENCODED_CATEGORIES
 from handrail.tables.frames import as_frame, as_series
+from handrail.tables.reading.formats import formats_of
 from handrail.tables.schema import Schema, find_name
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Floats
+from handrail.training.description import (
+    describe_column,
+    on_shared_clocks,
+    widened,
+    without_free_text,
+)
+from handrail.utils.arrays import Bools, Floats
 
 MAX_COLUMNS = 10_000
-# Text in which nearly every cell differs is an identifier or prose, and cannot generalise.
-_DISTINCT_SHARE = 0.5
-_MIN_DISTINCT = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +45,6 @@ class TrainingTable:
     def schema(self) -> Schema:
         """The columns and the target."""
         return self.rules.schema
-
-
-def is_free_text(column: Column, cells: pd.Series) -> bool:
-    """Whether nearly every cell differs. A column declared categorical is taken at its word."""
-    distinct = len(column.categories)
-    declared = isinstance(cells.dtype, pd.CategoricalDtype)
-    return not declared and distinct >= _MIN_DISTINCT and distinct > _DISTINCT_SHARE * cells.count()
 
 
 def _positions(names: Collection[str], schema: Schema) -> set[int]:
@@ -84,87 +80,83 @@ def prepare(
         raise InputError(f"X has {counted(len(frame), 'sample')}. Fitting needs at least 2 rows.")
     if not 1 <= frame.shape[1] <= MAX_COLUMNS:
         raise InputError(f"X has {frame.shape[1]:,} columns. It needs 1 to {MAX_COLUMNS:,}.")
+    formats = formats_of(table)
     if earlier is None:
         target_column, classes = task.describe(cells, len(frame))
         if isinstance(target, np.ndarray) and len(classes):
             classes = classes.astype(target.dtype)  # pandas turned NumPy's text into objects
-        schema = Schema.of(frame, target_column, named)
         if cells.name in frame and frame[cells.name].reset_index(drop=True).equals(
             cells.reset_index(drop=True)
         ):
             raise InputError(f"X holds the target, {cells.name!r}. Drop that column from X.")
+        targets = task.read(target_column, cells, len(frame))
+        columns = (
+            describe_column(name, frame[name], targets.values, statements, formats)
+            for name in frame
+        )
+        schema = on_shared_clocks(Schema(tuple(columns), target_column, named), frame, statements)
     else:
         schema, classes = earlier
         frame = schema.align(frame, named, "the learnt prior")
-    targets = task.read(schema.target, cells, len(frame))
+        targets = task.read(schema.target, cells, len(frame))
     mentioned = RuleSet.of(statements, schema).columns
     hidden = _positions(rule_only, schema)
     if earlier is None:
-        schema = _without_free_text(schema, frame, mentioned, hidden)
+        schema = without_free_text(schema, frame, mentioned, hidden)
     used = [i for i, column in enumerate(schema.columns) if column.kind != "unused"]
-    rows = schema.rows(frame, used)
-    rules = RuleSet.of(statements, schema if earlier is None else _widened(schema, rows))
-    check_rules(rules, rows)
+    rules, rows = RuleSet.of(statements, schema), schema.rows(frame, used)
     kept = np.ones(len(rows), bool)
+    if conflicts == "drop":
+        for rule in rules.rules:
+            kept &= ~rule.conflicts(rows, targets.values)
+    ranged = rules if earlier is None else RuleSet.of(statements, widened(schema, rows[kept]))
+    check_rules(ranged, rows[:, : len(schema.columns)])
     if conflicts is not None:
-        drops = conflicts == "drop"
-        kept = ~(count_conflicts(rules, rows, targets.values, drops) & drops)
+        warn_of_conflicts(rules, rows, targets.values, conflicts == "drop")
     if kept.sum() < 2:
         raise InputError(
             "Fewer than 2 training rows obey the rules. Check them, or set conflicts='keep'."
         )
+    if earlier is None and not kept.all():
+        schema, classes = _without_rows(rules, frame, targets, classes, kept)
+        ranged, rows = RuleSet.of(statements, schema), schema.rows(frame, used)
+        targets = task.read(schema.target, cells[kept], int(kept.sum()))
+    else:
+        targets = targets[kept]
     features = [i for i in used if i not in hidden and i not in rules.ignored]
-    return TrainingTable(rules, rows[kept], targets[kept], classes, features), kept
+    return TrainingTable(
+        ranged, schema.as_in_training(rows[kept]), targets, classes, features
+    ), kept
 
 
-def _without_free_text(
-    schema: Schema, frame: pd.DataFrame, mentioned: Collection[int], hidden: Collection[int]
-) -> Schema:
-    """Forget the columns that nothing will read, so that their text never reaches a saved file."""
-    columns = list(schema.columns)
-    for index, column in enumerate(schema.columns):
-        is_prose = (
-            index not in hidden
-            and index not in mentioned
-            and is_free_text(column, frame[column.name])
-        )
-        if is_prose:
-            warn(
-                f"Column {column.name!r} was left out: most of its values differ, like an "
-                "identifier or free text. If it holds numbers or dates, convert it; otherwise "
-                "drop it.",
-                DataWarning,
-            )
-        elif index not in hidden and len(column.categories) > MAX_ENCODED_CATEGORIES:
-            warn(
-                f"Column {column.name!r} has {len(column.categories):,} categories. The network "
-                f"tells apart the {MAX_ENCODED_CATEGORIES} commonest and treats the rest as one. "
-                "Group them to choose how.",
-                DataWarning,
-            )
-        if is_prose or (index in hidden and index not in mentioned):
-            columns[index] = Column(column.name, "unused")
-    return dataclasses.replace(schema, columns=tuple(columns))
+def _without_rows(
+    rules: RuleSet,
+    frame: pd.DataFrame,
+    targets: Targets,
+    classes: np.ndarray,
+    kept: Bools,
+) -> tuple[Schema, np.ndarray]:
+    """The schema and classes of the kept rows alone. Labels that the rules name must remain."""
+    named = set[tuple[int, int]]().union(*(rule.named_labels for rule in rules.rules))
 
+    def narrowed(position: int, column: Column, values: Floats) -> tuple[Column, Bools]:
+        stays = np.isin(np.arange(len(column.categories)), values[kept])
+        stays[[code for at, code in named if at == position]] = True
+        stays |= stays.sum() < (2 if position == TARGET else 1)
+        labels = [label for label, stay in zip(column.categories, stays, strict=True) if stay]
+        return Column.of_labels(column.name, labels), stays
 
-def _widened(schema: Schema, rows: Floats) -> Schema:
-    """Extend an earlier table's ranges over these rows too."""
     columns = []
-    for column, values in zip(schema.columns, rows.T, strict=True):
+    for position, column in enumerate(rules.schema.columns):
         if column.kind == "category":
-            if np.any(values < 0):
-                warn(
-                    f"Column {column.name!r} has categories that the learnt prior never met. They "
-                    "are treated as one.",
-                    DataWarning,
-                )
-            columns.append(column)
-        else:
-            known = np.append(values[~np.isnan(values)], [column.low, column.high])
-            whole = column.whole and bool(np.all(known == np.round(known)))
-            columns.append(
-                dataclasses.replace(
-                    column, low=float(known.min()), high=float(known.max()), whole=whole
-                )
-            )
-    return dataclasses.replace(schema, columns=tuple(columns))
+            column = narrowed(position, column, column.values(frame[column.name]))[0]
+        elif column.kind != "unused":
+            column = column.spanning(frame[column.name][kept])
+        columns.append(column)
+    target, values = rules.schema.target, targets.values[kept]
+    if target.kind == "category":
+        target, stays = narrowed(TARGET, target, targets.values)
+        classes = classes[stays]
+    else:
+        target = dataclasses.replace(target, low=float(values.min()), high=float(values.max()))
+    return dataclasses.replace(rules.schema, columns=tuple(columns), target=target), classes

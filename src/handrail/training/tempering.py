@@ -22,6 +22,8 @@ from handrail.utils.jit import compiled, in_blocks
 
 _FOLDS = 4
 _MAX_ROWS = 3000
+_MIN_GROUPS = 100
+_NEARLY_INDEPENDENT = 0.9  # groups for each row
 _POWERS = 5
 _PRIOR_SCALES = (1.0, 0.4)
 _PILOT = MCLMC(chains=2, warmup=400, steps=300, draws=15, optimizer_steps=100)
@@ -49,13 +51,28 @@ def _held_out_fit(model: Model, data: Data, held_out: np.ndarray, samples: bool,
     return float(special.logsumexp(each.astype(float), axis=0).sum())
 
 
+def _subsample(groups: Ints, rng: np.random.Generator) -> tuple[Ints, float]:
+    """Rows for the trial fits, and the share of each chosen group's rows that they are.
+
+    Groups are taken whole, since thinning one hides how alike its rows are. They are thinned only
+    where a few of them would be too many rows.
+    """
+    if len(groups) <= _MAX_ROWS:
+        return rng.permutation(len(groups)), 1.0
+    order = rng.permutation(groups.max() + 1)
+    count = np.searchsorted(np.cumsum(np.bincount(groups)[order]), _MAX_ROWS, side="right")
+    rows = rng.permutation(np.flatnonzero(np.isin(groups, order[: max(int(count), _MIN_GROUPS)])))
+    return rows[:_MAX_ROWS], min(1.0, _MAX_ROWS / len(rows))
+
+
 def temper(model: Model, data: Data, groups: Ints, method: Method, run: Run) -> tuple[Model, float]:
     """The model with its default prior rescaled, and the power to raise the likelihood to."""
-    if len(np.unique(groups)) == data.rows:
-        return model, 1.0
-    chosen = run.rng.permutation(data.rows)[:_MAX_ROWS]
-    sample, share = data[chosen], len(chosen) / data.rows
-    fold = run.rng.permutation(groups.max() + 1)[groups[chosen]] % _FOLDS
+    # Trial fits cannot tell powers this close apart, and a group says at least what one row does.
+    if (groups_per_row := len(np.unique(groups)) / data.rows) >= _NEARLY_INDEPENDENT:
+        return model, groups_per_row
+    chosen, share = _subsample(groups, run.rng)
+    sample, groups = data[chosen], np.unique(groups[chosen], return_inverse=True)[1]
+    fold = run.rng.permutation(groups.max() + 1)[groups] % _FOLDS
     # From every row counting fully, to a whole group counting as half a row.
     powers = np.geomspace(1, min(1, 0.5 * (groups.max() + 1) / len(chosen)), _POWERS)
     scales = _PRIOR_SCALES if model.prior.tunable else (1.0,)

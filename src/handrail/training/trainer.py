@@ -24,7 +24,7 @@ from handrail.storage import schema as parts
 from handrail.storage.checkpoint import Checkpoint
 from handrail.storage.container import fingerprint
 from handrail.tables.groups import MISSING_GROUP, group_codes
-from handrail.tables.reading.reader import formats_of
+from handrail.tables.reading.formats import formats_of
 from handrail.training import pipeline
 from handrail.training.arguments import deadline_for, kept_arguments, request_for, run_for
 from handrail.training.policy import Plan, plan_for

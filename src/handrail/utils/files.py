@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import secrets
 import shutil
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +24,27 @@ def _is_stream(path: Path) -> bool:
 
 def _draft_beside(path: Path) -> Path:
     return path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
+
+
+def _lock(descriptor: int) -> None:
+    """Raises `OSError` if another process holds the file. The lock goes with the process."""
+    if sys.platform != "win32":  # which refuses to remove an open file anyway
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def remove_abandoned_drafts(path: PathLike) -> None:
+    """Those that a process left beside `path` when it was killed while writing."""
+    final = Path(path).resolve()
+    pattern = f".{glob.escape(final.name[:50])}.{'[0-9a-f]' * 8}.part"
+    for draft in final.parent.glob(pattern):
+        with suppress(OSError):
+            with draft.open("rb") as stream:
+                _lock(stream.fileno())
+            # A writer takes its lock a moment after it makes the file.
+            if (status := draft.stat()).st_size or time.time() - status.st_mtime > 1:
+                draft.unlink()
 
 
 @contextmanager
@@ -51,14 +75,19 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
                 yield stream
             return
         final = Path(path).resolve()
+        remove_abandoned_drafts(final)
         draft = _draft_beside(final)
         try:
             with draft.open("xb") as stream:
+                with suppress(OSError):  # some file systems have no locks
+                    _lock(stream.fileno())
                 if final.is_file():
                     shutil.copymode(final, draft)
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            draft.replace(final)
+                if sys.platform == "win32":  # elsewhere the lock is held until it has moved
+                    stream.close()
+                draft.replace(final)
         finally:
             draft.unlink(missing_ok=True)

@@ -5,13 +5,19 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import threading
+import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import jax
 import numpy as np
 
+from handrail.utils.forks import require_usable_process
+
 T = TypeVar("T")
+
+MAX_PROGRAMS = 64
 
 # Code that JAX traces is also run on NumPy arrays, which costs no compilation.
 Array = jax.Array | np.ndarray
@@ -27,6 +33,7 @@ _CPU_OPTIONS = {
 
 def on_cpu() -> bool:
     """Whether JAX computes on the CPU, rather than on an accelerator."""
+    require_usable_process()
     return jax.default_backend() == "cpu"
 
 
@@ -42,12 +49,47 @@ def _compiler_options() -> dict[str, Any]:
     return _CPU_OPTIONS
 
 
+class _Programs:
+    """One function's compiled programs, by fixed arguments and shapes.
+
+    JAX's own cache has no bound, and each program keeps megabytes and scores of memory maps. So
+    among all functions, only the `MAX_PROGRAMS` that were used last are kept.
+    """
+
+    _recent: ClassVar[dict[tuple[weakref.ref[_Programs], Any], None]] = {}
+    _lock = threading.Lock()
+
+    def __init__(self, function: Callable[..., Any], static: int) -> None:
+        self._function, self._static = function, static
+        self.by_key: dict[Any, Callable[..., Any]] = {}
+
+    def get(self, args: tuple[Any, ...]) -> Callable[..., Any]:
+        leaves, structure = jax.tree.flatten(args[self._static :])
+        key = args[: self._static], structure, tuple(map(np.shape, leaves))
+        with self._lock:
+            program = self.by_key[key] = self.by_key.get(key) or self._new()
+            entry = weakref.ref(self), key
+            self._recent[entry] = self._recent.pop(entry, None)  # which moves it to the end
+            if len(self._recent) > MAX_PROGRAMS:
+                del self._recent[oldest := next(iter(self._recent))]
+                if (owner := oldest[0]()) is not None:
+                    del owner.by_key[oldest[1]]
+        return program
+
+    def _new(self) -> Callable[..., Any]:
+        function, options = self._function, _compiler_options()
+
+        # JAX's caches hold a function weakly, so they forget this copy's program along with it.
+        @functools.wraps(function)
+        def copy(*args: Any) -> Any:
+            return function(*args)
+
+        return jax.jit(copy, static_argnums=range(self._static), compiler_options=options)
+
+
 def compiled(function: Callable[..., T], static: int = 0) -> Callable[..., T]:
     """`jax.jit` in single precision, with the first `static` arguments fixed at compile time."""
-
-    @functools.cache
-    def jitted() -> Callable[..., T]:
-        return jax.jit(function, static_argnums=range(static), compiler_options=_compiler_options())
+    programs = _Programs(function, static)
 
     @functools.wraps(function)
     def call(*args: Any) -> T:
@@ -56,7 +98,8 @@ def compiled(function: Callable[..., T], static: int = 0) -> Callable[..., T]:
             contextlib.nullcontext() if on_cpu() else jax.default_matmul_precision("highest")
         )
         with jax.enable_x64(False), precision:
-            return jitted()(*args)
+            result: T = programs.get(args)(*args)
+        return result
 
     return call
 

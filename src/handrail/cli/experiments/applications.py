@@ -67,7 +67,10 @@ def recidivism(raw: pd.DataFrame) -> Outcome:
         "standardize": True,
         "method": dataclasses.replace(THESIS_SVGD, batch_size=62, learning_rate=0.1),
     }
-    ruled = thesis_model | {"rules": [rule], "rule_prior": Variational(shrink=35)}
+    ruled = thesis_model | {
+        "rules": [rule],
+        "rule_prior": Variational(shrink=35, conditional=False),
+    }
     runs: dict[str, dict[str, Any]] = {
         "with race, BNN": thesis_model,
         "with race, OC-BNN": ruled,

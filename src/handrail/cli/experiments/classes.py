@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from handrail import plots
-from handrail.cli.experiments.common import LONG_HMC, TOY, Outcome, panels
+from handrail.cli.experiments.common import LONG_HMC, THESIS_VOCP, TOY, Outcome, panels
 from handrail.estimators import BNNClassifier
 
 
@@ -51,7 +51,7 @@ def fair_hiring() -> Outcome:
     hired = (X["skill"] > np.where(X["protected"], 0.8, 0.2)).astype(int).rename("hired")
     baseline = BNNClassifier(method=LONG_HMC, **TOY).fit(X, hired)
     model = BNNClassifier(
-        ["P(hired == 1) is about skill"], rule_prior="variational", method=LONG_HMC, **TOY
+        ["P(hired == 1) is about skill"], rule_prior=THESIS_VOCP, method=LONG_HMC, **TOY
     ).fit(X, hired)
     skill = np.linspace(0, 1, 201)
     figure, axes = panels("Baseline", "P(hired) = skill, by the variational prior")

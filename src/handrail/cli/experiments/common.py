@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from handrail.methods import BBB, HMC, SVGD
+from handrail.priors import Variational
 
 TOY: dict[str, Any] = {
     "hidden": (10,),
@@ -21,6 +22,7 @@ TOY: dict[str, Any] = {
     "random_state": 0,
 }
 LONG_HMC = HMC(chains=16, warmup=400, steps=800, draws=64)
+THESIS_VOCP = Variational(conditional=False)
 THESIS_SVGD = SVGD(particles=50, steps=1000, optimizer="adagrad", learning_rate=0.75)
 # The thesis's start, but Adam: under its AdaGrad the first huge gradients stall every later step.
 LONG_BBB = BBB(

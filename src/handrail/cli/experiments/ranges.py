@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +12,7 @@ from handrail.cli.experiments.common import (
     LONG_BBB,
     LONG_HMC,
     THESIS_SVGD,
+    THESIS_VOCP,
     TOY,
     Outcome,
     line,
@@ -66,7 +69,7 @@ def same_sign() -> Outcome:
     baseline = BNNRegressor(method=LONG_HMC, noise=0.1, **TOY).fit(X, y)
     model = BNNRegressor(
         ["if -3 <= x <= 3 then x * y >= 0"],
-        rule_prior="variational",
+        rule_prior=THESIS_VOCP,
         method=LONG_HMC,
         noise=0.1,
         **TOY,
@@ -89,14 +92,15 @@ def two_modes() -> Outcome:
     X, y = pd.DataFrame({"x": [-3.5, -2, 2, 3.5]}), [-1, 0.25, 3.5, 4.5]
     figure, axes = panels("SVGD, conditional prior", "SVGD, variational prior")
     found = {}
-    for ax, prior in zip(axes, ("conditional", "variational"), strict=True):
+    priors: dict[str, Any] = {"conditional": "conditional", "variational": THESIS_VOCP}
+    for ax, (name, prior) in zip(axes, priors.items(), strict=True):
         rule = "if -1 <= x <= 1 then y <= 1 or y >= 2.5"
         model = BNNRegressor([rule], rule_prior=prior, method=THESIS_SVGD, noise=0.1, **TOY).fit(
             X, y
         )
         draws = model.predict_dist(line(-1, 1)).draws
         middle = draws[:, draws.shape[1] // 2]
-        found[prior] = {
+        found[name] = {
             "above_at_0": np.mean(middle >= 2.5),
             "below_at_0": np.mean(middle <= 1),
             "clear_throughout": np.mean((draws.min(axis=1) >= 2.5) | (draws.max(axis=1) <= 1)),

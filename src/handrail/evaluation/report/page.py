@@ -115,7 +115,7 @@ def _content(model: FittedModel, X: Any, y: Any, by: str | None) -> dict[str, An
     trained_on = None
     if targets is not None:
         trained_on = model.training.overlap.includes_training(
-            rows[:, model.encoder.columns], targets
+            model.schema.as_in_training(rows)[:, model.encoder.columns], targets
         )
         content |= {
             "scores": evaluate(model, X, y),

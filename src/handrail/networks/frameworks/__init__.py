@@ -8,6 +8,7 @@ from typing import Any
 from handrail.errors import InputError
 from handrail.networks.frameworks import jax_networks
 from handrail.networks.frameworks.base import Adapter
+from handrail.utils.forks import require_usable_process
 
 
 def _is(value: Any, module: str, *classes: str) -> bool:
@@ -18,6 +19,7 @@ def _is(value: Any, module: str, *classes: str) -> bool:
 
 def adapt(network: Any) -> Adapter:
     """The adapter for a network. It works on a copy, so neither side can change the other."""
+    require_usable_process()
     if _is(network, "torch.nn", "Module"):
         from handrail.networks.frameworks.pytorch import TorchAdapter
 

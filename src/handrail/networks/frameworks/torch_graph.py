@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import warnings
 from collections.abc import Callable, Sequence
@@ -49,6 +50,18 @@ def _array(tensor: Any) -> np.ndarray:
     return np.array((tensor.float() if tensor.is_floating_point() else tensor).numpy())
 
 
+def _with_fixed_padding(
+    embedding: Callable[..., Array],
+    row: np.ndarray,
+    table: Array,
+    ids: Array,
+    padding: int,
+    *_: Any,
+) -> Array:
+    """PyTorch never trains the padding's row, so it is a constant, and has no variance."""
+    return jnp.where((ids == padding)[..., None], row, embedding(table, ids))
+
+
 def _translated(program: Any) -> Function:
     calls = [node for node in program.graph.nodes if node.op == "call_function"]
     if unknown := sorted(
@@ -72,6 +85,11 @@ def _translated(program: Any) -> Function:
     steps: list[tuple[Any, Callable[..., Any], list[Any]]] = [
         (node, OPERATORS[_name(node.target)], _in_schema_order(node)) for node in calls
     ]
+    lookups = [node for node in calls if _name(node.target) == "embedding"]
+    for position, (node, function, arguments) in enumerate(steps):
+        if node in lookups and arguments[2] >= 0 and arguments[0] in weight_of:
+            row = arrays[weight_of[arguments[0]]][arguments[2]]
+            steps[position] = node, functools.partial(_with_fixed_padding, function, row), arguments
     source, result = nodes[signature.user_inputs[0]], nodes[signature.user_outputs[0]]
 
     def apply(arrays: Sequence[Array], example: Array) -> Array:
@@ -79,7 +97,10 @@ def _translated(program: Any) -> Function:
         values |= {**fixed, source: jnp.asarray(example)[None]}
         for node, function, arguments in steps:
             values[node] = function(*torch.fx.node.map_arg(arguments, values.__getitem__))
-        return jnp.ravel(values[result])
+        outputs = jnp.ravel(values[result])
+        for node in lookups:  # a later maximum could drop the NaN of an id outside the table
+            outputs = outputs + jnp.where(jnp.isnan(values[node]).any(), jnp.nan, 0)
+        return outputs
 
     return Function(apply, arrays)
 

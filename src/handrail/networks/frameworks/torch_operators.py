@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -136,6 +137,23 @@ def _dropout(x: Array, rate: float, training: bool) -> Array:
     return x
 
 
+def _embedding(table: Array, ids: Array, *_: Any) -> Array:
+    """An id outside the table gives NaN, where indexing would take the nearest row."""
+    return jnp.take(table, jnp.where(ids < 0, len(table), ids), axis=0, mode="fill")
+
+
+def _softplus(x: Array, beta: float, threshold: float) -> Array:
+    return jnp.where(beta * x > threshold, x, jax.nn.softplus(beta * x) / beta)
+
+
+def _converted(x: Any, *target: Any) -> Any:
+    """Every float is float32 here, and every integer int32."""
+    named = re.search(r"torch\.(b?float|u?int|bool)", str(target))
+    if named is None:
+        return x
+    return x.astype(bool if named[1] == "bool" else np.int32 if "int" in named[1] else np.float32)
+
+
 def _unchanged(x: Array, *_: Any) -> Array:
     return x
 
@@ -145,7 +163,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "addmm": lambda bias, a, b, beta, alpha: alpha * (a @ b) + beta * bias,
     **dict.fromkeys(["matmul", "mm", "bmm"], jnp.matmul),
     **dict.fromkeys(["conv1d", "conv2d", "conv3d"], _convolution),
-    "embedding": lambda table, codes, *_: table[codes],
+    "embedding": _embedding,
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
     "group_norm": _group_norm,
@@ -157,7 +175,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "relu6": jax.nn.relu6,
     "leaky_relu": jax.nn.leaky_relu,
     "prelu": lambda x, slope: jnp.where(x > 0, x, x * _per_channel(slope, x)),
-    "elu": lambda x, alpha, *_: jax.nn.elu(x, alpha),
+    "elu": lambda x, alpha, scale, gain: scale * jnp.where(x > 0, x, jax.nn.elu(gain * x, alpha)),
     "selu": jax.nn.selu,
     "gelu": lambda x, approximate: jax.nn.gelu(x, approximate == "tanh"),
     "silu": jax.nn.silu,
@@ -165,7 +183,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "hardswish": jax.nn.hard_swish,
     "hardsigmoid": jax.nn.hard_sigmoid,
     **dict.fromkeys(["hardtanh", "clamp"], jnp.clip),
-    "softplus": lambda x, beta, _: jax.nn.softplus(beta * x) / beta,
+    "softplus": _softplus,
     "sigmoid": jax.nn.sigmoid,
     "softmax": lambda x, axis, _: jax.nn.softmax(x, axis),
     "log_softmax": lambda x, axis, _: jax.nn.log_softmax(x, axis),
@@ -194,5 +212,5 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "pad": _pad,
     **dict.fromkeys(["dropout", "feature_dropout", "alpha_dropout"], _dropout),
     **dict.fromkeys(["alias", "clone", "contiguous", "_assert_tensor_metadata"], _unchanged),
-    "to": lambda x, *target: x.astype(np.float32) if "torch.float" in str(target) else x,
+    "to": _converted,
 }

@@ -97,6 +97,7 @@ class BoundRule(ABC):
         self.task = task_of(binder.schema.target)
         self.condition = binder.without_target(binder.condition(statement.condition), "after 'if'")
         self.columns = self.condition.columns - {TARGET}
+        self.named_labels = binder.named_labels  # which the subclass goes on to add to
         self.guarantee: Guarantee | None = None
 
     @classmethod

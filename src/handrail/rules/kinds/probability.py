@@ -145,8 +145,8 @@ class RangeProbabilityRule(ProbabilityRule):
     def _bind_event(self, subject: Chance, binder: Binder) -> None:
         try:
             self.event = event = solve(binder.condition(subject.event), TARGET, np.zeros((1, 0)))
-        except NotSolvableError:
-            raise binder.error("inside P(...), put the target alone on one side.") from None
+        except NotSolvableError as error:
+            raise binder.error(f"cannot solve what is inside P(...). {error.advice}") from None
         if event.is_everything[0] or not np.any(event.lower < event.upper):
             raise binder.error("that probability is always 0 or always 1.")
 

@@ -62,11 +62,9 @@ class RangeRule(RestrictionRule[Intervals]):
         super().__init__(statement, binder)
         try:
             self.allowed(np.zeros((1, len(self.schema.columns))))
-        except NotSolvableError:
-            name = self.schema.target.name
+        except NotSolvableError as error:
             raise binder.error(
-                f"cannot solve it for {name!r}. Put the target alone on one side, as in "
-                f"`y <= exp(2 * x)` for `log(y) <= 2 * x`."
+                f"cannot solve it for {self.schema.target.name!r}. {error.advice}"
             ) from None
 
     @classmethod

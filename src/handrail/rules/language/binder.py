@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,8 +26,9 @@ from handrail.rules.language.syntax import (
     Number,
     Text,
 )
-from handrail.tables.columns import UNSEEN, Column
+from handrail.tables.columns import Column
 from handrail.tables.schema import Schema, find_name
+from handrail.tables.times import period_end
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -35,6 +39,7 @@ class Binder:
     def __init__(self, text: str, schema: Schema) -> None:
         self.text = text
         self.schema = schema
+        self.named_labels: set[tuple[int, int]] = set()  # each a position and a category's code
         self._positions = {name: index for index, name in enumerate(schema.names)}
 
     def error(self, problem: str) -> RuleError:
@@ -153,32 +158,49 @@ class Binder:
             if self.column(index).kind == "category":
                 return self._category_test(index, sign, other)
             if isinstance(other, Text):
-                return Compare(Cell(index), sign, self._literal(self.column(index), other.value))
+                return self._text_test(index, sign, other.value)
         return Compare(self.expression(left), operator, self.expression(right))
 
-    def _literal(self, column: Column, text: str) -> Node:
+    def _text_test(self, index: int, operator: str, text: str) -> Node:
+        column, cell = self.column(index), Cell(index)
+        if column.kind == "date" and not column.zone:  # an offset in the rule counts from UTC
+            column = dataclasses.replace(column, zone="UTC")
         try:
-            return Number(float(column.values(pd.Series([text], dtype=object))[0]))
+            start = float(column.values(pd.Series([text], dtype=object))[0])
         except InputError:
+            start = math.nan
+        if math.isnan(start):
             wanted = 'a date such as "2024-01-31"' if column.kind == "date" else "a number"
-            raise self.error(
-                f'{column.name!r} must be compared with {wanted}, not "{text}".'
-            ) from None
+            raise self.error(f'{column.name!r} must be compared with {wanted}, not "{text}".')
+        if column.kind != "date" or (end := period_end(text)) is None:
+            return Compare(cell, operator, Number(start))
+        # A date is the whole of its day.
+        has_begun, has_not_ended = (
+            Compare(cell, ">=", Number(start)),
+            Compare(cell, "<", Number(end)),
+        )
+        tests = {">=": has_begun, "<=": has_not_ended, "==": AllOf((has_begun, has_not_ended))}
+        return tests.get(operator) or logic.negated(tests[logic.OPPOSITE[operator]])
 
     def _category_test(self, index: int, operator: str, other: Node) -> Node:
         column = self.column(index)
         literal = other if isinstance(other, Text) else self.expression(other)
         if not isinstance(literal, Text | Number):
             raise self.error(f"{column.name!r} can only be compared with one of its own values.")
+        if isinstance(literal, Number) and _are_padded_codes(column):
+            return self._among(
+                index, [int(label) for label in column.categories], operator, literal
+            )
         if operator in ("==", "!="):
             code = float(column.codes([literal.value])[0])
-            if code == UNSEEN:
+            if not code >= 0:
                 noun = "class" if index == TARGET else "category"
                 shown = repr(literal.value).removesuffix(".0")
                 hint = suggestion(shown.strip("'"), column.categories)
                 raise self.error(
                     f"{column.name!r} has no {noun} {shown} in the training rows. {hint}"
                 )
+            self.named_labels.add((index, int(code)))
             return Compare(Cell(index), operator, Number(code))
         if isinstance(literal, Text) or any(isinstance(label, str) for label in column.categories):
             raise self.error(
@@ -189,7 +211,18 @@ class Binder:
             raise self.error(
                 f"{column.name!r} is held as categories. Use in [...], or make it numeric."
             )
-        meets = logic.COMPARISONS[operator](np.array(column.categories), literal.value)
+        return self._among(index, column.categories, operator, literal)
+
+    def _among(self, index: int, values: Sequence[Any], operator: str, literal: Number) -> Node:
+        """The categories whose `values` meet a comparison."""
+        meets = logic.COMPARISONS[operator](np.array(values), literal.value)
         return AnyOf(
             tuple(Compare(Cell(index), "==", Number(float(c))) for c in np.flatnonzero(meets))
         )
+
+
+def _are_padded_codes(column: Column) -> bool:
+    """Whether the labels are like "0870", which a rule may then write as 870."""
+    texts = [label for label in column.categories if isinstance(label, str)]
+    are_digits = len(texts) == len(column.categories) and all(map(str.isdecimal, texts))
+    return are_digits and any(text[0] == "0" and len(text) > 1 for text in texts)

@@ -12,13 +12,21 @@ from handrail.rules.language.logic import COMPARISONS, holds, value
 from handrail.rules.language.syntax import AllOf, AnyOf, Call, Cell, Compare, Node, Number
 from handrail.utils.arrays import Bools, Floats
 
-_MAX_KINKS = 6  # each abs, min or max around the column doubles the cases
+MAX_KINKS = 6  # each abs, min or max around the column doubles the cases
 # A strict bound sits this far inside, relatively: enough to survive a trip through a CSV file.
 _STRICT_MARGIN = 2.0**-44
 
 
 class NotSolvableError(Exception):
     """The condition is not piecewise linear in the column."""
+
+    advice = "Put the target alone on one side, as in `y <= exp(2 * x)` for `log(y) <= 2 * x`."
+
+
+class TooManyKinksError(NotSolvableError):
+    """Solving it would take too many cases."""
+
+    advice = f"At most {MAX_KINKS} of abs, min and max may surround the target. Split the rule."
 
 
 def solve(condition: Node, column: int, rows: Floats, *, unknown: bool = False) -> Intervals:
@@ -106,8 +114,8 @@ def _split_at_kink(comparison: Compare, column: int) -> Node | None:
     ]
     if not kinks:
         return None
-    if len(kinks) > _MAX_KINKS:
-        raise NotSolvableError
+    if len(kinks) > MAX_KINKS:
+        raise TooManyKinksError
     kink = kinks[-1]  # the innermost, so that rewriting it never copies another
     first, second = (*kink.arguments, Call("*", (Number(-1.0), kink.arguments[0])))[:2]
     first_wins = Compare(first, "<=" if kink.function == "min" else ">=", second)

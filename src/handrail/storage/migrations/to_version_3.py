@@ -6,6 +6,7 @@ It also holds the constants that predictions depend on, which version 2 left in 
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ def migrate(kind: str, content: Record) -> Record:
         return _learnt_prior(content["prior"])
     if kind == "deep":
         return _deep(content["state"])
-    return {"model": _fitted(content["state"]), "live": dict(content["live"]["items"])}
+    live = dict(content["live"]["items"])
+    return {"model": _fitted(content["state"], bool(live["guard"])), "live": live}
 
 
 def _untagged(value: Any) -> Any:
@@ -36,20 +38,18 @@ def _kinded(record: Record) -> Record:
     return {"kind": record["type"], **_untagged(record)}
 
 
-def _fitted(state: Record) -> Record:
+def _fitted(state: Record, guard: bool) -> Record:
     arguments, predictor = dict(state["arguments"]["items"]), state["predictor"]
+    rules = predictor["rules"]
     if isinstance(method := arguments["method"], dict):
         arguments["method"] = _method(method)
     if isinstance(prior := arguments["rule_prior"], dict):
-        is_learnt = prior["type"] == "vocp"
-        arguments["rule_prior"] = (
-            {"kind": "learnt", **_learnt_prior(prior)} if is_learnt else _kinded(prior)
-        )
+        arguments["rule_prior"] = _rule_prior(prior)
     return {
         "arguments": _untagged(arguments),
         "method": _method(state["method"]),
         "predictor": {
-            "rules": _untagged(predictor["rules"]),
+            "rules": _untagged(rules) | {"schema": _schema(rules["schema"], rules["statements"])},
             "encoder": _encoder(predictor["encoder"]),
             "posterior": _posterior(predictor),
             "seed": predictor["seed"],
@@ -65,8 +65,37 @@ def _fitted(state: Record) -> Record:
             "likelihood_power": state["likelihood_power"],
         },
         "learnt_prior": state["vocp"] and _learnt_prior(state["vocp"]),
-        "calibration": _untagged(state["calibration"]),
+        "calibration": _calibration(state["calibration"], guard),
     }
+
+
+def _column(column: Record, date_zone: str = "") -> Record:
+    return {**_untagged(column), "zone": date_zone if column["kind"] == "date" else "", "unit": ""}
+
+
+def _schema(schema: Record, statements: list[Record]) -> Record:
+    """Rules will read each time on its own clock, unless one compares instants: those stay UTC."""
+    dates = [column["name"].casefold() for column in schema["columns"] if column["kind"] == "date"]
+    compares_instants = any(
+        re.search(r"\d:\d\d[\d:.]* ?(Z|[-+]\d\d)", text)
+        or re.search(rf"({names})`?\s*[-<>=!]+\s*`?({names})\b", text.casefold())
+        for text in (statement["text"] for statement in statements)
+        if (names := "|".join(map(re.escape, dates)))
+    )
+    zone = "UTC" if compares_instants else "unrecorded"
+    return {
+        "columns": [_column(column, zone) for column in schema["columns"]],
+        "target": _column(schema["target"]),
+        "named": schema["named"],
+    }
+
+
+def _calibration(tagged: Record | None, guard: bool) -> Record | None:
+    if tagged is None:
+        return None
+    calibration: Record = _untagged(tagged)
+    calibration["conformal"]["groups"] = _column(tagged["conformal"]["groups"])
+    return calibration | {"guard": guard}
 
 
 def _method(method: Record) -> Record:
@@ -83,8 +112,16 @@ def _baseline(baseline: Record) -> Record:
     return {"kind": "normal", "mean": baseline["mean"], "std": baseline["std"]}
 
 
+def _rule_prior(prior: Record) -> Record:
+    if prior["type"] == "vocp":
+        return {"kind": "learnt", **_learnt_prior(prior)}
+    return _kinded(prior) | ({"conditional": True} if prior["type"] == "variational" else {})
+
+
 def _learnt_prior(prior: Record) -> Record:
     return _untagged(prior) | {
+        "settings": _untagged(prior["settings"]) | {"conditional": True},
+        "schema": _schema(prior["schema"], prior["statements"]),
         "encoder": _encoder(prior["encoder"]),
         "network": _network(prior["network"]),
         "target_scaling": _untagged(prior["encoder"]["target"]),
@@ -152,6 +189,7 @@ def _deep(tagged: Record) -> Record:
     state: Record = _untagged(tagged)
     state["task"] = "classification" if state.pop("classifies") else "regression"
     state["baseline"] = state["baseline"] and _baseline(state["baseline"])
+    state["calibration"] = _calibration(state["calibration"], True)
     for block in state["laplace"]["blocks"] if state["laplace"] else ():
         block["rotation"] = {side: block.pop(side) for side in ("left", "right")}
     return state

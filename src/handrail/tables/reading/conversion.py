@@ -1,119 +1,160 @@
-"""From a column of text to numbers, dates, booleans or labels."""
+"""From a column of text to numbers, dates or booleans, if it holds those."""
 
 from __future__ import annotations
 
+import datetime
+import math
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from handrail.errors import DataWarning, InputError, listing, warn
-from handrail.tables.columns import spelling
-from handrail.tables.reading.cells import MISSING, MISSING_AMONG_VALUES, tidy
-from handrail.tables.reading.dates import read_date
+from handrail.errors import DataWarning, InputError, warn
+from handrail.tables import times
+from handrail.tables.labels import MISSING, MISSING_AMONG_VALUES
+from handrail.tables.reading.dates import ORDERS, read_date
+from handrail.tables.reading.formats import Format
+from handrail.tables.reading.label_columns import distinct_cells
 from handrail.tables.reading.numbers import Reading, read_number
+from handrail.tables.reading.plain_values import (
+    all_match,
+    plain_dates,
+    plain_numbers,
+    without_blanks,
+)
+from handrail.utils.arrays import Floats
 
 _READERS: dict[str, Callable[[str], Reading | None]] = {"number": read_number, "date": read_date}
-_PLAIN = re.compile(r"[-+0-9.eE\n]*")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}|[^.]*")
 _OPTION = {"number": "--decimal . or --decimal ,", "date": "--date-order dmy or --date-order mdy"}
 _FEW_DISTINCT = 12
+_SAMPLE = 200
+# Two digits with a leading zero are ordinary numbers in a column with such a name.
+_CALENDAR_NAME = re.compile(r"(?i)day|week|month|year|hour|minute|second|^(dd|mm|yy|hh|hr|min|ss)$")
 
 
-@dataclass(frozen=True)
-class Format:
-    """How a column was spelt: `style` is its decimal mark or date order, if it showed one."""
-
-    kind: str
-    style: str | None = None
-    unit: str = ""
+def _read_truth(text: str) -> Reading | None:
+    return read_number({"true": "1", "false": "0"}.get(text.casefold(), text))
 
 
 class TextColumn:
-    """A column's distinct cells, and every way in which all of them can be read."""
+    """A column's cells, and every way in which all of them can be read.
+
+    Attributes:
+        kind: "number", "date", "boolean"; or "category", for text that is none of those.
+        readings: Each row's value, by decimal mark or by date order.
+    """
 
     def __init__(
         self,
         name: str,
-        cells: Sequence[str],
+        cells: pa.ChunkedArray,
         lines: np.ndarray,
-        missing: Sequence[str],
+        missing: Collection[str],
         kind: str | None,
     ) -> None:
-        """`kind` is given where the model or the user already knows it."""
-        self.name, self._lines = name, lines
-        self._positions, distinct = pd.factorize(np.array(cells, dtype=object))
-        self._texts: list[str] = [cell.strip() for cell in distinct]
-        self._counts = np.bincount(self._positions, minlength=len(distinct))
-        self._extra_missing = {word.strip().casefold() for word in missing}
-        self.readings: dict[str, np.ndarray] = {}  # by style, the value of each distinct cell
-        self.unit = ""
-        self.kind = kind or "category"
-        if kind != "category":
-            self._interpret(kind)
-
-    def _where(self, index: int) -> str:
-        line = self._lines[int(np.argmax(self._positions == index))]
-        return f"line {line}, column {self.name!r}, holds {self._texts[index][:60]!r}"
-
-    def _interpret(self, kind: str | None) -> None:
-        blank = MISSING_AMONG_VALUES | self._extra_missing
-        present = [i for i, text in enumerate(self._texts) if text.casefold() not in blank]
-        truth = {self._texts[i].casefold() for i in present} & {"true", "false"}
-        if kind == "boolean" or (
-            kind is None and truth and all(self._texts[i].casefold() in truth for i in present)
-        ):
-            self.kind = "boolean"
-            self._texts = [
-                {"true": "1", "false": "0"}.get(text.casefold(), text) for text in self._texts
-            ]
-        elif (
-            not present
-            and kind is None
-            and any(text.casefold() not in MISSING | self._extra_missing for text in self._texts)
-        ):
-            return  # words such as "none" and "unknown", with no number beside them
-        if self.kind != "date" and self._read_plain(present):
-            self.kind = "boolean" if self.kind == "boolean" else "number"
-            return
-        for tried in [self.kind] if kind or self.kind == "boolean" else _READERS:
-            read = _READERS.get(tried, read_number)
-            sample = present[:: max(1, len(present) // 200)]
-            if tried != self.kind and not any(read(self._texts[i]) for i in sample):
-                continue
-            found = {i: read(self._texts[i]) for i in present}
-            unread = [i for i, reading in found.items() if reading is None]
-            if not unread:
-                self.kind = tried
-                self._combine({i: reading for i, reading in found.items() if reading})
+        """`kind` is given where the model or the user already knows it. It may also be "hours"."""
+        self.name, self.cells, self._lines = name, cells, lines
+        self._extra_missing, self._blank = set(missing), MISSING_AMONG_VALUES | set(missing)
+        self.readings: dict[str, Floats] = {}
+        self._offsets: Floats = np.zeros(0)
+        self.unit, self.kind = "", kind or "category"
+        if kind == times.HOURS:
+            self.kind = kind = "number"
+            if self._read_hours(is_expected=True):
                 return
-            self._judge_mixture(tried, present, unread, insists=tried == self.kind)
+        if kind != "category" and not self._read_whole_column(kind):
+            self._read_each_cell(kind)
+        self.__dict__.pop("_distinct", None)
 
-    def _read_plain(self, present: list[int]) -> bool:
-        """The quick way, for a column that is plainly written with decimal points."""
-        texts = [self._texts[i] for i in present]
-        joined = "\n".join(texts)
-        if not _PLAIN.fullmatch(joined) or (
-            "." in joined and all(map(_MAYBE_THOUSANDS.fullmatch, texts))
-        ):
+    @cached_property
+    def _distinct(self) -> tuple[np.ndarray, pa.Array]:
+        return distinct_cells(pc.utf8_trim_whitespace(self.cells))
+
+    def _where(self, row: int) -> str:
+        text = self.cells[row].as_py().strip()
+        return f"line {self._lines[row]}, column {self.name!r}, holds {text[:60]!r}"
+
+    def _first(self, index: int) -> str:
+        """Where one of the distinct texts first occurs."""
+        return self._where(int(np.argmax(self._distinct[0] == index)))
+
+    def _read_whole_column(self, kind: str | None) -> bool:
+        if kind in (None, "number") and (numbers := plain_numbers(self.cells, self._blank)):
+            values = next(iter(numbers.values()))
+            if kind is None and np.isnan(values).all():
+                return False
+            if kind is not None or len(numbers) == 1 or not self._are_padded_codes():
+                self.kind, self.readings = "number", numbers
+            return True
+        if kind in (None, "date") and (moments := plain_dates(self.cells, self._blank)):
+            if np.isnan(moments.clock).all():
+                return False
+            self.kind, self._offsets = "date", moments.offset
+            self.readings = dict.fromkeys(ORDERS, moments.clock)
+            return True
+        return False
+
+    def _are_padded_codes(self) -> bool:
+        """Whether these are digits of which some begin with a zero, like the district 0870."""
+        starts = pc.starts_with(cells := pc.utf8_ltrim_whitespace(self.cells), "0")
+        if not pc.any(pc.and_(starts, pc.greater(pc.binary_length(cells), 1))).as_py():
             return False
-        values = np.full(len(self._texts), np.nan)
-        try:
-            values[present] = list(map(float, texts))
-        except ValueError:
+        cells = without_blanks(cells, self._blank)
+        is_calendar = _CALENDAR_NAME.search(self.name) and all_match(cells, r"^\d\d?$")
+        is_padded = not all_match(cells, r"^(0|[1-9]\d*)$")
+        return is_padded and not is_calendar and all_match(cells, r"^\d+$")
+
+    def _read_hours(self, is_expected: bool) -> bool:
+        positions, distinct = self._distinct
+        texts = without_blanks(pa.chunked_array([distinct]), self._blank).to_pylist()
+        hours = [math.nan if text is None else times.read_hours(text) for text in texts]
+        # A few values such as 1:10 may as well be ratios.
+        is_clear = len(texts) > _FEW_DISTINCT or all(t is None or t.count(":") > 1 for t in texts)
+        if None in hours or not (is_clear or is_expected):
             return False
-        self.readings = dict.fromkeys("." if "." in joined else ".,", values)
+        self.kind, self.unit = "number", times.HOURS
+        self.readings = dict.fromkeys(".,", np.array(hours, float)[positions])
         return True
 
+    def _read_each_cell(self, kind: str | None) -> None:
+        distinct = self._distinct[1]
+        usable = without_blanks(pa.chunked_array([distinct]), self._blank)
+        present = np.flatnonzero(np.asarray(pc.is_valid(usable)))
+        sample = usable.take(present[:: max(1, len(present) // _SAMPLE)]).to_pylist()
+        if kind is None and not sample:
+            if {text.casefold() for text in distinct.to_pylist()} - MISSING - self._extra_missing:
+                return  # words such as "none" and "unknown", with no number beside them
+            kind = self.kind = "number"
+        if kind is None and all_match(usable, "(?i)^(true|false)$"):
+            kind = self.kind = "boolean"
+        looks_like_hours = kind is None and None not in map(times.read_hours, sample)
+        if looks_like_hours and self._read_hours(is_expected=False):
+            return
+        for tried in [kind] if kind else _READERS:
+            read = _READERS.get(tried, _read_truth)
+            if kind is None and not any(map(read, sample)):
+                continue
+            found = dict(
+                zip(present.tolist(), map(read, usable.drop_null().to_pylist()), strict=True)
+            )
+            unread = [index for index, reading in found.items() if reading is None]
+            if not unread:
+                self.kind = tried
+                self._combine({index: reading for index, reading in found.items() if reading})
+                return
+            self._judge_mixture(tried, present, unread, insists=kind is not None)
+
     def _judge_mixture(
-        self, kind: str, present: list[int], unread: list[int], insists: bool
+        self, kind: str, present: np.ndarray, unread: list[int], insists: bool
     ) -> None:
         """Values with a few words among them are a fault; many words make it a column of labels."""
-        share = 1 - self._counts[unread].sum() / self._counts[present].sum()
-        is_odd_one_out = self._counts[unread].sum() <= 2 and share >= 0.6
+        counts = np.bincount(self._distinct[0])
+        share = 1 - counts[unread].sum() / counts[present].sum()
+        is_odd_one_out = counts[unread].sum() <= 2 and share >= 0.6
         if (
             insists
             or is_odd_one_out
@@ -121,12 +162,12 @@ class TextColumn:
         ):
             labels = "" if insists else ", or --text with the column's name to read it as labels"
             raise InputError(
-                f"{self._where(unread[0])}, which is not a {kind}. Correct it; or give --missing "
+                f"{self._first(unread[0])}, which is not a {kind}. Correct it; or give --missing "
                 f"with that text if it means a missing value{labels}."
             )
         if share >= 0.5:
             warn(
-                f"Column {self.name!r} mostly holds {kind}s, but {self._where(unread[0])}, so it "
+                f"Column {self.name!r} mostly holds {kind}s, but {self._first(unread[0])}, so it "
                 "was read as labels. If that means a missing value, give it to --missing.",
                 DataWarning,
             )
@@ -137,7 +178,7 @@ class TextColumn:
         for index, reading in found.items():
             if not (styles := styles & set(reading.values)):
                 raise InputError(
-                    f"{self._where(index)}, which is spelt unlike the {self.kind}s above it. Use "
+                    f"{self._first(index)}, which is spelt unlike the {self.kind}s above it. Use "
                     "one format for the column."
                 )
             if any(reading.values.values()):
@@ -146,19 +187,30 @@ class TextColumn:
         if len(units) > 1 and ("%" in units or len(units.keys() - {""}) > 1):
             first, second = list(units.values())[:2]
             raise InputError(
-                f"{self._where(first)}, but {self._where(second)}. Use one unit for the column."
+                f"{self._first(first)}, but {self._first(second)}. Use one unit for the column."
             )
         self.unit = max(units, default="")
+
+        def by_row(values: list[float]) -> Floats:
+            spread = np.full(len(self._distinct[1]), np.nan)
+            spread[list(found)] = values
+            return spread[self._distinct[0]]
+
         for style in sorted(styles):
-            self.readings[style] = np.full(len(self._texts), np.nan)
-            self.readings[style][list(found)] = [
-                reading.values[style] for reading in found.values()
-            ]
+            self.readings[style] = by_row([reading.values[style] for reading in found.values()])
+        if self.kind == "date":
+            self._offsets = by_row([reading.offset for reading in found.values()])
+
+    def words_for_missing(self) -> set[str]:
+        """The lower-case words that stand where this column of values has none."""
+        if not self.readings or not (gaps := np.isnan(next(iter(self.readings.values())))).any():
+            return set()
+        return {text.strip().casefold() for text in self.cells.filter(gaps).unique().to_pylist()}
 
     @property
     def has_comma(self) -> bool:
         """Whether any cell has a comma."""
-        return any("," in text for text in self._texts)
+        return bool(pc.any(pc.match_substring(self.cells, ",")).as_py())
 
     @property
     def shown_style(self) -> str | None:
@@ -172,7 +224,7 @@ class TextColumn:
             index = next(
                 (
                     i
-                    for i, text in enumerate(self._texts)
+                    for i, text in enumerate(self.cells.to_pylist())
                     if (r := _READERS.get(self.kind, read_number)(text)) and given not in r.values
                 ),
                 0,
@@ -196,49 +248,49 @@ class TextColumn:
                 f"{self._where(int(differ.argmax()))}, which can be read in two ways. Give "
                 f"{_OPTION[self.kind]}."
             )
-        values = (options[0] if style is None else self.readings[style])[self._positions]
+        values = options[0] if style is None else self.readings[style]
         if np.isinf(values).any():
-            index = self._positions[np.isinf(values).argmax()]
+            index = int(np.isinf(values).argmax())
             raise InputError(
                 f"{self._where(index)}, which is not finite. Correct it, or give --missing with "
                 "that text."
             )
+        if self.kind == "number":
+            values = without_sentinels(values, self._extra_missing)
         return self._series(values), Format(self.kind, style, self.unit)
 
     def _series(self, values: np.ndarray) -> pd.Series:
         gaps = np.isnan(values)
         if self.kind == "date":
-            moments = np.nan_to_num(values).astype("int64").astype("datetime64[s]")
-            return pd.Series(np.where(gaps, np.datetime64("NaT", "s"), moments))
+            return _timestamps(times.Moments(values, self._offsets))
         if self.kind == "boolean" and np.isin(values[~gaps], (0, 1)).all():
             return pd.Series(values).astype("boolean" if gaps.any() else bool)
         is_whole = not gaps.any() and np.all(
             (values == np.round(values)) & (np.abs(values) < 2**53)
         )
-        return pd.Series(values.astype("int64") if is_whole else values)
+        return pd.Series(values.astype("int64") if is_whole else values, copy=False)
 
-    def labels(self, verbatim: bool, known: Sequence[object]) -> pd.Series:
-        """Unless `verbatim`, spellings that differ in case or spacing become the commonest one."""
-        blank = ({""} if verbatim else MISSING - set(map(spelling, known))) | self._extra_missing
-        texts = self._texts if verbatim else [tidy(text) for text in self._texts]
-        usage: Counter[str] = Counter()
-        for text, count in zip(texts, self._counts.tolist(), strict=True):
-            usage[text] += count
-        commonest: dict[str, str] = {}
-        merged = {
-            t: t if verbatim or known else commonest.setdefault(spelling(t), t)
-            for t, _ in usage.most_common()
-        }
-        if changed := [
-            text for text, label in merged.items() if text != label and text.casefold() not in blank
-        ]:
-            warn(
-                f"In column {self.name!r}, {listing(changed, 3)} differ only in form from other "
-                "labels, and were merged with them. To keep them apart, give --text with the "
-                "column's name.",
-                DataWarning,
-            )
-        labels = np.array(
-            [None if text.casefold() in blank else merged[text] for text in texts], dtype=object
-        )
-        return pd.Series(labels[self._positions], dtype=object)
+
+def without_sentinels(values: Floats, missing: Collection[str]) -> Floats:
+    """NaN for the numbers that the user gave as missing, however they are spelt."""
+    readings = (read_number(word) for word in missing)
+    sentinels = [each.values["."] for each in readings if each and "." in each.values]
+    return np.where(np.isin(values, sentinels), np.nan, values) if sentinels else values
+
+
+def _timestamps(moments: times.Moments) -> pd.Series:
+    """In one zone if the offsets are those of one; and otherwise each with its own."""
+    if np.isnan(moments.offset).all():
+        return times.as_timestamps(moments.clock)
+    if zone := times.zone_with(moments):
+        return times.in_zone(moments.instant, zone)
+    each = zip(times.as_timestamps(moments.clock), moments.offset, strict=True)
+    return pd.Series(
+        [
+            clock
+            if math.isnan(offset)
+            else clock.tz_localize(datetime.timezone(datetime.timedelta(seconds=offset)))
+            for clock, offset in each
+        ],
+        dtype=object,
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import math
 import re
 
 from handrail.tables.reading.numbers import Reading
@@ -15,7 +16,7 @@ _MONTHS = (
 )
 _TIME = (
     r"(?:(?:T|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
-    r" ?(?P<half>[AP]M)? ?(?:Z|UTC|(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?"
+    r" ?(?P<half>[AP]M)? ?(?:(?P<utc>Z|UTC)|(?P<zone>[-+][01]\d):?(?P<zone_minutes>[0-5]\d)?)?)?"
 )
 _FLAGS = re.IGNORECASE | re.ASCII
 _NUMERIC = re.compile(
@@ -36,7 +37,7 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 
 
 def _seconds(year: str, month: int, day: str, parts: re.Match[str]) -> float:
-    """Since 1970, in UTC where a zone is given. A two-digit year lies between 1969 and 2068."""
+    """Since 1970, on the cell's own clock. A two-digit year lies between 1969 and 2068."""
     if len(year) not in (2, 4) or len(day) > 2:
         raise ValueError(year)
     full_year = int(year) + (0 if len(year) == 4 else 2000 if int(year) < 69 else 1900)
@@ -46,19 +47,21 @@ def _seconds(year: str, month: int, day: str, parts: re.Match[str]) -> float:
     moment = datetime.datetime(
         full_year, month, int(day), hour, int(parts["minute"] or 0), int(parts["second"] or 0)
     )
-    zone = parts["zone"] or "+0"
-    return (
-        (moment - _EPOCH).total_seconds()
-        - 3600 * int(zone)
-        - 60 * int(zone[0] + (parts["zone_minutes"] or "0"))
-    )
+    return (moment - _EPOCH).total_seconds()
+
+
+def _offset(parts: re.Match[str]) -> float:
+    if not (zone := parts["zone"]):
+        return 0.0 if parts["utc"] else math.nan
+    return 3600 * int(zone) + 60 * int(zone[0] + (parts["zone_minutes"] or "0"))
 
 
 def read_date(text: str) -> Reading | None:
     """The moment, in seconds, under each order of day, month and year that is valid; or None."""
     text = " ".join(text.split())
-    values = {}
+    values, offset = {}, math.nan
     if parts := _NUMERIC.fullmatch(text):
+        offset = _offset(parts)
         year_first = len(parts["a"]) == 4
         # Nobody writes the month first with dots.
         for order in ["ymd"] if year_first else ["dmy"] if parts["mark"] == "." else ORDERS:
@@ -69,6 +72,7 @@ def read_date(text: str) -> Reading | None:
             values = dict.fromkeys(ORDERS, *values.values())
     for pattern in _NAMED:
         if parts := pattern.fullmatch(text):
+            offset = _offset(parts)
             months = [
                 number
                 for number, name in enumerate(_MONTHS, 1)
@@ -76,4 +80,4 @@ def read_date(text: str) -> Reading | None:
             ]
             with contextlib.suppress(ValueError, IndexError):
                 values = dict.fromkeys(ORDERS, _seconds(parts["y"], months[0], parts["d"], parts))
-    return Reading(values) if values else None
+    return Reading(values, offset=offset) if values else None

@@ -8,14 +8,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from handrail.errors import DataWarning, InputError, counted, listing, warn
-from handrail.tables.columns import spelling
-from handrail.tables.reading.cells import is_missing, is_value, tidy
+from handrail.tables.labels import spelling, tidy
+from handrail.tables.reading.cells import is_missing, is_value
 from handrail.tables.reading.grids import Grid
 from handrail.tables.reading.options import ReadOptions
 
 _MAX_TITLE_ROWS = 50
+HEAD_ROWS = _MAX_TITLE_ROWS + 200  # from which the header and the shape are judged
+LATE_ROWS = 5  # at the end, where a total may be
 _SUMMARY = re.compile(
     r"(grand )?totals?:?|sum:?|average:?|mean:?|\(?\d+ rows?( affected| selected)?\)?\.?",
     re.IGNORECASE,
@@ -26,7 +30,7 @@ _SUMMARY = re.compile(
 class Sheet:
     """Named columns of raw text, and the line that each row came from."""
 
-    columns: dict[str, Sequence[str]]
+    columns: dict[str, pa.ChunkedArray]
     lines: np.ndarray
 
 
@@ -34,11 +38,11 @@ def _filled(row: Sequence[str]) -> int:
     return sum(1 for cell in row if cell.strip())
 
 
-class _Shape:
-    """What the rows of data look like, judging by the end of the grid's first stretch."""
+class Shape:
+    """What the rows of data look like, judging by the end of the grid's head."""
 
     def __init__(self, rows: list[list[str]]) -> None:
-        sample = [row for row in rows[: _MAX_TITLE_ROWS + 200] if _filled(row)]
+        sample = [row for row in rows[:HEAD_ROWS] if _filled(row)]
         widest = max(map(_filled, sample))
         sample = [row for row in sample if _filled(row) > 1 or widest < 3]
         self.width = max(Counter(map(len, sample)).items(), key=lambda item: item[::-1])[0]
@@ -64,7 +68,7 @@ class _Shape:
         return 2 * sum(map(is_value, cells)) > len(cells) if cells else bool(self.valued)
 
 
-def _find_header(grid: Grid, shape: _Shape, options: ReadOptions, expected: Collection[str]) -> int:
+def _find_header(grid: Grid, shape: Shape, options: ReadOptions, expected: Collection[str]) -> int:
     if options.header_line is not None:
         if options.header_line not in grid.lines:
             raise InputError(
@@ -120,71 +124,95 @@ def _unique_names(header: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def arrange(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Sheet:
-    """`expected` holds names that the header is likely to have."""
-    if not any(map(_filled, grid.rows[: _MAX_TITLE_ROWS + 200])):
-        raise InputError("it is empty.")
-    shape = _Shape(grid.rows)
-    at = -1 if options.header_line == 0 else _find_header(grid, shape, options, expected)
-    header = [f"x{i}" for i in range(shape.width)] if at < 0 else list(grid.rows[at])
-    while len(header) > 1 and len(header) > shape.width and not header[-1].strip():
-        header.pop()
-    names = _unique_names(header)
-    rows, lines, skipped = _body(grid, at, header, shape, options)
-    if len(header) == 1 and lines:  # with one column, a blank line is a missing value
-        cells = dict(zip(lines, rows, strict=True))
-        gone = {line for each in skipped.values() for line in each}
-        if not any("\n" in row[0] or "\r" in row[0] for row in rows):
-            lines = [line for line in range(lines[0], lines[-1] + 1) if line not in gone]
-            rows = [cells.get(line, [""]) for line in lines]
-    for reason, where in skipped.items():
-        warn(f"Skipped {counted(len(where), 'line')} ({listing(where)}): {reason}.", DataWarning)
-    columns = list(zip(*rows, strict=True)) if rows else [()] * len(names)
-    kept = {
-        name: cells
-        for name, title, cells in zip(names, header, columns, strict=True)
-        if title.strip() or _filled(cells)
-    }
-    return Sheet(dict(kept), np.array(lines, int))
+class Layout:
+    """Where a grid's header is, and which lines have been skipped, by reason.
 
+    `expected` holds names that the header is likely to have. Only the grid's first rows are read.
+    """
 
-def _body(
-    grid: Grid, at: int, header: list[str], shape: _Shape, options: ReadOptions
-) -> tuple[list[list[str]], list[int], dict[str, list[int]]]:
-    width, titles = len(header), [spelling(cell) for cell in header]
-    probe = next((i for i, title in enumerate(titles) if title), 0)
-    rows: list[list[str]] = []
-    lines: list[int] = []
-    skipped: dict[str, list[int]] = {}
-    if above := [
-        line for line, row in zip(grid.lines[: max(at, 0)], grid.rows, strict=False) if _filled(row)
-    ]:
-        skipped["above the header; if that is wrong, give --header-line"] = above
-    last_stretch = len(grid.rows) - 5
-    for position in range(at + 1, len(grid.rows)):
-        row, line, reason = grid.rows[position], grid.lines[position], None
+    def __init__(self, grid: Grid, options: ReadOptions, expected: Collection[str]) -> None:
+        if not any(map(_filled, grid.rows[:HEAD_ROWS])):
+            raise InputError("it is empty.")
+        self.shape = shape = Shape(grid.rows)
+        self.at = -1 if options.header_line == 0 else _find_header(grid, shape, options, expected)
+        header = [f"x{i}" for i in range(shape.width)] if self.at < 0 else list(grid.rows[self.at])
+        while len(header) > 1 and len(header) > shape.width and not header[-1].strip():
+            header.pop()
+        self.header, self._titles = header, [spelling(cell) for cell in header]
+        self.probe = next((i for i, title in enumerate(self._titles) if title), 0)
+        self.skipped: dict[str, list[int]] = {}
+        for line, row in zip(grid.lines[: max(self.at, 0)], grid.rows, strict=False):
+            if _filled(row):
+                self.skip("above the header; if that is wrong, give --header-line", line)
+
+    def skip(self, reason: str, line: int) -> None:
+        """Note a line that is left out."""
+        self.skipped.setdefault(reason, []).append(line)
+
+    def skips(self, row: list[str], line: int, is_first: bool, is_late: bool) -> bool:
+        """Whether a line is not a row of the table; if so, it is noted."""
         is_ordinary = (
-            len(row) == width
-            and row[probe].strip() != header[probe].strip()
+            len(row) == len(self.header)
+            and row[self.probe].strip() != self.header[self.probe].strip()
             and row[-1].strip()
             and row[0].strip()
         )
-        if not is_ordinary or not rows or position >= last_stretch:
-            reason = _reason_to_skip(
-                row, titles, shape, is_first=not rows and at >= 0, is_late=position >= last_stretch
-            )
-            if reason is None and len(row) != width:
-                row, reason = _to_width(row, width, line, options)
-        if reason is None:
-            rows.append(row)
-            lines.append(line)
-        else:
-            skipped.setdefault(reason, []).append(line)
-    return rows, lines, skipped
+        if is_ordinary and not is_first and not is_late:
+            return False
+        reason = _reason_to_skip(row, self._titles, self.shape, is_first and self.at >= 0, is_late)
+        if reason is not None:
+            self.skip(reason, line)
+        return reason is not None
+
+    def sheet(self, columns: Sequence[pa.ChunkedArray], lines: np.ndarray) -> Sheet:
+        """Name the columns, leave out those with neither a name nor a cell, and warn of skips."""
+        names = _unique_names(self.header)
+        for reason, where in self.skipped.items():
+            skipped = f"{counted(len(where), 'line')} ({listing(where)})"
+            warn(f"Skipped {skipped}: {reason}.", DataWarning)
+        kept = {
+            name: cells
+            for name, title, cells in zip(names, self.header, columns, strict=True)
+            if title.strip() or not is_blank(cells).all()
+        }
+        return Sheet(kept, lines)
+
+
+def is_blank(cells: pa.ChunkedArray) -> np.ndarray:
+    """(rows,): whether each cell holds nothing but spaces."""
+    return np.asarray(pc.equal(pc.utf8_trim_whitespace(cells), ""))
+
+
+def arrange(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Sheet:
+    """The table in a whole grid."""
+    layout = Layout(grid, options, expected)
+    rows: list[list[str]] = []
+    lines: list[int] = []
+    width, first_late = len(layout.header), len(grid.rows) - LATE_ROWS
+    for position in range(layout.at + 1, len(grid.rows)):
+        row, line = grid.rows[position], grid.lines[position]
+        if layout.skips(row, line, is_first=not lines, is_late=position >= first_late):
+            continue
+        if len(row) != width:
+            row, reason = _to_width(row, width, line, options)
+            if reason is not None:
+                layout.skip(reason, line)
+                continue
+        rows.append(row)
+        lines.append(line)
+    if width == 1 and lines and not any("\n" in row[0] or "\r" in row[0] for row in rows):
+        # With one column, a blank line is a missing value.
+        cells = dict(zip(lines, rows, strict=True))
+        gone = {line for each in layout.skipped.values() for line in each}
+        lines = [line for line in range(lines[0], lines[-1] + 1) if line not in gone]
+        rows = [cells.get(line, [""]) for line in lines]
+    columns = zip(*rows, strict=True) if rows else [()] * width
+    arrays = [pa.chunked_array([cells], pa.string()) for cells in columns]
+    return layout.sheet(arrays, np.array(lines, int))
 
 
 def _reason_to_skip(
-    row: list[str], titles: list[str], shape: _Shape, is_first: bool, is_late: bool
+    row: list[str], titles: list[str], shape: Shape, is_first: bool, is_late: bool
 ) -> str | None:
     filled = [(position, cell.strip()) for position, cell in enumerate(row) if cell.strip()]
     if not filled:

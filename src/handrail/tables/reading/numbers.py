@@ -31,10 +31,16 @@ _DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
 
 
 class Reading(NamedTuple):
-    """A cell's value under each decimal mark that it is valid for, and its % or currency sign."""
+    """A cell's value under each decimal mark or date order that it is valid for.
+
+    Attributes:
+        unit: A number's % or currency sign.
+        offset: A time's seconds ahead of UTC, if it states that.
+    """
 
     values: dict[str, float]
     unit: str = ""
+    offset: float = math.nan
 
 
 def read_number(text: str) -> Reading | None:

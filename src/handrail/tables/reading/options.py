@@ -11,6 +11,15 @@ MAX_BYTES = 2**30  # after unpacking
 MAX_CELLS = 100_000_000
 MAX_COLUMNS = 10_000
 
+
+def require_shape(columns: int, cells: int) -> None:
+    """Refuse a table that is over the limits."""
+    if columns > MAX_COLUMNS or cells > MAX_CELLS:
+        raise InputError(
+            f"it has more than {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells. Split it."
+        )
+
+
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
 
@@ -27,6 +36,7 @@ class ReadOptions:
     bad_lines: str = "error"
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.sep is not None and (

@@ -2,26 +2,50 @@
 
 from __future__ import annotations
 
-import dataclasses
+import io
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from handrail.errors import DataWarning, InputError, suggestion, warn
-from handrail.tables.columns import Column
-from handrail.tables.frames import as_frame
-from handrail.tables.reading.conversion import Format, TextColumn
-from handrail.tables.reading.grids import parquet_frame, text_grid, workbook_grid
+from handrail.errors import InputError, suggestion
+from handrail.tables.reading import options as limits
+from handrail.tables.reading.column_types import ColumnTyper, Known
+from handrail.tables.reading.grids import dialect_of, require_few_cells, sniff_separator, text_grid
 from handrail.tables.reading.layout import Sheet, arrange
 from handrail.tables.reading.options import ReadOptions
-from handrail.tables.reading.sources import decode, read_bytes, source_name
+from handrail.tables.reading.parquet import parquet_frame
+from handrail.tables.reading.regular_csv import regular_sheet
+from handrail.tables.reading.sources import (
+    as_utf8,
+    chunks_of,
+    read_bytes,
+    require_size,
+    source_name,
+)
+from handrail.tables.reading.workbooks import workbook_grid
 from handrail.tables.schema import match_names
 
-FORMATS = "handrail_formats"  # the key in a frame's `attrs`, from which `fit` copies them
+_PARQUET, _OLD_EXCEL, _ZIP, _GZIP = b"PAR1", b"\xd0\xcf\x11\xe0", b"PK\x03\x04", b"\x1f\x8b"
+_HEAD_BYTES = 2**21
 
-Known = dict[str, tuple[Column, Format | None]]
+
+def _count_before_loading(source: Any, options: ReadOptions) -> bool:
+    """Refuse a huge text file of too many cells without holding it. True if it was counted."""
+    if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):
+        return False
+    if os.path.getsize(source) <= limits.MAX_BYTES // 2 or not os.access(source, os.R_OK):
+        return False
+    require_size(os.path.getsize(source))
+    with open(source, "rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+        if head.startswith((_PARQUET, _OLD_EXCEL, _ZIP, _GZIP)) or b"\0" in head:
+            return False
+        stream.seek(0)
+        require_few_cells(chunks_of(stream), options.separator or sniff_separator(head))
+    return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,20 +62,23 @@ class RawTable:
         """`expected` holds names that the header is likely to have."""
         name = source_name(source)
         try:
+            is_counted = _count_before_loading(source, options)
             content = read_bytes(source)
-            if content[:4] == b"PAR1" and not content.isascii():
-                return cls(
-                    name, options, as_frame(parquet_frame(content))[0].rename(columns=str.strip)
-                )
-            if content[:4] == b"\xd0\xcf\x11\xe0":
+            if content.startswith(_PARQUET) and not content.isascii():
+                return cls(name, options, parquet_frame(content))
+            if content.startswith(_OLD_EXCEL):
                 raise InputError(
                     "it is an old or password-protected Excel file. Save it as plain xlsx or CSV."
                 )
-            if content[:4] == b"PK\x03\x04":
+            if content.startswith(_ZIP):
                 grid = workbook_grid(content, options.sheet)
-            else:
-                grid = text_grid(decode(content, options.encoding), options.separator)
-            return cls(name, options, arrange(grid, options, expected), grid.separator)
+                return cls(name, options, arrange(grid, options, expected))
+            dialect, content = dialect_of(as_utf8(content, options.encoding), options.separator)
+            if not is_counted and len(content) > limits.MAX_CELLS:
+                require_few_cells(chunks_of(io.BytesIO(content)), dialect.separator)
+            sheet = regular_sheet(content, dialect, options, expected)
+            sheet = sheet or arrange(text_grid(content, dialect), options, expected)
+            return cls(name, options, sheet, dialect.separator)
         except InputError as error:
             raise InputError(f"Cannot read {name}: {error}") from error
 
@@ -73,7 +100,7 @@ class RawTable:
     def verbatim(self, name: str) -> Sequence[Any]:
         """A column as it was written."""
         return (
-            self.content.columns[name]
+            self.content.columns[name].to_pylist()
             if isinstance(self.content, Sheet)
             else self.content[name].tolist()
         )
@@ -83,69 +110,20 @@ class RawTable:
     ) -> pd.DataFrame:
         """The typed columns. Those that a model knows are read the way its training file was."""
         names = [name for name in self.names if names is None or name in names]
-        as_text = {self.find(name, "--text") for name in self.options.text}
-        if not isinstance(self.content, Sheet):
-            return self.content[names].astype(dict.fromkeys(as_text & set(names), "string"))
-        known = (
-            {found: known[name] for name, found in match_names(known, self.names).items()}
-            if known
-            else {}
+        matched = match_names(known or {}, self.names)
+        typer = ColumnTyper(
+            self.options,
+            {matched[name]: column for name, column in (known or {}).items() if name in matched},
+            {self.find(name, "--text") for name in self.options.text},
+            {self.find(name, "--number") for name in self.options.numbers},
+            self.separator,
         )
         try:
-            return self._typed(self.content, names, known, as_text)
+            if isinstance(self.content, Sheet):
+                return typer.from_text(self.content, names)
+            return typer.from_frame(self.content, names)
         except InputError as error:
             raise InputError(f"Cannot read {self.name}: {error}") from error
-
-    def _typed(
-        self, sheet: Sheet, names: list[str], known: Known, as_text: set[str]
-    ) -> pd.DataFrame:
-        def kind(name: str) -> str | None:
-            if name not in known or known[name][0].kind == "unused":
-                return "category" if name in as_text else None
-            column, format_ = known[name]
-            if column.kind == "category" and format_ is not None and format_.kind != "category":
-                return format_.kind  # classes that are numbers
-            return column.kind
-
-        columns = [
-            TextColumn(n, sheet.columns[n], sheet.lines, self.options.missing, kind(n))
-            for n in names
-        ]
-        shown = {column.shown_style for column in columns}
-        # What other columns show, if they agree; a lone point is a decimal point, except where
-        # semicolons suggest a country that writes thousands with it.
-        decimals, orders = shown & {".", ","}, shown & {"dmy", "mdy", "ymd"}
-        in_file = [next(iter(styles)) for styles in (decimals, orders) if len(styles) == 1]
-        series, formats = {}, {}
-        for column in columns:
-            model_column, stored = known.get(column.name, (Column(""), None))
-            if column.kind == "category":
-                series[column.name] = column.labels(column.name in as_text, model_column.categories)
-                formats[column.name] = Format("category")
-                continue
-            by_habit = "." if self.separator != ";" and not column.has_comma else None
-            given = self.options.date_order if column.kind == "date" else self.options.decimal
-            series[column.name], formats[column.name] = column.values(
-                given, [*in_file, stored.style if stored else None, by_habit]
-            )
-            if stored and stored.unit != column.unit and series[column.name].fillna(0).any():
-                warn(
-                    f"Column {column.name!r} was written with {stored.unit or 'no sign'} in "
-                    f"training, and with {column.unit or 'no sign'} here. The numbers were taken "
-                    "as they stand (45% as 45): check the units.",
-                    DataWarning,
-                )
-        frame = pd.DataFrame(series, index=pd.RangeIndex(len(sheet.lines)))
-        frame.attrs[FORMATS] = {
-            name: list(dataclasses.astuple(format_)) for name, format_ in formats.items()
-        }
-        return frame
-
-
-def formats_of(table: Any) -> dict[str, Format]:
-    """The formats that `read_table` noted on a frame."""
-    noted = table.attrs.get(FORMATS, {}) if isinstance(table, pd.DataFrame | pd.Series) else {}
-    return {name: Format(*fields) for name, fields in noted.items()}
 
 
 def read_table(
@@ -161,6 +139,7 @@ def read_table(
     bad_lines: str = "error",
     missing: Sequence[str] = (),
     text: Sequence[str] = (),
+    numbers: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Read CSV, TSV, xlsx or Parquet, gzipped or not, into a typed frame.
 
@@ -179,6 +158,7 @@ def read_table(
         bad_lines: What to do with a line of the wrong length: ``"error"``, ``"skip"`` or ``"pad"``.
         missing: Further texts that mean a missing value.
         text: Columns to read as labels, exactly as written.
+        numbers: Columns to read as numbers, even if they look like codes or dates.
     """
     options = ReadOptions(
         sep=sep,
@@ -190,6 +170,7 @@ def read_table(
         bad_lines=bad_lines,
         missing=(missing,) if isinstance(missing, str) else tuple(map(str, missing)),
         text=(text,) if isinstance(text, str) else tuple(text),
+        numbers=(numbers,) if isinstance(numbers, str) else tuple(numbers),
     )
     if like is not None and not hasattr(type(like), "decide"):
         raise InputError(

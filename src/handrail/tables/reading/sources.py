@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import gzip
 import io
 import os
 import re
 import sys
 import zlib
+from collections.abc import Iterator
 from typing import IO, Any
 
-from handrail.errors import DataWarning, InputError, warn
+from handrail.errors import DataWarning, HandrailError, InputError, warn
 from handrail.tables.reading.options import MAX_BYTES
 
 _MARKS = (
@@ -32,12 +34,26 @@ def require_size(size: int) -> None:
         )
 
 
+@contextlib.contextmanager
+def parsing(kind: str) -> Iterator[None]:
+    """These libraries raise all sorts of things for a damaged file."""
+    try:
+        yield
+    except HandrailError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"it is not a readable {kind} file ({type(error).__name__}: {str(error)[:100]}). Save "
+            "it again."
+        ) from error
+
+
 def _bounded(stream: IO[Any] | gzip.GzipFile) -> bytes:
-    chunks, size = [], 0
+    content = io.BytesIO()  # it grows in place, where joining chunks would hold them all twice
     while chunk := stream.read(_CHUNK):
-        require_size(size := size + len(chunk))
-        chunks.append(chunk.encode("utf-8", "replace") if isinstance(chunk, str) else chunk)
-    return b"".join(chunks)
+        require_size(content.tell() + len(chunk))
+        content.write(chunk.encode("utf-8", "replace") if isinstance(chunk, str) else chunk)
+    return content.getvalue()
 
 
 def source_name(source: Any) -> str:
@@ -71,21 +87,38 @@ def read_bytes(source: Any) -> bytes:
         raise InputError(f"{error.strerror or error}.") from error
 
 
-def decode(content: bytes, encoding: str | None) -> str:
-    """The text. An encoding that had to be guessed is warned of."""
-    encoding = encoding or _encoding_of(content)
-    try:
-        text = content.decode(encoding)
-    except UnicodeError as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"line {line} is not {encoding} text. Name its encoding with --encoding."
-        ) from None
-    if "\0" in text:
+def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
+    """A stream, in parts of a size that costs little memory."""
+    return iter(lambda: stream.read(_CHUNK), b"")
+
+
+def as_utf8(content: bytes, encoding: str | None) -> bytes:
+    """The text in UTF-8, without marks. An encoding that had to be guessed is warned of."""
+    if encoding is not None or b"\0" in content or not _is_utf8(content):
+        encoding = encoding or _encoding_of(content)
+        try:
+            content = content.decode(encoding).encode(errors="replace")
+        except UnicodeError as error:
+            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise InputError(
+                f"line {line} is not {encoding} text. Name its encoding with --encoding."
+            ) from None
+    if b"\0" in content:
         raise InputError(
             "it is not a text table. Save it as CSV, xlsx or Parquet, or give --encoding."
         )
-    return text.replace("\ufeff", "").removesuffix("\x1a")
+    unmarked = content if content.isascii() else content.replace(codecs.BOM_UTF8, b"")
+    return unmarked.removesuffix(b"\x1a")
+
+
+def _is_utf8(content: bytes) -> bool:
+    try:
+        chunks = () if content.isascii() else chunks_of(io.BytesIO(content))
+        for _ in codecs.iterdecode(chunks, "utf-8"):
+            pass
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _encoding_of(content: bytes) -> str:
@@ -95,17 +128,14 @@ def _encoding_of(content: bytes) -> str:
     head = content[:2000]
     if head.count(0) > len(head) / 4:
         return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        content.decode()
-    except UnicodeDecodeError:
-        guess = _guess(content)
-        warn(
-            f"The file is not UTF-8, and was read as {guess}. If names look wrong, give "
-            "--encoding.",
-            DataWarning,
-        )
-        return guess
-    return "utf-8"
+    if _is_utf8(content):
+        return "utf-8"
+    guess = _guess(content)
+    warn(
+        f"The file is not UTF-8, and was read as {guess}. If names look wrong, give --encoding.",
+        DataWarning,
+    )
+    return guess
 
 
 def _guess(content: bytes) -> str:

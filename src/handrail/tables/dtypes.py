@@ -1,0 +1,53 @@
+"""Every library's column types as a few plain ones, so that equal values are read alike."""
+
+from __future__ import annotations
+
+import numbers
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from handrail.utils.arrays import Floats
+
+_MAX_EXACT_POWER = 22  # of ten, in float64
+
+
+def plain(cells: pd.Series) -> pd.Series:
+    """Without Arrow's and sparse types; and with numbers that were held as objects as floats."""
+    if isinstance(cells.dtype, pd.SparseDtype):
+        cells = cells.sparse.to_dense()
+    elif isinstance(cells.dtype, pd.ArrowDtype):
+        import pyarrow
+
+        converted = pyarrow.chunked_array(pyarrow.array(cells)).to_pandas()
+        cells = converted.set_axis(cells.index).rename(cells.name)
+    if cells.dtype != object or types.infer_dtype(cells) in ("string", "boolean", "integer"):
+        return cells
+    kinds = set(map(type, cells.dropna()))
+    is_unusual = kinds & {Decimal, np.float32, np.float16}
+    if is_unusual and all(issubclass(kind, numbers.Real | Decimal) for kind in kinds):
+        # Text is the shortest way from each of these to the float64 with the same digits.
+        return cells.map(lambda cell: np.nan if pd.isna(cell) else float(str(cell + 0)))
+    return cells
+
+
+def as_float64(cells: pd.Series) -> Floats:
+    """Numbers with the decimals that they were given: a float32 1.2 still meets `x <= 1.2`."""
+    values = cells.to_numpy(dtype=float, na_value=np.nan)
+    stored = np.dtype(getattr(cells.dtype, "numpy_dtype", cells.dtype))
+    if stored.kind != "f" or stored.itemsize >= 8:
+        return np.asarray(values)
+    values, pending = values.copy(), np.flatnonzero(np.isfinite(values) & (values != 0))
+    for digits in range(np.finfo(stored).precision, 10):
+        exact = values[pending]
+        power = digits - 1 - np.floor(np.log10(np.abs(exact)))
+        up, down = 10.0 ** np.maximum(power, 0), 10.0 ** np.maximum(-power, 0)
+        rounded = np.round(exact * up / down) * down / up
+        far = np.abs(power) > _MAX_EXACT_POWER
+        rounded[far] = [float(f"{value:.{digits}g}") for value in exact[far]]
+        with np.errstate(over="ignore"):
+            fits = rounded.astype(stored) == exact
+        values[pending[fits]], pending = rounded[fits], pending[~fits]
+    return np.asarray(values)
