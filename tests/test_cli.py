@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -242,3 +243,18 @@ def test_bad_input_exits_2_with_one_message(
     assert error.startswith("error: ")
     assert message in error
     assert {path.name for path in tmp_path.iterdir()} == {"table.csv", "short.csv", "model"}
+
+
+@pytest.mark.parametrize("option", ["--target", "--task", "--sep", "-o"])
+def test_a_single_option_given_twice_is_refused(handrail, option):
+    X.assign(dose=DOSE).to_csv("table.csv", index=False)
+    value = {"--target": "age", "--task": "regression", "--sep": ",", "-o": "model"}[option]
+    arguments = ["--target", "dose", "--task", "regression", "--sep", ",", "-o", "first"]
+    assert "2 times" in handrail("fit", "table.csv", *arguments, option, value, status=2).err
+
+
+@pytest.mark.usefixtures("brief")
+def test_a_target_of_decimals_is_a_number(handrail):
+    X.assign(dose=[Decimal(f"{dose:.2f}") for dose in DOSE]).to_parquet("table.parquet")
+    handrail("fit", "table.parquet", "--target", "dose", "-o", "model")
+    assert load("model").score(X, DOSE) > 0.8

@@ -156,3 +156,8 @@ def test_moving_rows_changes_only_what_keeps_them_out_and_the_margin_bounds_open
     assert (region.move_into(table.rows, rng, onto_edge=True)[:, 0] == 100).all()
     limit = X.weight.max() + 0.5 * np.ptp(X.weight)
     assert limit - 1 < region.sample(2000, rng)[:, 0].max() <= limit
+
+
+def test_the_limit_on_abs_around_the_target_is_named():
+    with pytest.raises(RuleError, match="At most 6 of abs"):
+        checked(["abs(" * 7 + "dose" + " - 1)" * 7 + " <= 90"])

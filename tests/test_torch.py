@@ -156,6 +156,45 @@ def test_tokens_stay_whole_numbers():
         np.testing.assert_allclose(posterior.predict_proba(tokens), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("weights", ["all", "last_layer"])
+@pytest.mark.parametrize("token", [7, -1])
+def test_a_token_outside_the_embedding_is_an_error(token, weights):
+    module = nn.Sequential(nn.Embedding(7, 2), nn.Flatten(), nn.Linear(8, 3))
+    tokens = np.random.default_rng(0).integers(7, size=(12, 4))
+    posterior = deep.laplace(module, tokens, LABELS, weights=weights)
+    with pytest.raises((InputError, IndexError), match="(?i)embedding|index out of range"):
+        posterior.predict_proba([[0, 1, token, 2]])
+
+
+def test_pads_add_no_variance():
+    torch.manual_seed(0)
+    layers = nn.Embedding(7, 2, padding_idx=0), nn.Linear(2, 3)
+    module = Wrapped(lambda x, embed, head: head(embed(x).sum(1)), *layers)
+    tokens, doubts = np.random.default_rng(0).integers(1, 7, size=(12, 2)), []
+    for pads in (0, 30):
+        padded = np.pad(tokens, [(0, 0), (0, pads)])
+        posterior = deep.laplace(module, padded, LABELS, curvature="diag", prior_precision=1)
+        doubts.append(posterior.predict_proba(padded))
+    np.testing.assert_allclose(*doubts, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, embed, head: head(embed(x[:, 0].long()) * x[:, 1:3]),
+        lambda x, embed, head: head(F.softplus(x[:, :2], beta=1.5, threshold=1)),
+    ],
+    ids=["long", "softplus"],
+)
+def test_casts_and_thresholds_are_pytorchs(function):
+    torch.manual_seed(0)
+    module = Wrapped(function, nn.Embedding(7, 2), nn.Linear(2, 3))
+    rows = np.random.default_rng(0).uniform(0, 7, size=(12, 3)).astype("f4")
+    posterior = deep.laplace(module, rows / 20, LABELS, prior_precision=1e9)
+    expected = module(torch.tensor(rows)).softmax(1).detach()
+    np.testing.assert_allclose(posterior.predict_proba(rows), expected, atol=1e-5)
+
+
 def test_an_estimator_takes_a_module_and_survives_saving_and_pickling(tmp_path):
     def module():
         return nn.Sequential(nn.Linear(1, 8), nn.LayerNorm(8), nn.Tanh(), nn.Linear(8, 1))
