@@ -162,7 +162,7 @@ def test_a_token_outside_the_embedding_is_an_error(token, weights):
     module = nn.Sequential(nn.Embedding(7, 2), nn.Flatten(), nn.Linear(8, 3))
     tokens = np.random.default_rng(0).integers(7, size=(12, 4))
     posterior = deep.laplace(module, tokens, LABELS, weights=weights)
-    with pytest.raises((InputError, IndexError), match="(?i)embedding|index out of range"):
+    with pytest.raises((InputError, IndexError), match=r"(?i)embedding|index out of range"):
         posterior.predict_proba([[0, 1, token, 2]])
 
 

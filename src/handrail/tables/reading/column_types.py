@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +19,15 @@ from handrail.tables.dtypes import as_float64
 from handrail.tables.labels import MISSING
 from handrail.tables.reading.conversion import TextColumn, without_sentinels
 from handrail.tables.reading.formats import EXACT, Format, note_formats
-from handrail.tables.reading.label_columns import LabelOptions, read_labels
+from handrail.tables.reading.label_columns import (
+    Distinct,
+    LabelOptions,
+    distinct_cells,
+    read_labels,
+)
 from handrail.tables.reading.layout import Sheet
 from handrail.tables.reading.options import ReadOptions
+from handrail.utils.threads import available_cores
 
 Known = dict[str, tuple[Column, Format | None]]
 Typed = tuple[pd.Series, Format]
@@ -29,6 +36,7 @@ _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(date|datum|fecha|day|dob|born|admitted|discharged|timestamp)(?![a-z])|_at$|_on$)"
     r"|(?i:(birth|start|end|due)date)|[a-z]Date"
 )
+_MAX_THREADS = 8
 _SERIALS = (7_000, 60_000)  # Excel's numbers for 1919 to 2064
 
 
@@ -67,10 +75,13 @@ class ColumnTyper:
 
     def from_text(self, sheet: Sheet, names: list[str]) -> pd.DataFrame:
         """A text file or a workbook."""
-        columns = [
-            TextColumn(name, sheet.columns[name], sheet.lines, self._missing, self._kind(name))
-            for name in names
-        ]
+
+        def begin(name: str) -> TextColumn:
+            cells = sheet.columns[name]
+            return TextColumn(name, cells, sheet.lines, self._missing, self._kind(name))
+
+        with ThreadPoolExecutor(min(available_cores(), _MAX_THREADS)) as pool:
+            columns = [column.finish() for column in pool.map(begin, names)]
         shown = {column.shown_style for column in columns}
         # What other columns show, if they agree.
         decimals, orders = shown & {".", ","}, shown & {"dmy", "mdy", "ymd"}
@@ -81,7 +92,7 @@ class ColumnTyper:
         while columns:  # so that each column's other readings are freed
             column = columns.pop(0)
             if column.kind == "category":
-                typed[column.name] = self._labels(column.name, column.cells, words & MISSING)
+                typed[column.name] = self._labels(column.name, column.as_written, words & MISSING)
             else:
                 typed[column.name] = self._values(column, in_file)
         return self._frame(typed, len(sheet.lines))
@@ -97,8 +108,8 @@ class ColumnTyper:
             texts = pa.chunked_array(pa.array(cells.astype("string").fillna(""), pa.string()))
             if (kind := self._kind(name) or "category") != "category":
                 rows = 1 + np.arange(len(cells))
-                return self._values(TextColumn(name, texts, rows, self._missing, kind), [])
-            labels, stored = self._labels(name, texts, (), keeps_codes=True)
+                return self._values(TextColumn(name, texts, rows, self._missing, kind).finish(), [])
+            labels, stored = self._labels(name, distinct_cells(texts), (), keeps_codes=True)
             if is_category and found == "string":
                 moved = dict(zip(cells, labels, strict=True))
                 order = pd.unique(
@@ -115,7 +126,7 @@ class ColumnTyper:
         return cells, Format("")
 
     def _labels(
-        self, name: str, cells: pa.ChunkedArray, in_file: Collection[str], keeps_codes: bool = False
+        self, name: str, cells: Distinct, in_file: Collection[str], keeps_codes: bool = False
     ) -> Typed:
         column, stored = self.known.get(name, (Column(""), None))
         exact = name in self.as_text or (stored is not None and stored.style == EXACT)

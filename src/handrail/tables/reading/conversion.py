@@ -18,7 +18,7 @@ from handrail.tables import times
 from handrail.tables.labels import MISSING, MISSING_AMONG_VALUES
 from handrail.tables.reading.dates import ORDERS, read_date
 from handrail.tables.reading.formats import Format
-from handrail.tables.reading.label_columns import distinct_cells
+from handrail.tables.reading.label_columns import Distinct, distinct_cells
 from handrail.tables.reading.numbers import Reading, read_number
 from handrail.tables.reading.plain_values import (
     all_match,
@@ -56,23 +56,43 @@ class TextColumn:
         missing: Collection[str],
         kind: str | None,
     ) -> None:
-        """`kind` is given where the model or the user already knows it. It may also be "hours"."""
+        """`kind` is given where the model or the user already knows it. It may also be "hours".
+
+        This does only what is quick and silent, so that threads can do it. Then call `finish`.
+        """
         self.name, self.cells, self._lines = name, cells, lines
         self._extra_missing, self._blank = set(missing), MISSING_AMONG_VALUES | set(missing)
         self.readings: dict[str, Floats] = {}
         self._offsets: Floats = np.zeros(0)
-        self.unit, self.kind = "", kind or "category"
-        if kind == times.HOURS:
-            self.kind = kind = "number"
-            if self._read_hours(is_expected=True):
-                return
-        if kind != "category" and not self._read_whole_column(kind):
-            self._read_each_cell(kind)
+        self.unit, self._given = "", "number" if kind == times.HOURS else kind
+        self.kind = self._given or "category"
+        self._is_read = (
+            kind == "category"
+            or (kind == times.HOURS and self._read_hours(is_expected=True))
+            or self._read_whole_column(self._given)
+        )
+        if self.kind == "category":
+            _ = self.as_written
+
+    def finish(self) -> TextColumn:
+        """Read cell by cell what could not be read at once. This may warn or raise."""
+        if not self._is_read:
+            self._read_each_cell(self._given)
         self.__dict__.pop("_distinct", None)
+        return self
 
     @cached_property
-    def _distinct(self) -> tuple[np.ndarray, pa.Array]:
-        return distinct_cells(pc.utf8_trim_whitespace(self.cells))
+    def as_written(self) -> Distinct:
+        """The distinct texts."""
+        return distinct_cells(self.cells)
+
+    @cached_property
+    def _distinct(self) -> Distinct:
+        positions, written = self.as_written
+        if (trimmed := pc.utf8_trim_whitespace(written)).equals(written):
+            return positions, written
+        merged, texts = distinct_cells(pa.chunked_array([trimmed]))
+        return merged[positions], texts
 
     def _where(self, row: int) -> str:
         text = self.cells[row].as_py().strip()
@@ -209,7 +229,9 @@ class TextColumn:
 
     @property
     def has_comma(self) -> bool:
-        """Whether any cell has a comma."""
+        """Whether this is a column of numbers in which some cell has a comma."""
+        if self.readings.get(".") is self.readings.get(","):
+            return False
         return bool(pc.any(pc.match_substring(self.cells, ",")).as_py())
 
     @property
@@ -265,8 +287,9 @@ class TextColumn:
             return _timestamps(times.Moments(values, self._offsets))
         if self.kind == "boolean" and np.isin(values[~gaps], (0, 1)).all():
             return pd.Series(values).astype("boolean" if gaps.any() else bool)
-        is_whole = not gaps.any() and np.all(
-            (values == np.round(values)) & (np.abs(values) < 2**53)
+        is_whole = all(
+            np.all(part == np.round(part)) and np.all(np.abs(part) < 2**53)
+            for part in (values[:_SAMPLE], values)
         )
         return pd.Series(values.astype("int64") if is_whole else values, copy=False)
 

@@ -12,11 +12,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from handrail.errors import InputError
 from handrail.tables.reading.options import require_shape
 
 _SEPARATORS = ",|;\t"  # in a tie the later one wins, since commas also turn up inside numbers
 _SAMPLE_LINES = 200
+_CACHED_BYTES = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +70,28 @@ def dialect_of(content: bytes, separator: str | None) -> tuple[Dialect, bytes]:
     if separator == '"':
         raise InputError("a quote cannot be the separator. Give --sep.")
     padded = rb'(?:^|[\r\n]|%s) +"' % re.escape(separator.encode())
-    return Dialect(separator, b' "' in content and bool(re.search(padded, content))), content
+    pads_quotes = b'"' in content and b' "' in content and re.search(padded, content)
+    return Dialect(separator, bool(pads_quotes)), content
+
+
+def count(content: bytes | memoryview, text: bytes) -> int:
+    """`bytes.count`, which for a single byte takes five times as long as NumPy."""
+    if len(text) > 1:
+        return bytes(content).count(text)
+    codes = np.frombuffer(content, np.uint8)
+    starts = range(0, len(codes), _CACHED_BYTES)
+    return sum(int(np.count_nonzero(codes[at : at + _CACHED_BYTES] == text[0])) for at in starts)
 
 
 def require_few_cells(chunks: Iterable[bytes], separator: str) -> None:
     """Count separators and line ends outside quotes, holding only a chunk at a time."""
     cells, is_quoted = 0, False
     for chunk in chunks:
-        parts = chunk.split(b'"')
+        parts = chunk.split(b'"') if b'"' in chunk else [chunk]
         outside = b"".join(parts[is_quoted::2])
         is_quoted ^= len(parts) % 2 == 0
-        cells += outside.count(separator.encode()) + (outside.count(b"\n") or outside.count(b"\r"))
+        cells += count(outside, separator.encode())
+        cells += count(outside, b"\n") or count(outside, b"\r")
         require_shape(0, cells)
 
 

@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 from handrail.errors import DataWarning, listing, warn
 from handrail.tables.labels import ANSWERS, MISSING, is_missing_word, missing_words, spelling, tidy
 
+Distinct = tuple[np.ndarray, pa.Array]
+
 _UNTIDY = r"[^ -~]|^ | $|  "
 # What lower case, spaces for underscores and no final stop are not enough to give the spelling of.
 _HARD_TO_SPELL = r"[^ -~]|^_|_$|[ _]{2}|^\.$|^-*\d+\.0*\.?$"
@@ -37,7 +39,7 @@ class LabelOptions(NamedTuple):
     keeps_codes: bool = False
 
 
-def distinct_cells(cells: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+def distinct_cells(cells: pa.ChunkedArray) -> Distinct:
     """Each cell's position among the distinct texts, and those in order of appearance."""
     encoded = pc.dictionary_encode(cells).combine_chunks()
     return np.asarray(encoded.indices), encoded.dictionary
@@ -51,9 +53,9 @@ def _applied(
     return pc.replace_with_mask(rest, where, results) if len(results) else rest
 
 
-def read_labels(name: str, cells: pa.ChunkedArray, options: LabelOptions) -> pd.Series:
+def read_labels(name: str, cells: Distinct, options: LabelOptions) -> pd.Series:
     """Unless `exact`, spellings that differ in case or spacing become the commonest one."""
-    positions, written = distinct_cells(cells)
+    positions, written = cells
     texts = _applied(written, tidy, pc.match_substring_regex(written, _UNTIDY), written)
     labels = np.array((written if options.exact else texts).to_numpy(zero_copy_only=False), object)
     if known := [label for label in options.known if isinstance(label, str)]:

@@ -180,7 +180,7 @@ class Layout:
 
 def is_blank(cells: pa.ChunkedArray) -> np.ndarray:
     """(rows,): whether each cell holds nothing but spaces."""
-    return np.asarray(pc.equal(pc.utf8_trim_whitespace(cells), ""))
+    return np.asarray(pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)))
 
 
 def arrange(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Sheet:

@@ -39,7 +39,7 @@ def _floats(cells: pa.ChunkedArray) -> Floats | None:
         return None
     if pc.all(pc.is_finite(numbers)).as_py() is False:
         return None
-    return np.require(numbers.to_numpy(), requirements="W")
+    return np.concatenate([[], *(part.to_numpy(zero_copy_only=False) for part in numbers.chunks)])
 
 
 def plain_numbers(cells: pa.ChunkedArray, blank: Collection[str]) -> dict[str, Floats] | None:
@@ -66,7 +66,6 @@ def plain_dates(cells: pa.ChunkedArray, blank: Collection[str]) -> Moments | Non
     """For ISO dates, which must all have an offset or all lack one."""
     if not all_match(without_blanks(cells[:_SAMPLE], blank), _ISO % (_OFFSET + "?", "?")):
         return None
-    cells = without_blanks(cells, blank)
 
     def seconds(texts: pa.ChunkedArray, zone: str | None) -> Floats:
         microseconds = pc.cast(pc.cast(texts, pa.timestamp("us", zone)), pa.int64())
@@ -74,7 +73,9 @@ def plain_dates(cells: pa.ChunkedArray, blank: Collection[str]) -> Moments | Non
         return np.where(np.asarray(pc.is_null(texts)), np.nan, whole)
 
     try:
-        if all_match(cells, _ISO % ("", "?")):
+        if all_match(cells, _ISO % ("", "?")) or all_match(
+            cells := without_blanks(cells, blank), _ISO % ("", "?")
+        ):
             return Moments(seconds(cells, None), np.full(len(cells), np.nan))
         if all_match(cells, _ISO % (_OFFSET, "")):
             clock = seconds(pc.replace_substring_regex(cells, _OFFSET + "$", ""), None)

@@ -13,7 +13,13 @@ import pandas as pd
 from handrail.errors import InputError, suggestion
 from handrail.tables.reading import options as limits
 from handrail.tables.reading.column_types import ColumnTyper, Known
-from handrail.tables.reading.grids import dialect_of, require_few_cells, sniff_separator, text_grid
+from handrail.tables.reading.grids import (
+    count,
+    dialect_of,
+    require_few_cells,
+    sniff_separator,
+    text_grid,
+)
 from handrail.tables.reading.layout import Sheet, arrange
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.parquet import parquet_frame
@@ -74,7 +80,9 @@ class RawTable:
                 grid = workbook_grid(content, options.sheet)
                 return cls(name, options, arrange(grid, options, expected))
             dialect, content = dialect_of(as_utf8(content, options.encoding), options.separator)
-            if not is_counted and len(content) > limits.MAX_CELLS:
+            in_head = count(content[:_HEAD_BYTES], dialect.separator.encode())
+            # Counting takes time, so a file that seems far below the limit is counted once split.
+            if not is_counted and 2 * in_head * len(content) > limits.MAX_CELLS * _HEAD_BYTES:
                 require_few_cells(chunks_of(io.BytesIO(content)), dialect.separator)
             sheet = regular_sheet(content, dialect, options, expected)
             sheet = sheet or arrange(text_grid(content, dialect), options, expected)

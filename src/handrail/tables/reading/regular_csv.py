@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from handrail.tables.reading.grids import Dialect, require_closed_quotes, text_grid
+from handrail.tables.reading.grids import Dialect, count, require_closed_quotes, text_grid
 from handrail.tables.reading.layout import HEAD_ROWS, LATE_ROWS, Layout, Sheet, is_blank
-from handrail.tables.reading.options import ReadOptions
+from handrail.tables.reading.options import ReadOptions, require_shape
 
 _LINE_END = re.compile(rb"\r\n?|\n")
-_BLOCK_BYTES = 2**22
+_BLOCK_BYTES = 2**20
 
 
 def regular_sheet(
@@ -38,34 +38,36 @@ def regular_sheet(
     start, stop = max((end.end() for end in line_ends), default=0), len(content)
     while content[stop - 1] in b"\r\n":
         stop -= 1
-    if (table := _split(memoryview(content)[start:stop], dialect, len(layout.header))) is None:
+    rest, has_quotes = memoryview(content)[start:stop], content.find(b'"', start) >= 0
+    if (table := _split(rest, dialect, len(layout.header), has_quotes)) is None:
         return None
+    require_shape(table.num_columns, table.num_columns * len(table))
     lines = first + np.arange(len(table))
-    breaks = content.count(b"\n", start, stop) or content.count(b"\r", start, stop)
+    breaks = count(rest, b"\n") or count(rest, b"\r")
     if breaks != len(table) - 1:
         within = sum(np.asarray(pc.count_substring(cells, "\n")) for cells in table.columns)
         if breaks != len(table) - 1 + np.sum(within):  # there are blank lines too
             return None
         lines += np.cumsum(within) - within
         require_closed_quotes(content, dialect, int(lines[np.argmax(within > 0)]))
-    suspects = _suspects(table, layout)
+    is_suspect = _suspects(table, layout)
     if table.num_columns == 1 and is_blank(table.column(0)).any():
         return None
     kept = np.ones(len(table), bool)
-    rows = zip(*(cells.to_pylist() for cells in table.take(suspects).columns), strict=True)
-    for position, row in zip(suspects.tolist(), rows, strict=True):
+    rows = zip(*(cells.to_pylist() for cells in table.filter(is_suspect).columns), strict=True)
+    for position, row in zip(np.flatnonzero(is_suspect).tolist(), rows, strict=True):
         is_late = position >= len(table) - LATE_ROWS
         kept[position] = not layout.skips(list(row), int(lines[position]), False, is_late)
     return layout.sheet((table if kept.all() else table.filter(kept)).columns, lines[kept])
 
 
-def _split(body: memoryview, dialect: Dialect, width: int) -> pa.Table | None:
+def _split(body: memoryview, dialect: Dialect, width: int, has_quotes: bool) -> pa.Table | None:
     names = [str(position) for position in range(width)]
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(body),
             pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=has_quotes),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), check_utf8=False
             ),
@@ -91,4 +93,4 @@ def _suspects(table: pa.Table, layout: Layout) -> np.ndarray:
         filled += ~is_blank(cells.take(sparse))
         sparse, filled = sparse[filled <= 1], filled[filled <= 1]
     is_suspect[sparse] = True
-    return np.flatnonzero(is_suspect)
+    return is_suspect

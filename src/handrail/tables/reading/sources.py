@@ -75,7 +75,7 @@ def read_bytes(source: Any) -> bytes:
         else:
             with open(source, "rb") as stream:
                 require_size(os.fstat(stream.fileno()).st_size)
-                content = _bounded(stream)
+                content = stream.read() if os.path.isfile(source) else _bounded(stream)
         return (
             _bounded(gzip.GzipFile(fileobj=io.BytesIO(content)))
             if content[:2] == b"\x1f\x8b"
@@ -89,11 +89,13 @@ def read_bytes(source: Any) -> bytes:
 
 def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
     """A stream, in parts of a size that costs little memory."""
-    return iter(lambda: stream.read(_CHUNK), b"")
+    return iter(lambda: stream.read(_CHUNK // 64), b"")
 
 
 def as_utf8(content: bytes, encoding: str | None) -> bytes:
     """The text in UTF-8, without marks. An encoding that had to be guessed is warned of."""
+    if encoding is None and content.isascii() and b"\0" not in content:
+        return content.removesuffix(b"\x1a")
     if encoding is not None or b"\0" in content or not _is_utf8(content):
         encoding = encoding or _encoding_of(content)
         try:
