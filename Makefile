@@ -11,8 +11,13 @@ NEWEST_PYTHON ?= PYENV_VERSION=3.13 python3.13
 # What touches JAX's insides or the file format, since those are what a newer release may break.
 QUICK_TESTS = tests/test_deep.py tests/test_own_networks.py tests/test_scale.py tests/test_released_files.py \
 	-k "kfac or with_nnx or released or large_table or over_blocks or second_predict"
+# What leans most on pandas, Arrow, openpyxl, Typer, Optax and BlackJAX.
+LOWEST_TESTS = tests/test_sources.py tests/test_file_types.py tests/test_cli.py tests/test_plots.py \
+	tests/test_processes.py -m "not slow" -k "not (published or blocks_of_rows or no_rule[1])"
+LOWEST_PINS = import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+	print(*(each.replace('>=', '==') for each in project['dependencies']))
 
-.PHONY: demo test test-slow test-newest lint torch benchmark-tools
+.PHONY: demo test test-slow test-newest test-lowest lint torch benchmark-tools
 
 demo: .venv/installed
 	$(BIN)/handrail demo
@@ -25,6 +30,10 @@ test-slow: .venv/installed-dev
 
 test-newest: .venv-newest/installed
 	.venv-newest/bin/pytest -q -n 2 --dist worksteal -p no:cacheprovider $(QUICK_TESTS)
+
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/pytest -q -n 2 --dist worksteal -p no:cacheprovider \
+		-W ignore::DeprecationWarning $(LOWEST_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -42,6 +51,12 @@ benchmark-tools: .venv/installed
 	$(NEWEST_PYTHON) -m venv .venv-newest
 	.venv-newest/bin/pip install --quiet --disable-pip-version-check --no-compile --upgrade \
 		-e . equinox flax hypothesis pytest pytest-xdist
+	@touch $@
+
+.venv-lowest/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/pip install --quiet --disable-pip-version-check --no-compile \
+		$$($(PYTHON) -c "$(LOWEST_PINS)") -e . hypothesis polars pytest pytest-xdist
 	@touch $@
 
 # laplace-torch asks for torchvision and torchaudio, which it does not use here.

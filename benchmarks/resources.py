@@ -60,14 +60,15 @@ def numeric_table(rng, rows):
 
 
 def large_csv():
-    """200 MB, beside pandas. Both figures include the same imports."""
+    """200 MB, beside pandas. Both peaks include the same imports."""
     with tempfile.TemporaryDirectory() as folder:
         for make in (mixed_table, numeric_table):
             path, rng = Path(folder) / "table.csv", np.random.default_rng(0)
             make(rng, 1000).to_csv(path, index=False)
             make(rng, int(200e6 * 1000 / path.stat().st_size)).to_csv(path, index=False)
             for name, read in {"pandas": pd.read_csv, "handrail": handrail.read_table}.items():
-                show(f"{make.__name__}, {name}", **alone(read, path))
+                runs = pd.DataFrame([alone(read, path) for _ in range(5)])
+                show(f"{make.__name__}, {name}", **runs.median())
 
 
 def refused(path):

@@ -22,7 +22,7 @@ SPELLINGS += [lambda label: unicodedata.normalize("NFD", label)]
 def random_case(seed):
     """A clean table, its target, rules about it, and the greatest target that each row may have."""
     rng = np.random.default_rng(seed)
-    start = pd.Timestamp(rng.choice(["2024-03-08", "2024-03-29", "2024-10-04"]), tz="UTC")
+    start = pd.Timestamp(str(rng.choice(["2024-03-08", "2024-03-29", "2024-10-04"])), tz="UTC")
     zone, when = ZONES[seed % len(ZONES)], start + pd.to_timedelta(rng.integers(0, 120, ROWS), "h")
     X = pd.DataFrame(
         {

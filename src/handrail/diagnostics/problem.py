@@ -14,6 +14,7 @@ from handrail.fitted.model import FittedModel
 from handrail.methods.curvature.gaussian import Gaussian
 from handrail.methods.runtime import Run
 from handrail.model import Data, Model
+from handrail.priors import Variational
 from handrail.training.arguments import request_for, run_for
 from handrail.training.pipeline import encoded, shaping_rules, term_context
 from handrail.training.rule_points import RulePoints
@@ -76,12 +77,10 @@ def rebuild(estimator: BNN, X: Any, y: Any, rng: np.random.Generator) -> tuple[M
     rows = fitted.schema.as_in_training(rows)
     data = encoded(rows, targets, encoder, model.family)
     data = data.weighted(fitted.training.likelihood_power or 1)
-    shaping = [
-        rule
-        for rule in shaping_rules(rules, encoder)
-        if not (fitted.learnt_prior and isinstance(rule, LEARNABLE_RULES))
-    ]
     settings = request_for(fitted.arguments, fitted.task).points
+    shaping = shaping_rules(rules, encoder)
+    if isinstance(settings, Variational) and not settings.conditional:
+        shaping = [rule for rule in shaping if not isinstance(rule, LEARNABLE_RULES)]
     context = term_context(encoder, model.family, data, settings)
     points = RulePoints(shaping, rows, settings, context, rng)
     return dataclasses.replace(model, terms=points.terms()), data

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from handrail.utils.arrays import Floats
@@ -14,15 +15,24 @@ from handrail.utils.arrays import Floats
 _MAX_EXACT_POWER = 22  # of ten, in float64
 
 
+def convertible(kind: pa.DataType) -> pa.DataType:
+    """Older pyarrow cannot give pandas a dictionary with unsigned indices, as polars makes them."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+    return kind
+
+
+def from_arrow(cells: pa.Array | pa.ChunkedArray) -> pd.Series:
+    """With NumPy's types."""
+    return cells.cast(convertible(cells.type)).to_pandas()
+
+
 def plain(cells: pd.Series) -> pd.Series:
     """Without Arrow's and sparse types; and with numbers that were held as objects as floats."""
     if isinstance(cells.dtype, pd.SparseDtype):
         cells = cells.sparse.to_dense()
     elif isinstance(cells.dtype, pd.ArrowDtype):
-        import pyarrow
-
-        converted = pyarrow.chunked_array(pyarrow.array(cells)).to_pandas()
-        cells = converted.set_axis(cells.index).rename(cells.name)
+        cells = from_arrow(pa.array(cells)).set_axis(cells.index).rename(cells.name)
     if cells.dtype != object or types.infer_dtype(cells) in ("string", "boolean", "integer"):
         return cells
     kinds = set(map(type, cells.dropna()))

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
 from handrail.errors import InputError, listing
-from handrail.tables.dtypes import plain
+from handrail.tables.dtypes import from_arrow, plain
 
 
 def _is_polars(value: object) -> bool:
@@ -19,7 +19,7 @@ def _is_polars(value: object) -> bool:
 
 def _from_polars(series: Any) -> pd.Series:
     is_objects = str(series.dtype) == "Object"
-    cells = pd.Series(series.to_list()) if is_objects else series.to_arrow().to_pandas()
+    cells = pd.Series(series.to_list()) if is_objects else from_arrow(series.to_arrow())
     return cells.rename(series.name or None)
 
 

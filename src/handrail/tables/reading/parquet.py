@@ -6,6 +6,7 @@ import io
 
 import pandas as pd
 
+from handrail.tables.dtypes import convertible
 from handrail.tables.frames import as_frame
 from handrail.tables.reading.options import require_shape
 from handrail.tables.reading.sources import parsing, require_size
@@ -20,7 +21,9 @@ def parquet_frame(content: bytes) -> pd.DataFrame:
         about = file.metadata
         require_shape(about.num_columns, about.num_columns * about.num_rows)
         require_size(sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups)))
-        frame = file.read(use_threads=False).to_pandas()
+        table = file.read(use_threads=False)
+        fields = [field.with_type(convertible(field.type)) for field in table.schema]
+        frame = table.cast(pyarrow.schema(fields, table.schema.metadata)).to_pandas()
         frame.attrs = {}
         levels = [name for name in frame.index.names if name is not None and name not in frame]
         frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
