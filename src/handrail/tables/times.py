@@ -155,7 +155,8 @@ def period_end(text: str) -> float | None:
     if parts is None:
         return None
     start = np.datetime64("-".join(f"{int(part):02}" for part in parts.groups() if part))
-    return float((start + 1).astype("datetime64[D]").astype("int64"))
+    end = start + np.timedelta64(1, np.datetime_data(start.dtype))
+    return float(end.astype("datetime64[D]").astype("int64"))
 
 
 def read_hours(cell: Any) -> float | None:
