@@ -13,20 +13,23 @@ QUICK_TESTS = tests/test_deep.py tests/test_own_networks.py tests/test_scale.py 
 	-k "kfac or with_nnx or released or large_table or over_blocks or second_predict"
 # What leans most on pandas, Arrow, openpyxl, Typer, Optax and BlackJAX.
 LOWEST_TESTS = tests/test_sources.py tests/test_file_types.py tests/test_cli.py tests/test_plots.py \
-	tests/test_processes.py -m "not slow" -k "not (published or blocks_of_rows or no_rule[1])"
+	tests/test_processes.py -m "not slow and not exhaustive" -k "not (published or blocks_of_rows)"
 LOWEST_PINS = import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
 	print(*(each.replace('>=', '==') for each in project['dependencies']))
 
-.PHONY: demo test test-slow test-newest test-lowest lint torch benchmark-tools
+.PHONY: demo test test-slow test-exhaustive test-newest test-lowest lint torch benchmark-tools
 
 demo: .venv/installed
 	$(BIN)/handrail demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow and not exhaustive"
 
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "slow and not exhaustive"
+
+test-exhaustive: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 --dist worksteal -m exhaustive
 
 test-newest: .venv-newest/installed
 	.venv-newest/bin/pytest -q -n 2 --dist worksteal -p no:cacheprovider $(QUICK_TESTS)

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import pytest
@@ -7,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from support import QUICK, patients
 
 from handrail import BNNClassifier, BNNRegressor
+from handrail.cli import main
+from handrail.methods import MAP
 
 settings.register_profile(
     "seeded",
@@ -60,3 +63,25 @@ def regressor():
 def classifier():
     X, _, drug = patients()
     return BNNClassifier(['if pregnant then drug != "statin"'], **QUICK).fit(X, drug)
+
+
+@pytest.fixture
+def handrail(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as exit_:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert (exit_.value.code or 0) == status, err
+        return SimpleNamespace(out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """For tests of reading and writing, the default method is swapped for a few steps."""
+    monkeypatch.setattr("handrail.training.policy.choose", lambda _: ((32, 32), MAP(steps=200)))
+    for name in ("cross_validate_noise", "cross_validate_shape"):
+        monkeypatch.setattr(f"handrail.training.pipeline.{name}", lambda model, *_: model)

@@ -162,6 +162,26 @@ def estimators():
         "reused-prior": lambda: BNNRegressor(
             rule_prior=learnt_prior().rule_prior_, method="map", random_state=0
         ).fit(held, held_dose),
+        "count": lambda: regressor(
+            "visits is proportional to weight", method=methods.Laplace(draws=6, **steps)
+        ).fit(X, (dose // 6).rename("visits")),
+        "amount": lambda: (
+            regressor("dose <= 25", likelihood="amount", method=methods.MCLMC(**chain))
+            .fit(X, (dose - 16).clip(lower=0), sample_weight=X["age"] / 50)
+            .calibrate(held, (held_dose - 16).clip(lower=0), sample_weight=held["age"] / 50)
+        ),
+        "mixture": lambda: regressor(likelihood="mixture", method=methods.MCLMC(**chain)).fit(
+            X, dose
+        ),
+        "ordered": lambda: classifier(
+            ['drug is ordered "none" < "aspirin" < "statin"', "drug increases with age"],
+            method=methods.MCLMC(**chain),
+        ).fit(X, drug),
+        "survival": lambda: handrail.BNNSurvival(
+            "risk decreases with weight",
+            method=methods.MCLMC(**chain | {"draws": 2}),
+            random_state=0,
+        ).fit(X, pd.DataFrame({"days": dose, "died": drug != "none"})),
         "own-network": lambda: BNNClassifier(
             network=network(3), method=methods.Laplace(draws=6, **steps), random_state=0
         ).fit(INPUTS, CLASSES),
@@ -251,7 +271,7 @@ def save_all(folder):
     for name, make in makers.items():
         try:
             make().save(folder / f"{name}.handrail")
-        except (AttributeError, TypeError) as error:
+        except (AttributeError, TypeError, handrail.InputError) as error:
             print(f"This release cannot make {name}: {error}")
         else:
             expected[name] = answers(load(folder / f"{name}.handrail"))

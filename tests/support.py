@@ -7,12 +7,14 @@ import warnings
 import jax
 import numpy as np
 import pandas as pd
+import pytest
 
-from handrail import HandrailWarning
+from handrail import BNNClassifier, BNNRegressor, BNNSurvival, HandrailWarning
 from handrail.methods import MAP, MCLMC
 from handrail.rules.language.grammar import parse
 from handrail.rules.ruleset import RuleSet
 
+GRADES = np.array(["mild", "bad", "worst"])  # not in the order of the alphabet
 QUICK = {
     "hidden": (8,),
     "method": MCLMC(chains=4, warmup=600, steps=600, draws=25, optimizer_steps=200),
@@ -42,6 +44,17 @@ THESIS_TOY = {
 }
 
 
+def cases(every, in_ci, name=lambda case: case):
+    """Parameters of which only some run in CI. `make test-exhaustive` runs the rest."""
+    return [
+        pytest.param(
+            *(case if isinstance(case, tuple) else [case]),
+            marks=() if name(case) in in_ci else pytest.mark.exhaustive,
+        )
+        for case in every
+    ]
+
+
 def patients(rows=200, seed=0):
     """Made-up rows with every kind of column, a numeric target and a three-class one."""
     rng = np.random.default_rng(seed)
@@ -58,6 +71,39 @@ def patients(rows=200, seed=0):
     score = X["age"] + rng.normal(0, 5, rows)
     drug = np.where(score < 40, "none", np.where((score < 65) | X["pregnant"], "aspirin", "statin"))
     return X, dose.rename("dose"), pd.Series(drug, name="drug")
+
+
+def outcome(family, rows=400, seed=0):
+    """Made-up rows whose target, in the named family, rises with `x` and ignores `shoe`."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "x": rng.uniform(-2, 2, rows),
+            "shoe": rng.uniform(30, 50, rows),
+            "site": rng.choice(["north", "south"], rows),
+        }
+    )
+    signal = (0.8 * X["x"] + 0.4 * (X["site"] == "north")).to_numpy()
+    mean, latent = np.exp(signal), 2 * signal + rng.logistic(size=rows)
+    if family == "survival":
+        times, followed = rng.weibull(1.5, rows) * 10 / mean, rng.uniform(0, 40, rows)
+        return X, pd.DataFrame({"time": np.minimum(times, followed), "died": times <= followed})
+    targets = {
+        "normal": 10 + 2 * signal + rng.normal(size=rows),
+        "student": 10 + 2 * signal + rng.standard_t(4, rows) / 2,
+        "mixture": 10 + 2 * signal + rng.choice([-1, 1], rows) + rng.normal(0, 0.2, rows),
+        "count": rng.poisson(2 * mean * rng.gamma(4, 1 / 4, rows)),
+        "amount": rng.gamma(2 * rng.poisson(mean), 50),
+        "categorical": GRADES[np.digitize(latent, [-1, 1.5])],
+        "ordered": pd.Categorical.from_codes(np.digitize(latent, [-1, 1.5]), GRADES, ordered=True),
+    }
+    return X, pd.Series(targets[family], name="y")
+
+
+def estimator_for(family, rules=None, **settings):
+    if family in ("categorical", "ordered", "survival"):
+        return (BNNSurvival if family == "survival" else BNNClassifier)(rules, **settings)
+    return BNNRegressor(rules, likelihood=family, **settings)
 
 
 def quartic():

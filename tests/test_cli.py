@@ -10,34 +10,11 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from support import patients, with_rules
+from support import cases, patients, with_rules
 
 from handrail import load
-from handrail.cli import main
-from handrail.methods import MAP
 
 X, DOSE, DRUG = patients()
-
-
-@pytest.fixture
-def handrail(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as exit_:
-            main([str(argument) for argument in arguments])
-        out, err = capsys.readouterr()
-        assert (exit_.value.code or 0) == status, err
-        return SimpleNamespace(out=out, err=err)
-
-    return run
-
-
-@pytest.fixture
-def brief(monkeypatch):
-    """For tests of reading and writing, the default method is swapped for a few steps."""
-    monkeypatch.setattr("handrail.training.policy.choose", lambda _: ((32, 32), MAP(steps=200)))
-    monkeypatch.setattr("handrail.training.pipeline.cross_validate_noise", lambda model, *_: model)
 
 
 def frame(text):
@@ -98,19 +75,23 @@ def test_compas_from_fit_to_referral(handrail, data_folder):
 
 @pytest.mark.parametrize(
     ("name", "target", "rows", "used", "options", "left_out"),
-    [
-        ("auto_mpg.csv", "mpg", 398, 398, [], ["car name"]),
-        ("student_maths.csv", "G3", 395, 395, [], []),
-        ("bank_marketing.csv", "y", 4119, 4119, [], []),
-        ("seoul_bikes.csv", "Rented Bike Count", 8760, 8760, [], []),
-        ("taiwan_credit.csv", "default payment next month", 30_000, 30_000, [], ["ID"]),
-        ("german_credit.csv", "x20", 1000, 1000, ["--no-header"], []),
-        ("algerian_fires.csv", "Classes", 243, 243, ["--bad-lines", "skip"], ["year"]),
-        ("real estate.xlsx", "Y house price of unit area", 414, 414, [], ["No"]),
-        ("ames.csv", "SalePrice", 2930, 2930, [], ["unnamed_1", "Order", "PID"]),
-        ("penguins.csv", "Body Mass (g)", 344, 342, [], ["Region", "Stage", "Individual ID"]),
-        ("nfl_fandom.csv", "Trump 2016 Vote%", 207, 207, [], ["DMA"]),
-    ],
+    cases(
+        [
+            ("auto_mpg.csv", "mpg", 398, 398, [], ["car name"]),
+            ("student_maths.csv", "G3", 395, 395, [], []),
+            ("bank_marketing.csv", "y", 4119, 4119, [], []),
+            ("seoul_bikes.csv", "Rented Bike Count", 8760, 8760, [], []),
+            ("taiwan_credit.csv", "default payment next month", 30_000, 30_000, [], ["ID"]),
+            ("german_credit.csv", "x20", 1000, 1000, ["--no-header"], []),
+            ("algerian_fires.csv", "Classes", 243, 243, ["--bad-lines", "skip"], ["year"]),
+            ("real estate.xlsx", "Y house price of unit area", 414, 414, [], ["No"]),
+            ("ames.csv", "SalePrice", 2930, 2930, [], ["unnamed_1", "Order", "PID"]),
+            ("penguins.csv", "Body Mass (g)", 344, 342, [], ["Region", "Stage", "Individual ID"]),
+            ("nfl_fandom.csv", "Trump 2016 Vote%", 207, 207, [], ["DMA"]),
+        ],
+        ["auto_mpg.csv", "algerian_fires.csv", "real estate.xlsx", "penguins.csv"],
+        lambda case: case[0],
+    ),
 )
 @pytest.mark.usefixtures("brief")
 @pytest.mark.slow

@@ -2,7 +2,7 @@ import warnings
 
 import numpy as np
 import pytest
-from support import LINEAR, THESIS_TOY, ignoring, line, linear_problem, patients, quartic
+from support import LINEAR, THESIS_TOY, cases, ignoring, line, linear_problem, patients, quartic
 
 from handrail import BNNClassifier, BNNRegressor, ConvergenceWarning, InputError, diagnostics
 from handrail.methods import BBB, HMC, NUTS, Laplace
@@ -60,7 +60,7 @@ def test_psis_passes_an_exact_gaussian_and_fails_a_poor_one(exact, unfinished, r
         diagnostics.psis(regressor, X, Y)
 
 
-@pytest.mark.parametrize("activation", ["rbf", "tanh"])
+@pytest.mark.parametrize("activation", cases(["rbf", "tanh"], in_ci=["rbf"]))
 def test_the_bounds_lie_above_the_true_error(activation):
     settings = THESIS_TOY | {"activation": activation}
     reference = fitted(BNNRegressor(method=HMC(), **settings), *quartic())

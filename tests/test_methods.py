@@ -5,9 +5,17 @@ import dataclasses
 import numpy as np
 import pytest
 from sklearn.base import clone
-from support import SHORTER, ignoring, patients
+from support import SHORTER, cases, ignoring, patients
 
-from handrail import BNNClassifier, BNNRegressor, ConvergenceWarning, FitError, InputError, load
+from handrail import (
+    BNNClassifier,
+    BNNRegressor,
+    ConvergenceWarning,
+    FitError,
+    InputError,
+    RuleWarning,
+    load,
+)
 from handrail.methods import BBB, HMC, MAP, MCLMC, NUTS, SGLD, SVGD, Laplace
 from handrail.methods.base import METHODS
 from handrail.predictive import ClassPredictive, RegressionPredictive
@@ -16,11 +24,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::handrail.ConvergenceWarning")
 
 X, DOSE, DRUG = patients()
 NEW, NEW_DOSE, NEW_DRUG = patients(300, seed=1)
-methods = pytest.mark.parametrize(
-    "method",
-    [cls(**SHORTER.get(name, {})) for name, cls in METHODS.items()],
-    ids=list(METHODS),
-)
+SETTINGS = [cls(**SHORTER.get(name, {})) for name, cls in METHODS.items()]
+
+
+def methods(*in_ci):
+    chosen = cases(SETTINGS, in_ci or METHODS, lambda method: method.name)
+    return pytest.mark.parametrize("method", chosen, ids=list(METHODS))
 
 
 def restored(model, folder):
@@ -28,7 +37,7 @@ def restored(model, folder):
     return load(folder / "model.handrail")
 
 
-@methods
+@methods()
 @pytest.mark.slow
 def test_regression_follows_a_prefer_rule_repeats_and_survives_saving(method, tmp_path):
     rule = "prefer if weight >= 160 then dose <= 20"
@@ -50,7 +59,7 @@ def test_regression_follows_a_prefer_rule_repeats_and_survives_saving(method, tm
         assert twin.method == method
 
 
-@methods
+@methods("laplace", "dropout")
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.slow
 def test_classification(method, classes, tmp_path):
@@ -64,23 +73,24 @@ def test_classification(method, classes, tmp_path):
     )
 
 
-@methods
+@methods("laplace", "dropout", "bbb")
 @pytest.mark.slow
 def test_every_draw_obeys_a_monotone_rule_or_the_pair_is_refused(method):
     model = BNNRegressor(
         ["dose decreases with weight"], method=method, hidden=(8,), noise=3.0, random_state=0
     )
     if method.name == "laplace":
-        with pytest.raises(InputError, match="monotone"):
+        with ignoring(), pytest.raises(InputError, match="monotone"):
             model.fit(X, DOSE)
         return
-    model.fit(X, DOSE)  # against the data, which rises
+    with pytest.warns(RuleWarning, match="run against.*Did you mean 'increases'"):
+        model.fit(X, DOSE)
     assert (
         model.predict_dist(NEW).draws >= model.predict_dist(NEW.assign(weight=NEW.weight + 5)).draws
     ).all()
 
 
-@methods
+@methods()
 def test_settings_are_frozen_and_checked(method):
     with pytest.raises(dataclasses.FrozenInstanceError):
         method.steps = 1

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from flax import linen, nnx
 from sklearn.base import clone
-from support import SHORTER, ignoring, line
+from support import SHORTER, cases, ignoring, line
 
 from handrail import BNNClassifier, BNNRegressor, InputError, ModelFileError, RuleError, deep, load
 from handrail.families import Categorical
@@ -133,7 +133,7 @@ Y = 2 * X["x"].to_numpy() + np.random.default_rng(0).normal(0, 0.1, 40)
 RULE = "prefer if x >= 2 and x <= 3 then y <= 1"
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", cases(METHODS, in_ci=["mclmc", "laplace", "dropout"]))
 def test_every_method_fits_it_and_follows_a_rule(name):
     method = METHODS[name](**SHORTER.get(name, {}))
     with ignoring():

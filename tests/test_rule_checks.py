@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import patients
+from support import ignoring, patients
 
 from handrail import BNNClassifier, BNNRegressor, RuleError, RuleWarning
 from handrail.families.tasks import CLASSIFICATION, REGRESSION
@@ -88,7 +88,7 @@ def test_faulty_regression_rules_are_refused(rules, message):
     ],
 )
 def test_faulty_class_rules_are_refused(rules, message):
-    with pytest.raises(RuleError, match=message):
+    with ignoring(), pytest.raises(RuleError, match=message):
         BNNClassifier(rules).fit(X, DRUG)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from support import TRIVIAL
+from support import TRIVIAL, cases
 
 from handrail import BNNRegressor, read_table
 
@@ -108,9 +108,7 @@ def answers(model, X):
     return model.predict_dist(X).interval(0.999)[1], decided["prediction"], decided["refer"]
 
 
-@pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))]
-)
+@pytest.mark.parametrize("seed", cases(range(6), in_ci=[0]))
 def test_every_form_gives_the_same_answers_and_breaks_no_rule(seed, tmp_path):
     X, y, rules, tops = random_case(seed)
     model, rng = BNNRegressor(rules, noise=2, **TRIVIAL).fit(X, y), np.random.default_rng(seed)

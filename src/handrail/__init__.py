@@ -18,7 +18,7 @@ from handrail.errors import (
 )
 
 if TYPE_CHECKING:
-    from handrail.estimators import BNNClassifier, BNNRegressor, load
+    from handrail.estimators import BNNClassifier, BNNRegressor, BNNSurvival, load
     from handrail.fitted.vocp import VOCP
     from handrail.rules import FunctionRule, Rule
     from handrail.tables.reading import read_table
@@ -28,6 +28,7 @@ __all__ = [
     "VOCP",
     "BNNClassifier",
     "BNNRegressor",
+    "BNNSurvival",
     "ConvergenceWarning",
     "DataWarning",
     "FitError",
@@ -47,6 +48,7 @@ __all__ = [
 _HOMES = {
     "BNNClassifier": "estimators",
     "BNNRegressor": "estimators",
+    "BNNSurvival": "estimators",
     "load": "estimators",
     "VOCP": "fitted.vocp",
     "FunctionRule": "rules",

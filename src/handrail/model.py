@@ -47,6 +47,11 @@ class Data:
         """The number of rows."""
         return len(self.sample_weight)
 
+    @property
+    def total_weight(self) -> float:
+        """The number of rows that they count as."""
+        return float(np.sum(np.asarray(self.sample_weight, float)))
+
     def __getitem__(self, rows: Array | slice) -> Data:
         return Data(self.inputs[:, rows], self.targets[:, rows], self.sample_weight[rows])
 
@@ -163,8 +168,14 @@ class Model:
         return np.asarray(self.prior.mean + np.clip(start, -limit, limit))
 
     def outputs(self, weights: Array, inputs: Array) -> Array:
-        """The network's raw outputs x rows."""
-        return self.network.apply(self.split(weights)[0], inputs)
+        """The network's raw outputs x rows, and then the log of any exposure."""
+        return self._through(self.network.apply, self.split(weights)[0], inputs)
+
+    def _through(self, apply: Callable[..., Array], arrays: list[Array], inputs: Array) -> Array:
+        """Inputs that are not the network's go past it, to the family."""
+        if len(inputs) == (width := self.network.inputs):
+            return apply(arrays, inputs)
+        return jnp.concatenate([apply(arrays, inputs[:width]), inputs[width:]])
 
     def parameters(self, weights: Array, inputs: Array) -> Array:
         """The family's distribution parameters x rows."""
@@ -187,9 +198,10 @@ class Model:
         """The same, from one pass through the network."""
         blocks = [*(term.inputs for term in self.terms), data.inputs]
         ends = np.cumsum([block.shape[1] for block in blocks])
-        padding = jnp.zeros((self.network.inputs, -ends[-1] % _VECTOR))
+        padding = jnp.zeros((len(data.inputs), -ends[-1] % _VECTOR))
         arrays, shared = self.split(weights)
-        outputs = self.network.apply_for_gradient(arrays, jnp.concatenate([*blocks, padding], 1))
+        inputs = jnp.concatenate([*blocks, padding], 1)
+        outputs = self._through(self.network.apply_for_gradient, arrays, inputs)
         *parts, rest, _ = jnp.split(self.family.parameters(outputs, shared), ends, axis=1)
         total = jnp.sum(data.sample_weight * self.family.log_prob(rest, data.targets))
         return sum(

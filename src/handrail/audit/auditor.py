@@ -15,12 +15,13 @@ from handrail.errors import InputError, RuleWarning, require_between, require_co
 from handrail.fitted.model import FittedModel
 from handrail.rules.consistency import can_undo
 from handrail.rules.kinds.base import BoundRule
-from handrail.rules.kinds.monotone import MonotoneRule
+from handrail.rules.kinds.order import OrderRule
 from handrail.rules.kinds.pairs import PairRule
 from handrail.rules.kinds.parity import ParityRule
 from handrail.rules.kinds.restriction import RestrictionRule
 from handrail.rules.region import Region
 from handrail.rules.search import climb
+from handrail.tables.weights import read_weights
 from handrail.utils.arrays import Floats
 
 _STARTS = 48
@@ -28,7 +29,12 @@ _CLIMBING_STEPS = 25
 
 
 def audit(
-    model: FittedModel, X: Any, y: Any, points: int = 10_000, margin: float | None = None
+    model: FittedModel,
+    X: Any,
+    y: Any,
+    points: int = 10_000,
+    margin: float | None = None,
+    sample_weight: Any = None,
 ) -> Audit:
     """See `BNN.audit`."""
     require_count("points", points)
@@ -39,10 +45,11 @@ def audit(
     no_rows = np.zeros((0, len(model.schema.columns)))
     rows = no_rows if X is None else model.rows(X, model.rules.columns)[:, : no_rows.shape[1]]
     # A row without a target can still be audited.
-    values = None if y is None else model.targets(y, len(rows), allow_missing=True).values
+    values = None if y is None else model.targets(y, rows, allow_missing=True).values
     rng = np.random.default_rng([model.predictor.seed, 1])  # other points than those of the fit
     auditor = Auditor(model, model.training.margin if margin is None else margin, points, rng)
-    found = Audit(tuple(auditor.audit(rule, rows, values) for rule in model.rules.rules))
+    weight = read_weights(sample_weight, len(rows))
+    found = Audit(tuple(auditor.audit(rule, rows, values, weight) for rule in model.rules.rules))
     for rule in found.rules:
         if rule.holds is None:
             warn(f"The rule {rule.text!r} was {rule.verdict}.", RuleWarning)
@@ -58,12 +65,16 @@ class Auditor:
     points: int
     rng: np.random.Generator
 
-    def audit(self, rule: BoundRule, rows: Floats, y: Floats | None) -> RuleAudit:
+    def audit(
+        self, rule: BoundRule, rows: Floats, y: Floats | None, weight: Floats | None = None
+    ) -> RuleAudit:
         """`rows` are the user's, and may be none."""
         if isinstance(rule, ParityRule):
             found = audit_parity(
-                rule, rows, (predictive for _, predictive in self.model.blocks(rows))
+                rule, rows, (predictive for _, predictive in self.model.blocks(rows)), weight
             )
+        elif isinstance(rule, OrderRule):
+            found = RuleAudit(rule.text, rule.kind, True, rule.guarantee)
         else:
             found = self._audit_pointwise(rule, rows)
         conflicts = (
@@ -100,7 +111,7 @@ class Auditor:
 
     def _guarantee(self, rule: BoundRule) -> str | None:
         guards = self.model.rules.guards if self.model.guard else []
-        undone = isinstance(rule, MonotoneRule) and any(can_undo(guard, rule) for guard in guards)
+        undone = any(can_undo(guard, rule) for guard in guards)
         return (
             None
             if undone or (rule.guarantee == "guard" and not self.model.guard)
@@ -162,7 +173,7 @@ class Auditor:
         starts = np.append(
             np.argsort(-excess)[: _STARTS // 2], self.rng.permutation(covered)[: _STARTS // 2]
         )
-        columns = {*self.model.encoder.columns, *rule.columns}
+        columns = {*self.model.encoder.read_columns, *rule.columns}
         found, scores = climb(
             lambda rows: self._excess(rule, rows), region, inputs[starts], columns, steps, self.rng
         )

@@ -13,19 +13,26 @@ from handrail.rules.kinds.parity import ParityRule
 from handrail.utils.arrays import Floats
 
 
-def _interval(measure: str, values: Floats) -> tuple[float, float]:
+def _rate(measure: str, values: Floats, weight: Floats) -> tuple[float, float, float]:
+    """The mean, and its 95% interval: Wilson's for a share of decisions, or else Student's."""
+    rows, mean = float(weight.sum()), float(np.average(values, weights=weight))
     if measure == "decision_rate":
-        lower, upper = stats.binomtest(int(values.sum()), len(values)).proportion_ci(
-            method="wilson"
-        )
-        return float(lower), float(upper)
-    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values) if len(values) > 1 else 0.0
-    return float(values.mean() - half), float(values.mean() + half)
+        pull = stats.norm.ppf(0.975) ** 2 / rows
+        centre, half = mean + pull / 2, np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
+        return mean, float(max(centre - half, 0) / (1 + pull)), float((centre + half) / (1 + pull))
+    variance = np.average((values - mean) ** 2, weights=weight)
+    half = stats.t.ppf(0.975, rows - 1) * np.sqrt(variance / (rows - 1)) if rows > 1 else 0.0
+    return mean, float(mean - half), float(mean + half)
 
 
-def audit_parity(rule: ParityRule, rows: Floats, blocks: Iterable[Predictive]) -> RuleAudit:
+def audit_parity(
+    rule: ParityRule, rows: Floats, blocks: Iterable[Predictive], weight: Floats | None
+) -> RuleAudit:
     """Parity is about a population, so made-up points can say nothing of it."""
+    weight = np.ones(len(rows)) if weight is None else weight
     groups, members = rule.groups(rows)
+    has_weight = weight @ members > 0
+    groups, members = groups[has_weight], members[:, has_weight]
     if len(groups) < 2:
         return RuleAudit(rule.text, rule.kind, None)
     parts = [rule.subject.parity_measures(predictive) for predictive in blocks]
@@ -33,18 +40,12 @@ def audit_parity(rule: ParityRule, rows: Floats, blocks: Iterable[Predictive]) -
     rates, gap = [], 0.0
     for measure in parts[0]:
         values = np.concatenate([part[measure] for part in parts])
-        each = [values[member] for member in members.T]
+        each = [_rate(measure, values[member], weight[member]) for member in members.T]
         rates += [
-            GroupRate(
-                column.cell(float(group)),
-                len(of_group),
-                measure,
-                float(of_group.mean()),
-                *_interval(measure, of_group),
-            )
-            for group, of_group in zip(groups, each, strict=True)
+            GroupRate(column.cell(float(group)), int(size), measure, *rate)
+            for group, size, rate in zip(groups, members.sum(axis=0), each, strict=True)
         ]
-        gap = max(gap, float(np.ptp([of_group.mean() for of_group in each])))
+        gap = max(gap, float(np.ptp([mean for mean, _, _ in each])))
     holds = gap <= rule.tolerance
     return RuleAudit(
         rule.text,

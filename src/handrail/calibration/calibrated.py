@@ -37,7 +37,7 @@ class Calibration:
     """Conformal scores and risks come from the untempered model, which has not seen these rows.
 
     Attributes:
-        temperature: Divides a classifier's logits; multiplies a regressor's noise.
+        temperature: Divides a classifier's logits; multiplies a regressor's noise, or a hazard.
         per_class: Whether `conformal`'s groups are the classes, rather than a column's values.
         guard: Whether the guard was on. The scores hold only for the same setting.
         risk_limit: The highest risk at which a row is answered, if `max_error` was given.
@@ -74,7 +74,7 @@ def fitted_temperature(blocks: Sequence[tuple[Predictive, Targets]]) -> float:
 
     def log_likelihood(temperature: float) -> float:
         each = (
-            predictive.tempered(temperature).log_likelihood(targets)[kept].sum()
+            predictive.tempered(temperature).log_likelihood(targets)[kept] @ targets.weight[kept]
             for (predictive, targets), kept in zip(blocks, possible, strict=True)
         )
         # One row's worth of pull toward 1, or a few rows that are all right would drive it to 0.

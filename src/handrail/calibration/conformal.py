@@ -21,18 +21,30 @@ NEVER_COVERED = 1e300  # the score of a target that a hard rule forbids
 
 @dataclass(frozen=True, eq=False)
 class Conformal:
-    """Sorted scores for each group. Without groups there is one, with the label ""."""
+    """Sorted scores for each group. Without groups there is one, with the label "".
+
+    `ranks` is the total weight up to each score, if the rows had weights.
+    """
 
     groups: Column
     scores: tuple[Floats, ...]
+    ranks: tuple[Floats, ...] | None = None
 
     @classmethod
-    def of(cls, name: str, labels: Sequence[Label], codes: Ints, scores: Floats) -> Conformal:
+    def of(
+        cls,
+        name: str,
+        labels: Sequence[Label],
+        codes: Ints,
+        scores: Floats,
+        weight: Floats | None = None,
+    ) -> Conformal:
         """`codes` gives each score's group as a position in `labels`."""
-        each = (
-            np.sort(np.minimum(scores[codes == code], NEVER_COVERED)) for code in range(len(labels))
-        )
-        return cls(Column.of_labels(name, list(labels)), tuple(each))
+        order = np.argsort(scores)
+        members = [order[codes[order] == code] for code in range(len(labels))]
+        each = tuple(np.minimum(scores[rows], NEVER_COVERED) for rows in members)
+        ranks = None if weight is None else tuple(weight[rows].cumsum() for rows in members)
+        return cls(Column.of_labels(name, list(labels)), each, ranks)
 
     def thresholds(self, level: float, codes: Ints) -> Floats:
         """The ceil((n + 1) level)-th smallest score of each code's group; inf where there is none.
@@ -43,21 +55,23 @@ class Conformal:
         found = np.empty(len(self.scores) + 1)
         for code in np.unique(codes).tolist():
             scores = self.scores[code] if code >= 0 else np.zeros(0)
-            rank = math.ceil((len(scores) + 1) * level - 1e-9)
-            found[code] = scores[max(rank, 1) - 1] if max(rank, 1) <= len(scores) else np.inf
+            ranks = self.ranks[code] if self.ranks and code >= 0 else 1 + np.arange(len(scores))
+            rows = float(ranks.max(initial=0))
+            position = int(np.searchsorted(ranks, (rows + 1) * level - 1e-9))
+            found[code] = scores[position] if position < len(scores) else np.inf
             if found[code] >= NEVER_COVERED:
                 found[code] = np.inf
-                self._explain(code, len(scores), level, too_few=rank > len(scores))
+                self._explain(code, rows, level, too_few=position == len(scores))
         return np.asarray(found[codes] * (1 + _TIE_MARGIN))
 
-    def _explain(self, code: int, rows: int, level: float, too_few: bool) -> None:
+    def _explain(self, code: int, rows: float, level: float, too_few: bool) -> None:
         group = (
             "a group that calibration never met" if code < 0 else repr(self.groups.categories[code])
         )
         whose = f" for {group} in {self.groups.name!r}" if self.groups.name else ""
         reason = (
             f"it needs {math.ceil(level / (1 - level) - 1e-9)} calibration rows, and there were "
-            f"{rows}. Calibrate on more rows"
+            f"{rows:g}. Calibrate on more rows"
             if too_few
             else "hard rules forbid too many of the calibration targets. Check the rules"
         )

@@ -5,13 +5,15 @@ from __future__ import annotations
 import numpy as np
 from scipy import stats
 
-from handrail.utils.arrays import Bools, Floats
+from handrail.utils.arrays import Bools, Floats, weighted_quantile
 
 _SHARES = np.linspace(0.01, 1, 100)
 _STARTS = (9, 24, 49)  # positions in _SHARES
 
 
-def largest_safe_risk(risk: Floats, wrong: Bools, max_error: float, confidence: float) -> float:
+def largest_safe_risk(
+    risk: Floats, wrong: Bools, max_error: float, confidence: float, weight: Floats | None = None
+) -> float:
     """The highest risk at which to still answer; -1 if none can be shown to be safe.
 
     Learn then Test (Angelopoulos, Bates, Candes, Jordan and Lei, 2021): thresholds are tried in
@@ -20,10 +22,11 @@ def largest_safe_risk(risk: Floats, wrong: Bools, max_error: float, confidence: 
     """
     if not len(risk):
         return -1.0
-    order = np.argsort(risk)
-    thresholds = np.quantile(risk, _SHARES, method="inverted_cdf")
-    answered = np.searchsorted(risk[order], thresholds, side="right")
-    errors = np.cumsum(wrong[order])[answered - 1]
+    order, weight = np.argsort(risk), np.ones(len(risk)) if weight is None else weight
+    thresholds = weighted_quantile(risk, weight, _SHARES)
+    last = np.searchsorted(risk[order], thresholds, side="right") - 1
+    answered = np.floor(np.cumsum(weight[order])[last] + 1e-9)
+    errors = np.ceil(np.cumsum((weight * wrong)[order])[last] - 1e-9)
     passes = stats.binom.cdf(errors, answered, max_error) <= (1 - confidence) / len(_STARTS)
     best = -1.0
     for start in _STARTS:

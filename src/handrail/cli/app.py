@@ -32,6 +32,9 @@ Folder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
 ]
 OptionalData = Annotated[str | None, typer.Argument(metavar="[DATA]", help=_DATA_HELP)]
+Weight = Annotated[
+    str | None, typer.Option(metavar="COL", help="How many rows each row counts as.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Level = Annotated[float, typer.Option(help="The probability that an interval holds the target.")]
 
@@ -119,6 +122,24 @@ def fit(
         str | None,
         typer.Option(metavar="ADDRESS", help="Run the chains on this Dask cluster."),
     ] = None,
+    likelihood: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="For a number: auto, normal, student, count, amount or mixture.",
+        ),
+    ] = None,
+    exposure: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="A count or an amount is proportional to this column."),
+    ] = None,
+    weight: Weight = None,
+    event: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COL", help="The target is a time, and this says if the event was seen then."
+        ),
+    ] = None,
 ) -> None:
     """Fit a model to a table. If a long fit is interrupted, the same command resumes it."""
     from handrail.cli import fit as command
@@ -131,7 +152,8 @@ def fit(
         "time_budget": time_budget,
         "scheduler": scheduler,
     }
-    roles = command.Roles(target, drop or [], use or [], group)
+    roles = command.Roles(target, drop or [], use or [], group, exposure, weight, event)
+    arguments |= {} if likelihood is None else {"likelihood": likelihood}
     command.run(data, reading, roles, [*(rules or []), *(rule or [])], task, arguments, output)
 
 
@@ -150,11 +172,25 @@ def predict(
         list[str] | None,
         typer.Option(metavar="COL", help="Copy a column to the output; may be repeated."),
     ] = None,
+    at: Annotated[
+        list[float] | None,
+        typer.Option(
+            min=0, metavar="TIME", help="For survival: the risk by then; may be repeated."
+        ),
+    ] = None,
+    above: Annotated[
+        list[float] | None,
+        typer.Option(
+            metavar="VALUE", help="For a number: the chance of exceeding it; may be repeated."
+        ),
+    ] = None,
 ) -> None:
     """Write CSV with one prediction for each row, in order."""
     from handrail.cli import predict as command
 
-    command.run(model, data, reading, output, level, keep or [])
+    command.run(
+        model, data, reading, output, level, keep or [], {"--at": at or [], "--above": above or []}
+    )
 
 
 @app.command(cls=Command)
@@ -168,11 +204,15 @@ def evaluate(
     ] = None,
     level: Level = 0.9,
     as_json: AsJson = False,
+    weight: Weight = None,
+    at: Annotated[
+        float | None, typer.Option(metavar="TIME", help="For survival: score the risk by then.")
+    ] = None,
 ) -> None:
     """Score a model on rows that it was not fitted to."""
     from handrail.cli import checks
 
-    checks.evaluate(model, data, reading, by, level, as_json)
+    checks.evaluate(model, data, reading, by, level, as_json, weight, at)
 
 
 @app.command(cls=Command)
@@ -182,11 +222,12 @@ def audit(
     reading: Reading,
     data: OptionalData = None,
     as_json: AsJson = False,
+    weight: Weight = None,
 ) -> None:
     """Check each rule on fresh points, on your rows and by search. Exits 1 if one is broken."""
     from handrail.cli import checks
 
-    if not checks.audit(model, data, reading, as_json):
+    if not checks.audit(model, data, reading, as_json, weight):
         raise typer.Exit(1)
 
 
@@ -206,11 +247,12 @@ def calibrate(
         typer.Option(metavar="E", help="Refer enough rows to keep the error of the rest below E."),
     ] = None,
     confidence: Annotated[float, typer.Option(help="With which --max-error is to hold.")] = 0.95,
+    weight: Weight = None,
 ) -> None:
     """Correct a model's confidence on rows that it was not fitted to."""
     from handrail.cli import checks
 
-    checks.calibrate(model, data, reading, by, max_error, confidence, output)
+    checks.calibrate(model, data, reading, by, max_error, confidence, output, weight)
 
 
 @app.command(cls=Command)
@@ -225,11 +267,12 @@ def report(
     by: Annotated[
         str | None, typer.Option(metavar="COL", help="Also score each group of this column.")
     ] = None,
+    weight: Weight = None,
 ) -> None:
     """Write one HTML file for a reviewer. Give held-out rows, if you have them."""
     from handrail.cli import checks
 
-    checks.report(model, data, reading, by, output)
+    checks.report(model, data, reading, by, output, weight)
 
 
 @app.command(cls=Command)

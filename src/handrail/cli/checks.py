@@ -4,24 +4,54 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from handrail.cli.console import aligned, say
 from handrail.cli.inputs import check_output, open_model, open_table, typed_for, with_target
 from handrail.cli.table_options import Reading
-from handrail.errors import counted
+from handrail.errors import InputError, counted
 from handrail.estimators.base import BNN
+from handrail.evaluation.scores import evaluate as evaluate_model
+from handrail.families.tasks import SURVIVAL
 from handrail.predictive.scores import Scores
 
 
+class Labelled(NamedTuple):
+    """A table's rows, and their targets and weights if it has any."""
+
+    X: pd.DataFrame | None
+    y: Any = None
+    sample_weight: pd.Series | None = None
+
+
 def _labelled(
-    model: BNN, data: str, reading: Reading, by: str | None
-) -> tuple[pd.DataFrame, pd.Series]:
-    table = open_table(model, data, reading)
-    target = model.fitted_model_.schema.target.name
-    table.find(target, "the target")
-    return with_target(typed_for(model, table, [target, by]), target)
+    model: BNN,
+    data: str | None,
+    reading: Reading,
+    by: str | None,
+    weight: str | None,
+    *,
+    needs_target: bool = True,
+    keeps_unlabelled: bool = False,
+) -> Labelled:
+    if data is None:
+        if weight is not None:
+            raise InputError("--weight names a column of DATA, so it needs DATA.")
+        return Labelled(None)
+    fitted, table = model.fitted_model_, open_table(model, data, reading)
+    names = fitted.schema.target_names
+    for name in names if needs_target else ():
+        table.find(name, "the target")
+    if weight is not None:
+        table.find(weight, "--weight")
+    in_rules = [] if needs_target else [fitted.schema.names[i] for i in fitted.rules.columns]
+    X, y = typed_for(model, table, [*in_rules, *names, by, weight]), None
+    if needs_target or all(name in X and X[name].notna().any() for name in names):
+        whole = X.drop(columns=list(names)), X[list(names)].squeeze("columns")
+        X, y = whole if keeps_unlabelled else with_target(X, *names)
+    return Labelled(X, y, None if weight is None else X[weight])
 
 
 def scores_table(scores: Scores) -> str:
@@ -34,6 +64,10 @@ def scores_table(scores: Scores) -> str:
     names = ["rows", *(name for name in scores["baseline"] if name != "reliability")]
     names += ["rule_conflicts"] if scores["rule_conflicts"] else []
     labels = {"coverage": f"coverage of {scores.get('level', 0):.0%} intervals"}
+    if "at" in scores:
+        labels |= {
+            name: f"{name} at {scores['at']:.6g}" for name in ("brier", "observed", "expected")
+        }
     rows = [
         [labels.get(name, name), *(figures.get(name) for _, figures in columns)] for name in names
     ]
@@ -41,45 +75,51 @@ def scores_table(scores: Scores) -> str:
 
 
 def evaluate(
-    model_path: Path, data: str, reading: Reading, by: str | None, level: float, as_json: bool
+    model_path: Path,
+    data: str,
+    reading: Reading,
+    by: str | None,
+    level: float,
+    as_json: bool,
+    weight: str | None,
+    at: float | None,
 ) -> None:
     """Print the scores."""
     model = open_model(model_path)
-    X, y = _labelled(model, data, reading, by)
-    scores = model.evaluate(X, y, by=y if by == y.name else by, level=level)
+    fitted = model.fitted_model_
+    if at is not None and fitted.task is not SURVIVAL:
+        raise InputError("--at is for a survival model, which this is not. Leave it out.")
+    X, y, weights = _labelled(model, data, reading, by, weight)
+    groups = pd.DataFrame(y)[by] if by in fitted.schema.target_names else by
+    scores = evaluate_model(fitted, X, y, groups, level, weights, at)
     say(json.dumps(scores, indent=2, allow_nan=False) if as_json else scores_table(scores))
 
 
-def _rows_to_check(
-    model: BNN, data: str | None, reading: Reading, by: str | None = None
-) -> tuple[pd.DataFrame | None, str | None]:
-    """The table, if there is one, and the target's name, if it has that column."""
-    if data is None:
-        return None, None
-    schema, table = model.fitted_model_.schema, open_table(model, data, reading)
-    in_rules = [schema.names[index] for index in model.fitted_model_.rules.columns]
-    frame = typed_for(model, table, [*in_rules, schema.target.name, by])
-    has_target = schema.target.name in frame and frame[schema.target.name].notna().any()
-    return frame, schema.target.name if has_target else None
-
-
 def report(
-    model_path: Path, data: str | None, reading: Reading, by: str | None, output: Path
+    model_path: Path,
+    data: str | None,
+    reading: Reading,
+    by: str | None,
+    output: Path,
+    weight: str | None,
 ) -> None:
     """Write the report."""
     check_output(output, model_path, *filter(None, [data]))
     model = open_model(model_path)
-    X, target = _rows_to_check(model, data, reading, by)
-    X, y = with_target(X, target) if target else (X, None)
-    model.report(output, X, y, by=by)
+    X, y, weights = _labelled(model, data, reading, by, weight, needs_target=False)
+    model.report(output, X, y, by=by, sample_weight=weights)
     say(f"Wrote {output}")
 
 
-def audit(model_path: Path, data: str | None, reading: Reading, as_json: bool) -> bool:
+def audit(
+    model_path: Path, data: str | None, reading: Reading, as_json: bool, weight: str | None
+) -> bool:
     """Print the audit, and return whether every rule held."""
     model = open_model(model_path)
-    X, target = _rows_to_check(model, data, reading)
-    found = model.audit(X, X.pop(target) if X is not None and target else None)
+    X, y, weights = _labelled(
+        model, data, reading, None, weight, needs_target=False, keeps_unlabelled=True
+    )
+    found = model.audit(X, y, sample_weight=weights)
     say(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found)
     return found.holds
 
@@ -92,12 +132,13 @@ def calibrate(
     max_error: float | None,
     confidence: float,
     output: Path,
+    weight: str | None,
 ) -> None:
     """Calibrate and save."""
     check_output(output, data)
     model = open_model(model_path)
-    X, y = _labelled(model, data, reading, by)
-    model.calibrate(X, y, by, max_error, confidence=confidence).save(output)
+    X, y, weights = _labelled(model, data, reading, by, weight)
+    model.calibrate(X, y, by, max_error, confidence=confidence, sample_weight=weights).save(output)
     say(f"Calibrated on {counted(len(y), 'row')}. Temperature: {model.temperature_:.3g}.")
     if max_error is not None:
         say(

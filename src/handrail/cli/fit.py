@@ -5,15 +5,16 @@ from __future__ import annotations
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from handrail.cli.console import aligned, say
 from handrail.cli.inputs import check_output, with_target
 from handrail.cli.table_options import Reading
-from handrail.cli.task_inference import gives_away, reason_to_leave_out, task_for
-from handrail.errors import DataWarning, InputError, counted, listing, warn
+from handrail.cli.task_inference import reason_to_leave_out, stated_task, task_for, warn_of_mistakes
+from handrail.errors import InputError, counted, listing
+from handrail.estimators.base import BNN
 from handrail.estimators.loader import ESTIMATORS
 from handrail.methods.base import choose_method
 from handrail.rules.language.source import read_rules
@@ -22,6 +23,8 @@ from handrail.tables.columns import Column
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.reader import RawTable
 from handrail.tables.schema import match_names
+
+_ROLES = ("the group", "the weight", "the exposure")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,46 @@ class Roles:
     drop: list[str]
     use: list[str]
     group: str | None
+    exposure: str | None = None
+    weight: str | None = None
+    event: str | None = None
+
+    def found_in(self, table: RawTable) -> Roles:
+        """In the table's own spelling."""
+
+        def find(option: str, names: Any) -> Any:
+            if isinstance(names, list):
+                return [find(option, name) for name in names]
+            return None if names is None else table.find(names, f"--{option}")
+
+        found = Roles(**{option: find(option, names) for option, names in vars(self).items()})
+        for name in found.targets:
+            if name in found.unseen or found.event == found.target:
+                raise InputError(
+                    f"{name!r} is the target, so it cannot be dropped or have another role."
+                )
+        return found
+
+    @property
+    def targets(self) -> list[str]:
+        """The target; or the time, and the event."""
+        return [self.target] if self.event is None else [self.target, self.event]
+
+    @property
+    def unseen(self) -> dict[str, str]:
+        """The columns that the network is not shown, each with the reason."""
+        special = zip((self.group, self.weight, self.exposure), _ROLES, strict=True)
+        return dict.fromkeys(self.drop, "dropped") | {name: role for name, role in special if name}
+
+
+class Training(NamedTuple):
+    """What `fit` is given."""
+
+    estimator: BNN
+    X: pd.DataFrame
+    y: Any
+    groups: pd.Series | None
+    sample_weight: pd.Series | None
 
 
 def run(
@@ -45,69 +88,16 @@ def run(
 ) -> None:
     """Say what was understood, fit, and save."""
     check_output(output, data, *(source for source in rules if isinstance(source, Path)))
-    choose_method(arguments["method"])
-    statements = read_rules(rules)
-    table = RawTable.open(data, ReadOptions(**reading), [roles.target])
-    target = table.find(roles.target, "--target")
-    group = None if roles.group is None else table.find(roles.group, "--group")
-    hidden = {table.find(name, "--drop"): "dropped" for name in roles.drop} | (
-        {group: "the group"} if group else {}
-    )
-    if target in hidden:
-        raise InputError(f"{target!r} is the target, so it cannot be dropped or be the group.")
-    names = {
-        node.value
-        for statement in statements
-        for node, _ in statement.walk()
-        if isinstance(node, Name)
-    }
-    in_rules = {found for name in names for found in match_names([name], table.names).values()}
-    forced = {table.find(name, "--use") for name in roles.use}
-    X, y = with_target(
-        table.frame([n for n in table.names if n not in hidden or n in in_rules or n == group]),
-        target,
-    )
-    X = X.astype({name: "category" for name in forced & set(X.columns) if X[name].dtype == object})
-    columns = {name: Column.of(name, cells) for name, cells in X.items()}
-    for position, (name, column) in enumerate(columns.items()):
-        reason = reason_to_leave_out(column, X[name], is_first=position == 0 and len(columns) > 1)
-        if reason and name not in in_rules | forced:
-            hidden.setdefault(name, reason)
-    guessed, task = task is None, task or task_for(y)
-    say(_summary(table, X, y, columns, hidden, in_rules, task, guessed))
-    features = [name for name in columns if name not in hidden]
-    if not features:
-        raise InputError("No column is left to predict from. Keep one with --use.")
-    if y.nunique() == 1 and task == "regression":
-        warn(
-            f"{target!r} is the same in every row, so there is nothing to learn but that.",
-            DataWarning,
-        )
-    for name in features if len(features) > 1 else []:
-        if gives_away(columns[name], X[name], y, task):
-            warn(
-                f"Column {name!r} gives the target away. If it is not known at the time of "
-                "prediction, leave it out with --drop.",
-                DataWarning,
-            )
-    checkpoint = (
-        output.with_name(f"{output.name}.checkpoint")
-        if (output.is_file() or not output.exists()) and arguments["time_budget"] is None
-        else None
-    )
-    if checkpoint and checkpoint.exists():
-        say(f"Found {checkpoint}: resuming if it is from this fit.", sys.stderr)
+    model, *given = understood(data, reading, roles, rules, task, arguments)
+    if (output.is_file() or not output.exists()) and arguments["time_budget"] is None:
+        model.set_params(checkpoint=(checkpoint := output.with_name(f"{output.name}.checkpoint")))
+        if checkpoint.exists():
+            say(f"Found {checkpoint}: resuming if it is from this fit.", sys.stderr)
     sys.stdout.flush()
-    rule_only = [name for name in columns if name in hidden and name in in_rules]
-    estimator = ESTIMATORS[task]
-    model = estimator(statements, rule_only=rule_only or None, checkpoint=checkpoint, **arguments)
-    model.fit(
-        X[[name for name in columns if name in features or name in rule_only]],
-        y,
-        None if group is None else X[group],
-    )
-    model.save(output)
-    if group is not None:
+    model.fit(*given).save(output)
+    family = model.fitted_model_.family
+    say(f"Likelihood: {family.name}, {family.description}.")
+    if roles.group is not None:
         say(
             f"With these groups, a row counts for {model.likelihood_power_:.2g} of an "
             "independent one."
@@ -115,10 +105,49 @@ def run(
     say(f"{model.diagnose()}\nSaved {output}")
 
 
+def understood(
+    data: str,
+    reading: Reading,
+    roles: Roles,
+    rules: list[Path | str],
+    task: str | None,
+    arguments: dict[str, Any],
+) -> Training:
+    """Read the table, choose its columns and its task, and say what was chosen."""
+    choose_method(arguments["method"])
+    statements = read_rules(rules)
+    table = RawTable.open(data, ReadOptions(**reading), [roles.target])
+    roles = roles.found_in(table)
+    hidden = roles.unseen
+    names = {n.value for each in statements for n, _ in each.walk() if isinstance(n, Name)}
+    in_rules = {found for name in names for found in match_names([name], table.names).values()}
+    read = [name for name in table.names if hidden.get(name) != "dropped" or name in in_rules]
+    X, y = with_target(table.frame(read), *roles.targets)
+    X = X.astype({name: "category" for name in roles.use if name in X and X[name].dtype == object})
+    columns = {name: Column.of(name, cells) for name, cells in X.items()}
+    for position, (name, column) in enumerate(columns.items()):
+        reason = reason_to_leave_out(column, X[name], is_first=position == 0 and len(columns) > 1)
+        if reason and name not in {*in_rules, *roles.use}:
+            hidden.setdefault(name, reason)
+    arguments = arguments | ({} if roles.exposure is None else {"exposure": roles.exposure})
+    stated = stated_task(task, arguments, statements, roles.targets)
+    task = stated or task_for(y)
+    say(_summary(table, X, y, columns, hidden, in_rules, task, guessed=stated is None))
+    features = {name: column for name, column in columns.items() if name not in hidden}
+    if not features:
+        raise InputError("No column is left to predict from. Keep one with --use.")
+    warn_of_mistakes(features, X, y, task)
+    rule_only = [name for name in columns if name in hidden and name in in_rules]
+    needed = [name for name in columns if name in (*features, *rule_only, roles.exposure)]
+    groups, weights = (None if name is None else X[name] for name in (roles.group, roles.weight))
+    estimator = ESTIMATORS[task](statements, rule_only=rule_only or None, **arguments)
+    return Training(estimator, X[needed], y, groups, weights)
+
+
 def _summary(
     table: RawTable,
     X: pd.DataFrame,
-    y: pd.Series,
+    y: Any,
     columns: dict[str, Column],
     hidden: dict[str, str],
     in_rules: set[str],
@@ -127,11 +156,13 @@ def _summary(
 ) -> str:
     def described(name: str) -> tuple[str, str, str]:
         if name in hidden:
+            if hidden[name] in _ROLES:
+                return name, "not an input", hidden[name]
             return name, "for rules only" if name in in_rules else "left out", hidden[name]
         column, gaps = columns[name], int(X[name].isna().sum())
         return name, column.kind, column.summary + (f"; {gaps:,} missing" if gaps else "")
 
-    named, alternative = task, "classification"
+    named, alternative, targets = task, "classification", pd.DataFrame(y).columns.tolist()
     if task == "classification":
         classes = listing(y.drop_duplicates().sort_values().tolist())
         named, alternative = f"{task} ({classes})", "regression"
@@ -139,9 +170,9 @@ def _summary(
     other = f" For {alternative}, give --task." if is_open else ""
     lines = [
         f"Using {counted(len(y), 'row')} of {table.name}.",
-        f"Target: {y.name}. Task: {named}.{other}",
-        aligned([described(name) for name in table.names if name != y.name]),
+        f"Target: {' and '.join(targets)}. Task: {named}.{other}",
+        aligned([described(name) for name in table.names if name not in targets]),
     ]
-    if set(hidden.values()) - {"dropped", "the group"}:
+    if set(hidden.values()) - {"dropped", *_ROLES}:
         lines.append("To use a column that was left out, give --use.")
     return "\n".join(lines)

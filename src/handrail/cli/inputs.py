@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -66,17 +67,17 @@ def typed_for(model: BNN, table: RawTable, also: Collection[str | None] = ()) ->
     )
 
 
-def with_target(frame: pd.DataFrame, target: str) -> tuple[pd.DataFrame, pd.Series]:
-    """Split off the target, and skip the rows that have none."""
-    present = frame[target].notna()
+def with_target(frame: pd.DataFrame, *names: str) -> tuple[pd.DataFrame, Any]:
+    """Split off the target, or the time and the event, and skip the rows that have none."""
+    present, target = frame[list(names)].notna().all(axis="columns"), " and ".join(map(repr, names))
     if not present.any():
-        raise InputError(f"No row has a value for the target, {target!r}.")
+        raise InputError(f"No row has a value for the target, {target}.")
     if not present.all():
-        warn(
-            f"Skipped {counted(int((~present).sum()), 'row')} without a value for {target!r}.",
-            DataWarning,
-        )
-    y = frame.loc[present, target]
+        skipped = counted(int((~present).sum()), "row")
+        warn(f"Skipped {skipped} without a value for {target}.", DataWarning)
+    if len(names) > 1:
+        return frame[present].drop(columns=list(names)), frame.loc[present, list(names)]
+    y = frame.loc[present, names[0]]
     if y.dtype.kind == "f" and (y % 1 == 0).all() and y.abs().max() < 2**53:
         y = y.astype("int64")  # the gaps had turned class 1 into 1.0
-    return frame[present].drop(columns=target), y
+    return frame[present].drop(columns=names[0]), y

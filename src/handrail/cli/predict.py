@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import io
+import itertools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from handrail.cli.inputs import check_output, open_model, open_table, typed_for
 from handrail.cli.table_options import Reading
-from handrail.errors import require_between
+from handrail.errors import InputError, require_between
 from handrail.estimators.base import BNN
+from handrail.families.tasks import REGRESSION, SURVIVAL
 from handrail.fitted.referral import in_words, referrals
 from handrail.tables.csv_writer import write_rows
 from handrail.utils.files import atomic_write
 
+_ASKS = {"--above": (REGRESSION, "a model of a number"), "--at": (SURVIVAL, "a survival model")}
+
 
 def prediction_rows(
-    model: BNN, X: pd.DataFrame, level: float, kept: Mapping[str, Sequence[Any]]
+    model: BNN,
+    X: pd.DataFrame,
+    level: float,
+    kept: Mapping[str, Sequence[Any]],
+    points: Sequence[float] = (),
 ) -> Iterator[Sequence[Any]]:
     """The header, and then a row for each of `X`."""
     fitted = model.fitted_model_
@@ -38,11 +47,13 @@ def prediction_rows(
             ("reason", reason),
             ("flags", flags[block]),
         ]
-        taken = {name for name, _ in columns}
+        last = predictive.further_summary(level, list(dict.fromkeys(points)))
+        taken = {name for name, _ in (*columns, *last)}
         columns += [
             (f"input_{name}" if name in taken else name, cells[block])
             for name, cells in kept.items()
         ]
+        columns += last
         if block.start == 0:
             yield [name for name, _ in columns]
         yield from zip(*(cells for _, cells in columns), strict=True)
@@ -63,16 +74,25 @@ def run(
     output: Path | None,
     level: float,
     keep: list[str],
+    points: Mapping[str, list[float]],
 ) -> None:
-    """Predict every row."""
+    """Predict every row. `points` has the values that were given for each of `_ASKS`."""
     require_between("--level", level, 0, 1)
     output = None if output == Path("-") else output
     if output is not None:
         check_output(output, model_path, data)
     model = open_model(model_path)
+    for option, values in points.items():
+        task, purpose = _ASKS[option]
+        if values and model.fitted_model_.task is not task:
+            raise InputError(f"{option} is for {purpose}, which this is not. Leave it out.")
+        if not np.isfinite(values).all():
+            raise InputError(f"{option} needs a finite number.")
     table = open_table(model, data, reading)
     kept = {name: table.verbatim(name) for name in (table.find(name, "--keep") for name in keep)}
-    rows = prediction_rows(model, typed_for(model, table), level, kept)
+    rows = prediction_rows(
+        model, typed_for(model, table), level, kept, [*itertools.chain(*points.values())]
+    )
     if output is None:
         write_rows(sys.stdout, rows)
     else:

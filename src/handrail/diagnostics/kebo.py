@@ -161,10 +161,12 @@ def kebo(
         or not network.hidden
         or network.activation not in ("rbf", "tanh")
         or posterior.linearised
+        or not fitted.family.has_plain_outputs
     ):
         raise InputError(
             "KEBO-VPME needs hidden layers with a bounded activation ('rbf' or 'tanh'), no hard "
-            "monotone rule and no linearised prediction. For any other model, use "
+            "monotone rule, no linearised prediction, and the thesis's likelihoods. For any other "
+            "model, use "
             "approximation_error."
         )
     if reference is not None:

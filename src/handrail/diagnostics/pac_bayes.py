@@ -77,6 +77,8 @@ def _require_conditions(fitted: FittedModel) -> None:
     posterior, method = fitted.posterior, fitted.arguments["method"]
     tunes = getattr(method, "tune_prior", None)
     faults = {
+        "its rows had weights": fitted.training.is_weighted,
+        "its family is centred on the targets": not fitted.family.has_plain_outputs,
         "its rows are not independent, since it has groups": fitted.training.likelihood_power
         is not None,
         "its prior was tuned on the rows; use Laplace(tune_prior=False)": posterior.log_evidence
@@ -131,7 +133,7 @@ def pac_bayes(
             "The bound needs a loss between 0 and 1, so for a regressor tolerance", tolerance
         )
     rows = model.fitted_model_.rows(X)
-    targets, rng = model.fitted_model_.targets(y, len(rows)), run_of(model, random_state).rng
+    targets, rng = model.fitted_model_.targets(y, rows), run_of(model, random_state).rng
     # Not `sample`: its mirrored pairs are not independent, which the error term below assumes.
     weights = gaussian.at(rng.normal(size=(draws, len(gaussian.mean)))).astype(np.float32)
     fresh = dataclasses.replace(

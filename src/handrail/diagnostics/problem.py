@@ -65,7 +65,9 @@ def rebuild(estimator: BNN, X: Any, y: Any, rng: np.random.Generator) -> tuple[M
     fitted = estimator.fitted_model_
     rules, encoder, model = fitted.rules, fitted.encoder, fitted.posterior.model
     rows = fitted.rows(X, rules.columns)
-    targets = fitted.targets(y, len(rows))
+    if fitted.training.is_weighted:
+        raise InputError("This check cannot rebuild a fit that had a sample_weight.")
+    targets = fitted.targets(y, rows)
     for rule in rules.rules if fitted.arguments["conflicts"] == "drop" else ():
         kept = ~rule.conflicts(rows, targets.values)
         rows, targets = rows[kept], targets[kept]
@@ -78,7 +80,7 @@ def rebuild(estimator: BNN, X: Any, y: Any, rng: np.random.Generator) -> tuple[M
     data = encoded(rows, targets, encoder, model.family)
     data = data.weighted(fitted.training.likelihood_power or 1)
     settings = request_for(fitted.arguments, fitted.task).points
-    shaping = shaping_rules(rules, encoder)
+    shaping = shaping_rules(rules, encoder, model.family)
     if isinstance(settings, Variational) and not settings.conditional:
         shaping = [rule for rule in shaping if not isinstance(rule, LEARNABLE_RULES)]
     context = term_context(encoder, model.family, data, settings)

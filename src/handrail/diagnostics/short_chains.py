@@ -57,7 +57,7 @@ class ApproximationError(Result):
 
 def _draws(predictor: Predictor, rows: Floats) -> Floats:
     """Draws x quantities. The guard and calibration come after inference, so they are left out."""
-    draws = predictor.predictive(rows, guard=False).draws
+    draws = predictor.predictive(rows, guard=False).expectation_draws
     return draws.reshape(len(draws), -1)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,8 +20,11 @@ from handrail.fitted.calibrator import calibrate
 from handrail.fitted.file_schema import LIVE_ARGUMENTS, save_model
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import decide
+from handrail.fitted.vocp import VOCP
+from handrail.methods import Method
 from handrail.methods.convergence.diagnosis import Diagnosis
 from handrail.predictive.scores import Scores
+from handrail.priors import Conditional
 from handrail.training.arguments import threads_for
 from handrail.training.trainer import train
 from handrail.utils.files import PathLike
@@ -31,11 +35,50 @@ class NotFittedError(HandrailError, exceptions.NotFittedError):
 
 
 class BNN(BaseEstimator):
-    """See `BNNRegressor` and `BNNClassifier`."""
+    """See `BNNRegressor`, `BNNClassifier` and `BNNSurvival`."""
 
     _task: ClassVar[Task]
-    guard: bool
-    n_jobs: int | None
+
+    def __init__(
+        self,
+        rules: Any = None,
+        *,
+        method: str | Method = "auto",
+        hidden: Sequence[int] | str = "auto",
+        activation: str = "silu",
+        prior_std: float | None = None,
+        standardize: bool = True,
+        rule_prior: str | Conditional | VOCP = "conditional",
+        guard: bool = True,
+        conflicts: str = "keep",
+        rule_only: Sequence[str] | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+        checkpoint: PathLike | None = None,
+        checkpoint_seconds: float = 30.0,
+        network: Any = None,
+        time_budget: float | None = None,
+        scheduler: Any = None,
+    ) -> None:
+        self.rules = rules
+        self.method = method
+        self.hidden = hidden
+        self.activation = activation
+        self.prior_std = prior_std
+        self.standardize = standardize
+        self.rule_prior = rule_prior
+        self.guard = guard
+        self.conflicts = conflicts
+        self.rule_only = rule_only
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.checkpoint = checkpoint
+        self.checkpoint_seconds = checkpoint_seconds
+        self.network = network
+        self.time_budget = time_budget
+        self.scheduler = scheduler
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -58,7 +101,7 @@ class BNN(BaseEstimator):
         """What the rest of the package works on. It is internal, and may change in any release."""
         return self._fitted.with_settings(self.guard, threads_for(self.n_jobs), type(self).__name__)
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Infer the posterior.
 
         Args:
@@ -68,18 +111,20 @@ class BNN(BaseEstimator):
             groups: (rows,) labels for rows that are not independent, such as one patient's, or the
                 name of a column that holds them. Held-out groups then decide how much each row
                 counts for.
+            sample_weight: (rows,) how many rows each counts as. A weight of 2 counts a row twice.
         """
-        return self._infer(X, y, groups, prior_only=False)
+        return self._infer(X, y, groups, sample_weight, prior_only=False)
 
     def fit_prior(self, X: Any, y: Any) -> Self:
         """Draw from the prior alone, rules included, for prior predictive checks (thesis, eq. 2.1).
 
         `X` and `y` give only the columns, their scales and the classes.
         """
-        return self._infer(X, y, None, prior_only=True)
+        return self._infer(X, y, None, None, prior_only=True)
 
-    def _infer(self, X: Any, y: Any, groups: Any, prior_only: bool) -> Self:
-        self._adopt(train(self.get_params(deep=False), self._task, X, y, groups, prior_only))
+    def _infer(self, X: Any, y: Any, groups: Any, sample_weight: Any, prior_only: bool) -> Self:
+        arguments = self.get_params(deep=False)
+        self._adopt(train(arguments, self._task, X, y, groups, sample_weight, prior_only))
         for message in self._model.diagnosis.warnings:
             warn(message, ConvergenceWarning)
         return self
@@ -90,6 +135,7 @@ class BNN(BaseEstimator):
             "n_features_in_": len(schema.columns),
             "feature_names_in_": np.array(schema.names, dtype=object) if schema.named else None,
             "classes_": model.family.labels if schema.classes else None,
+            "likelihood_": model.family.name,
             "temperature_": model.calibration and model.calibration.temperature,
             "likelihood_power_": model.training.likelihood_power,
             "rule_prior_": model.learnt_prior,
@@ -109,6 +155,7 @@ class BNN(BaseEstimator):
         max_error: float | None = None,
         *,
         confidence: float = 0.95,
+        sample_weight: Any = None,
     ) -> Self:
         """Correct the model's confidence on rows that it was not fitted to.
 
@@ -119,10 +166,11 @@ class BNN(BaseEstimator):
             by: A column whose every group should get the coverage, or ``"class"`` for each class.
             max_error: For classes: `decide` refers enough rows to keep the share of wrong
                 predictions among the rest at or below this, with the given `confidence`.
+            sample_weight: (rows,) how many rows each counts as.
         """
         afresh = dataclasses.replace(self._fitted, calibration=None)
         model = afresh.with_settings(self.guard, threads_for(self.n_jobs), type(self).__name__)
-        self._adopt(calibrate(model, X, y, by, max_error, confidence))
+        self._adopt(calibrate(model, X, y, by, max_error, confidence, sample_weight))
         return self
 
     def decide(self, X: Any) -> pd.DataFrame:
@@ -133,22 +181,31 @@ class BNN(BaseEstimator):
         """
         return decide(self.fitted_model_, X)
 
-    def evaluate(self, X: Any, y: Any, *, by: Any = None, level: float = 0.9) -> Scores:
+    def evaluate(
+        self, X: Any, y: Any, *, by: Any = None, level: float = 0.9, sample_weight: Any = None
+    ) -> Scores:
         """Score the model on rows that it was not fitted to.
 
         Args:
             by: A column's name, or (rows,) labels, to get the scores of each group as well.
             level: The probability of the intervals whose coverage and width are scored.
+            sample_weight: (rows,) how many rows each counts as.
 
         Returns:
             Scores in the target's units, with those of a model that ignores `X` under
             ``"baseline"``. The log-likelihood is per row, and leaves out the rows whose target a
             hard rule forbids; ``"rule_conflicts"`` counts them.
         """
-        return evaluate(self.fitted_model_, X, y, by, level)
+        return evaluate(self.fitted_model_, X, y, by, level, sample_weight)
 
     def audit(
-        self, X: Any = None, y: Any = None, *, points: int = 10_000, margin: float | None = None
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        points: int = 10_000,
+        margin: float | None = None,
+        sample_weight: Any = None,
     ) -> Audit:
         """Check each rule on fresh points, on the rows of `X`, and by counterexample search.
 
@@ -156,15 +213,22 @@ class BNN(BaseEstimator):
             y: With it, the audit also counts the rows whose observed target breaks a rule.
             points: Fresh points for each rule; a fifth as many for rules about pairs of rows.
             margin: How many data ranges past the data to look; by default, as far as in fitting.
+            sample_weight: (rows,) how much each row counts for in a parity rule's group means.
         """
-        return audit(self.fitted_model_, X, y, points, margin)
+        return audit(self.fitted_model_, X, y, points, margin, sample_weight)
 
     def diagnose(self) -> Diagnosis:
         """Whether inference converged: `.ok`, `.warnings` and the figures behind them."""
         return self._fitted.diagnosis
 
     def report(
-        self, path: PathLike, X: Any = None, y: Any = None, *, by: str | None = None
+        self,
+        path: PathLike,
+        X: Any = None,
+        y: Any = None,
+        *,
+        by: str | None = None,
+        sample_weight: Any = None,
     ) -> None:
         """Write one self-contained HTML file for a reviewer. Give held-out rows, if you have them.
 
@@ -173,7 +237,7 @@ class BNN(BaseEstimator):
         """
         from handrail.evaluation.report.page import write_report  # Matplotlib is slow to import
 
-        write_report(self.fitted_model_, path, X, y, by)
+        write_report(self.fitted_model_, path, X, y, by, sample_weight)
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically. It holds no code and no training rows; `load` reads it."""

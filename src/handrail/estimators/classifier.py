@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,65 +9,21 @@ from sklearn.base import ClassifierMixin
 
 from handrail.estimators.base import BNN
 from handrail.families.tasks import CLASSIFICATION
-from handrail.fitted.vocp import VOCP
-from handrail.methods import Method
 from handrail.predictive import ClassPredictive
-from handrail.priors import Conditional
 from handrail.utils.arrays import Bools, Floats
-from handrail.utils.files import PathLike
 
 
 class BNNClassifier(ClassifierMixin, BNN):
     """A Bayesian neural network that predicts one of two or more classes and obeys rules.
 
-    The arguments are those of `BNNRegressor`, without `noise` and `likelihood`.
+    The arguments are those of `BNNRegressor`, without `noise`, `likelihood` and `exposure`. Classes
+    have an order if `y` is an ordered pandas category, or a rule says ``is ordered``.
 
     Attributes:
         classes_: (classes,) the labels, in the order of `predict_proba`'s columns.
     """
 
     _task = CLASSIFICATION
-
-    def __init__(
-        self,
-        rules: Any = None,
-        *,
-        method: str | Method = "auto",
-        hidden: Sequence[int] | str = "auto",
-        activation: str = "silu",
-        prior_std: float | None = None,
-        standardize: bool = True,
-        rule_prior: str | Conditional | VOCP = "conditional",
-        guard: bool = True,
-        conflicts: str = "keep",
-        rule_only: Sequence[str] | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool | None = None,
-        checkpoint: PathLike | None = None,
-        checkpoint_seconds: float = 30.0,
-        network: Any = None,
-        time_budget: float | None = None,
-        scheduler: Any = None,
-    ) -> None:
-        self.rules = rules
-        self.method = method
-        self.hidden = hidden
-        self.activation = activation
-        self.prior_std = prior_std
-        self.standardize = standardize
-        self.rule_prior = rule_prior
-        self.guard = guard
-        self.conflicts = conflicts
-        self.rule_only = rule_only
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.checkpoint = checkpoint
-        self.checkpoint_seconds = checkpoint_seconds
-        self.network = network
-        self.time_budget = time_budget
-        self.scheduler = scheduler
 
     def predict(self, X: Any) -> np.ndarray:
         """(rows,): the most probable of the allowed classes."""

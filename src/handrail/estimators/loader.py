@@ -7,17 +7,18 @@ from typing import Any
 from handrail.errors import ModelFileError
 from handrail.estimators.classifier import BNNClassifier
 from handrail.estimators.regressor import BNNRegressor
+from handrail.estimators.survival import BNNSurvival
 from handrail.fitted.file_schema import decode_model
 from handrail.fitted.vocp import vocp_codec
 from handrail.storage.container import read_file, reading
 from handrail.training.arguments import constructor_arguments, request_for
 from handrail.utils.files import PathLike
 
-ESTIMATORS = {"regression": BNNRegressor, "classification": BNNClassifier}
+ESTIMATORS = {"regression": BNNRegressor, "classification": BNNClassifier, "survival": BNNSurvival}
 
 
 def load(path: PathLike, *, network: Any = None) -> Any:
-    """The `BNNRegressor`, `BNNClassifier` or `VOCP` that `save` wrote.
+    """The estimator or `VOCP` that `save` wrote.
 
     A file holds no code, so a model that was fitted with your own `network` needs it again.
     """

@@ -30,7 +30,9 @@ class BNNRegressor(RegressorMixin, BNN):
             it falls with each layer's width.
         noise: A fixed standard deviation in the target's units; ``"constant"`` to learn one;
             ``"varying"`` to learn one for each row; or ``"auto"``.
-        likelihood: ``"normal"``, or ``"student"`` for data with outliers.
+        likelihood: ``"normal"``; ``"student"`` for data with outliers; ``"count"`` for whole
+            numbers from 0; ``"amount"`` for skewed numbers from 0, which may often be exactly 0;
+            ``"mixture"`` for noise of any shape; or ``"auto"`` to choose by the training targets.
         standardize: Whether the network sees columns and target at mean 0 and variance 1.
         rule_prior: ``"conditional"``, ``"variational"``, a settings object from
             `handrail.priors`, or a `VOCP` learnt earlier.
@@ -47,6 +49,10 @@ class BNNRegressor(RegressorMixin, BNN):
             `hidden`. Its layers are learnt afresh; it is not changed.
         time_budget: Seconds. ``method="auto"`` shortens its chains to finish within them.
         scheduler: A Dask scheduler's address, or a client. Chains and members then run there.
+        exposure: For a count or an amount, the column of `X` that the mean is proportional to.
+
+    Attributes:
+        likelihood_: The one that was used.
     """
 
     _task = REGRESSION
@@ -60,7 +66,7 @@ class BNNRegressor(RegressorMixin, BNN):
         activation: str = "silu",
         prior_std: float | None = None,
         noise: float | str = "auto",
-        likelihood: str = "normal",
+        likelihood: str = "auto",
         standardize: bool = True,
         rule_prior: str | Conditional | VOCP = "conditional",
         guard: bool = True,
@@ -74,27 +80,31 @@ class BNNRegressor(RegressorMixin, BNN):
         network: Any = None,
         time_budget: float | None = None,
         scheduler: Any = None,
+        exposure: str | None = None,
     ) -> None:
-        self.rules = rules
-        self.method = method
-        self.hidden = hidden
-        self.activation = activation
-        self.prior_std = prior_std
+        super().__init__(
+            rules,
+            method=method,
+            hidden=hidden,
+            activation=activation,
+            prior_std=prior_std,
+            standardize=standardize,
+            rule_prior=rule_prior,
+            guard=guard,
+            conflicts=conflicts,
+            rule_only=rule_only,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            checkpoint=checkpoint,
+            checkpoint_seconds=checkpoint_seconds,
+            network=network,
+            time_budget=time_budget,
+            scheduler=scheduler,
+        )
         self.noise = noise
         self.likelihood = likelihood
-        self.standardize = standardize
-        self.rule_prior = rule_prior
-        self.guard = guard
-        self.conflicts = conflicts
-        self.rule_only = rule_only
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.checkpoint = checkpoint
-        self.checkpoint_seconds = checkpoint_seconds
-        self.network = network
-        self.time_budget = time_budget
-        self.scheduler = scheduler
+        self.exposure = exposure
 
     def predict(self, X: Any) -> Floats:
         """(rows,): the function's posterior mean, moved to the nearest allowed value if need be."""

@@ -18,10 +18,22 @@ from handrail.tables.targets import Targets
 from handrail.utils.arrays import Ints
 
 
-def evaluate(model: FittedModel, X: Any, y: Any, by: Any = None, level: float = 0.9) -> Scores:
-    """See `BNN.evaluate`."""
+def evaluate(
+    model: FittedModel,
+    X: Any,
+    y: Any,
+    by: Any = None,
+    level: float = 0.9,
+    sample_weight: Any = None,
+    at: float | None = None,
+) -> Scores:
+    """See `BNN.evaluate`. `at` is the time by which a risk is scored."""
     groups = None if by is None else model.groups(X, by)
-    return score_blocks(model.scored(X, y), model.task, model.training.baseline, level, groups)
+    blocks = model.scored(X, y, sample_weight)
+    if at is not None:
+        require_between("at", at)
+        blocks = ((p, each.with_extras(horizon=np.full(len(each), at))) for p, each in blocks)
+    return score_blocks(blocks, model.task, model.training.baseline, level, groups)
 
 
 def score_blocks(
@@ -43,27 +55,29 @@ def score_blocks(
     (first, *later), each, shapes = zip(*parts, strict=True)
     ours, targets = first.joined(later), Targets.joined(each)
     trivial = (baseline or task.baseline(targets, shapes[0])).row_scores(targets, level)
-    forbidden = ours.log_prob == -np.inf
+    weight = targets.weight
+    forbidden = (ours.log_prob == -np.inf) & (weight > 0)
     trivial.log_prob[forbidden] = -np.inf  # so that both are scored on the same rows
     if forbidden.any():
         warn(
-            f"In {counted(int(forbidden.sum()), 'row')} a hard rule forbids the observed target. "
-            "The log-likelihood leaves those rows out; the other scores count them. Check the "
-            "rule and the rows.",
+            f"In {counted(int(forbidden.sum()), 'row')} a hard rule forbids the observed target, "
+            "or the likelihood cannot give it. The log-likelihood leaves those rows out; the "
+            "other scores count them. Check the rule and the rows.",
             RuleWarning,
         )
 
     def scores(chosen: np.ndarray) -> Scores:
         return {
             "rows": int(chosen.sum()),
-            **ours[chosen].averages(),
+            **ours[chosen].averages(weight[chosen]),
             "rule_conflicts": int(forbidden[chosen].sum()),
-            "baseline": trivial[chosen].averages(),
+            "baseline": trivial[chosen].averages(weight[chosen]),
         }
 
-    result = scores(np.ones(len(targets), bool)) | dict(ours.settings)
+    result = scores(weight > 0) | dict(ours.settings)
     if groups is not None:
-        result["groups"] = {
-            label: scores(groups[1] == code) for code, label in enumerate(groups[0])
+        members = {
+            label: (groups[1] == code) & (weight > 0) for code, label in enumerate(groups[0])
         }
+        result["groups"] = {label: scores(rows) for label, rows in members.items() if rows.any()}
     return result

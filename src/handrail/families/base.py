@@ -7,8 +7,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from handrail.errors import RuleError
 from handrail.families.tasks import Task
 from handrail.predictive.base import Predictive
+from handrail.predictive.baselines import Baseline
+from handrail.predictive.intervals import Intervals
 from handrail.tables.encoding import Scaling
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, Ints
@@ -26,12 +29,19 @@ class FamilyOptions(NamedTuple):
         labels: The classes as the user gave them; empty for a number.
         scaling: The target's scaling, if that is already settled.
         noise: A standard deviation in the target's units, ``"constant"`` or ``"varying"``.
+            Only the last lets the distribution's shape differ between rows.
+        order: The classes' codes from the lowest to the highest, if they have an order.
+        link_gain: How far one unit of the first output moves the log of a mean or a hazard.
+        shape_gain: How far one unit of a further output moves the shape.
     """
 
     target_name: str
     labels: np.ndarray
     scaling: Scaling | None
     noise: float | str
+    order: tuple[int, ...] = ()
+    link_gain: float = 1.0
+    shape_gain: float = 0.3
 
 
 class Draws(NamedTuple):
@@ -39,22 +49,28 @@ class Draws(NamedTuple):
 
     parameters: Floats  # draws x `Family.drawn_parameters` x rows
     closed_form: tuple[Floats, Floats] | None = None  # their mean, and the outputs' variance
+    exposure: Floats | None = None  # each row's, in float64, where the parameters have none
 
 
 @pytree
 class Family(ABC):
     """A subclass with a `name` is a value of `likelihood`. Decorate it with `pytree`.
 
-    Arrays have rows along their last axis. The methods up to `marginal_parameters` run in compiled
-    code, in the network's units.
+    Arrays have rows along their last axis. The methods from `parameters` to `marginal_parameters`
+    run in compiled code, in the network's units. There, the log of any exposure follows `outputs`.
 
     Attributes:
         scaling: From the target's units to the network's.
     """
 
     name: ClassVar[str]
+    description: ClassVar[str] = "as its own module defines it"
     task: ClassVar[Task]
     stored_fields: ClassVar[dict[str, Codec]]  # its part of the file schema
+    takes_exposure: ClassVar[bool] = False
+    # Whether the outputs are the mean or the logits themselves, as the thesis's variational prior
+    # and bounds assume.
+    has_plain_outputs: ClassVar[bool] = False
 
     scaling: Scaling = host_only(default=Scaling(), kw_only=True)
 
@@ -70,6 +86,37 @@ class Family(ABC):
     def encode(self, targets: Targets) -> Floats:
         """Numbers x rows: the scaled target, and then any extras that `log_prob` reads."""
         return np.stack([self.scaling.apply(targets.values), *targets.extras.values()])
+
+    def log_unit_of(self, targets: Targets) -> Floats:
+        """(rows,): what `log_prob` loses when it is put in the user's units."""
+        return np.full(len(targets), np.log(self.scaling.scale))
+
+    def encode_event(self, event: Intervals) -> tuple[Floats, Floats]:
+        """The ends, each pieces x 1, that `interval_probability` takes."""
+        if not np.any(event.lower < event.upper):
+            raise RuleError(f"With likelihood={self.name!r} a single value has no probability.")
+        lower, upper = (
+            np.clip(self.scaling.apply(end.T), -1e15, 1e15).astype(np.float32)
+            for end in (event.lower, event.upper)
+        )
+        return lower, upper
+
+    def range_of_mean(self, allowed: Intervals) -> Intervals:
+        """Where a rule's penalty should hold the mean, if these are the allowed values."""
+        return allowed
+
+    def baseline(self, targets: Targets) -> Baseline:
+        """The answer that ignores X."""
+        return self.task.baseline(targets, self.labels.shape)
+
+    def fixing(self, shared: Floats) -> Self:
+        """The same family with these shared parameters built in."""
+        raise NotImplementedError
+
+    @property
+    def numbers_per_draw(self) -> int:
+        """About how many times a plain number's memory its predictive distribution takes."""
+        return max(1, len(self.labels))
 
     @property
     def labels(self) -> np.ndarray:
@@ -107,7 +154,7 @@ class Family(ABC):
         """(rows,): the log likelihood of encoded targets."""
 
     @abstractmethod
-    def fisher_root(self, parameters: Array) -> Array:
+    def fisher_root(self, parameters: Array, targets: Array) -> Array:
         """Directions x parameters x rows: R, where R'R is the parameters' Fisher information."""
 
     @abstractmethod
@@ -130,9 +177,9 @@ class Family(ABC):
         """Outputs x anything, without what changes the outputs but not the distribution."""
         return gradients
 
-    @abstractmethod
     def marginal_parameters(self, outputs: Array, shared: Array, variance: Array) -> Array:
-        """Approximate parameters of the distribution averaged over Gaussian outputs."""
+        """Approximate parameters of the distribution averaged over plain, Gaussian outputs."""
+        raise NotImplementedError
 
     def linearised(self, at_mode: Floats, changes: Floats) -> Floats:
         """Draws of `drawn_parameters`, from their first-order changes."""

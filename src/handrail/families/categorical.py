@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special
 
-from handrail.errors import ModelFileError
+from handrail.errors import ModelFileError, RuleError
 from handrail.families.base import Draws, Family, FamilyOptions
 from handrail.families.subjects import ClassProbability
 from handrail.families.tasks import CLASSIFICATION
@@ -51,7 +51,8 @@ class Categorical(Family):
     """Its parameters are the log probability of each class."""
 
     name = "categorical"
-    task = CLASSIFICATION
+    description = "for classes"
+    task, has_plain_outputs = CLASSIFICATION, True
     stored_fields: ClassVar[dict[str, Codec]] = {
         "classes": INTEGER,
         "labels": LABELS.held_as("class_labels"),
@@ -78,7 +79,11 @@ class Categorical(Family):
         return f"a logit for each of the {self.classes} classes"
 
     def trend_directions(self, subject: ClassProbability) -> Ints:
-        chosen = np.asarray(subject.chosen)
+        if (chosen := np.asarray(subject.chosen)).ndim > 1:
+            raise RuleError(
+                "A hard trend in the order of the classes cannot go with a variational prior, or "
+                "with a hard trend in a middle class. Put 'prefer' before one of the rules."
+            )
         if self.classes == 2:
             return np.array([1 if chosen[1] else -1])
         # Raising some logits together against the rest raises their classes' probability.
@@ -94,7 +99,7 @@ class Categorical(Family):
         is_target = targets[0] == jnp.arange(self.classes)[:, None]
         return jnp.where(is_target, parameters, 0).sum(axis=0)
 
-    def fisher_root(self, parameters: Array) -> Array:
+    def fisher_root(self, parameters: Array, targets: Array) -> Array:
         root = jnp.exp(parameters / 2)
         if self.classes == 2:  # one direction is enough: that of the single logit
             return root[0] * root[1] * np.array([[[-1.0], [1.0]]], np.float32)

@@ -41,7 +41,7 @@ class LocationScale(Family):
 
     noise_shape: ClassVar[Noise]
     fisher_information: ClassVar[tuple[float, float]]
-    task = REGRESSION
+    task, has_plain_outputs = REGRESSION, True
     stored_fields: ClassVar[dict[str, Codec]] = {
         "scaling": SCALING,
         "scale": ARRAY,
@@ -59,11 +59,11 @@ class LocationScale(Family):
 
     @classmethod
     def of(cls, targets: Targets, options: FamilyOptions) -> Self:
-        moments = Scaling.of(options.target_name, targets.values)
+        moments = Scaling.of(options.target_name, targets.values, targets.sample_weight)
         scaling, noise = options.scaling or moments, options.noise
         if not isinstance(noise, str):
             return cls(np.asarray(noise / scaling.scale, np.float32), "fixed", scaling=scaling)
-        rounding = _rounding_noise(targets.values) if noise == "varying" else 0.0
+        rounding = rounding_noise(targets.values) if noise == "varying" else 0.0
         scale, floor = moments.scale / scaling.scale, max(MIN_NOISE, rounding / moments.scale)
         return cls(
             np.asarray(scale, np.float32), noise, np.asarray(floor, np.float32), scaling=scaling
@@ -73,13 +73,14 @@ class LocationScale(Family):
         """The same family with its noise fixed, in the network's units."""
         return dataclasses.replace(self, scale=np.asarray(std, np.float32), noise="fixed")
 
-    def likeliest_noise(self, residuals: Floats) -> float:
+    def likeliest_noise(self, residuals: Floats, weight: Array | None = None) -> float:
         """The standard deviation under which the residuals are most probable."""
         low = MIN_NOISE * float(self.scale)
-        high = max(3 * float(np.sqrt(np.mean(residuals**2))), 2 * low)
+        high = max(3 * float(np.sqrt(np.average(residuals**2, weights=weight))), 2 * low)
 
         def loss(log_std: float) -> float:
-            return log_std - float(self.noise_shape.log_density(residuals / np.exp(log_std)).mean())
+            each = self.noise_shape.log_density(residuals / np.exp(log_std))
+            return log_std - float(np.average(each, weights=weight))
 
         return float(np.exp(optimize.minimize_scalar(loss, bounds=np.log([low, high])).x))
 
@@ -114,7 +115,7 @@ class LocationScale(Family):
         z = (targets[0] - parameters[0]) / parameters[1]
         return jnp.asarray(self.noise_shape.log_density(z) - jnp.log(parameters[1]))
 
-    def fisher_root(self, parameters: Array) -> Array:
+    def fisher_root(self, parameters: Array, targets: Array) -> Array:
         root = np.diag(np.sqrt(self.fisher_information)).astype(np.float32)[: self.outputs]
         return root[:, :, None] / parameters[1]
 
@@ -167,7 +168,7 @@ class LocationScale(Family):
         return drawn[:, 0], self.noise_shape.log_density(z) - np.log(drawn[:, 1])
 
 
-def _rounding_noise(y: Floats) -> float:
+def rounding_noise(y: Floats) -> float:
     """The noise that rounding alone gives a count or a rating; 0 for any other target.
 
     Without it a varying noise shrinks to nothing around the commonest values, and a row that lands

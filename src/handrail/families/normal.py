@@ -16,6 +16,7 @@ class Normal(LocationScale):
     """The thesis's likelihood for regression."""
 
     name = "normal"
+    description = "for a number with bell-shaped noise"
     noise_shape = NormalNoise()
     fisher_information = (1.0, 2.0)
 

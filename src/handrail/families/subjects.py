@@ -66,6 +66,13 @@ class Mean(Subject):
 
 
 @pytree
+class Risk(Mean):
+    """The chance of an event by the model's horizon, which is its family's first parameter."""
+
+    max_gap, typical_std, parity_strength = 1.0, 0.25, 16.0
+
+
+@pytree
 class ClassProbability(Subject):
     """That of the `chosen` classes. A class family's parameters are log probabilities."""
 
@@ -73,8 +80,13 @@ class ClassProbability(Subject):
 
     max_gap, typical_std, parity_strength = 1.0, 0.5, 8.0
 
+    def direction(self, order: tuple[int, ...]) -> int:
+        """1 if its classes are the highest in this order, -1 if the lowest, and otherwise 0."""
+        steps = np.diff(np.asarray(self.chosen, int)[..., list(order)])
+        return int(steps.min() >= 0) - int(steps.max() <= 0)
+
     def score(self, parameters: Array) -> Array:
-        return log_odds(parameters, self.chosen[:, None])
+        return log_odds(parameters, self.chosen[..., None])
 
     def values(self, expectations: Floats) -> Floats:
         return np.asarray(expectations[..., self.chosen].sum(axis=-1))
@@ -90,3 +102,17 @@ class ClassProbability(Subject):
         lead = best_inside - jnp.where(inside, -1e30, parameters).max(axis=0)
         probability = jnp.sum(inside * jnp.exp(parameters), axis=0)
         return jnp.stack([probability, jax.nn.sigmoid(lead / _DECISION_WIDTH)])
+
+
+@pytree
+class UpperTails(ClassProbability):
+    """Every P(class >= k) of ordered classes at once. `chosen` has a line for each k."""
+
+    @classmethod
+    def of(cls, order: tuple[int, ...]) -> ClassProbability:
+        """Two classes have only one."""
+        chosen = np.argsort(order) >= np.arange(1, len(order))[:, None]
+        return cls(chosen) if len(chosen) > 1 else ClassProbability(chosen[0])
+
+    def values(self, expectations: Floats) -> Floats:
+        return np.stack([expectations[..., each].sum(axis=-1) for each in self.chosen], axis=-1)

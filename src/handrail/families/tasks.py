@@ -11,12 +11,15 @@ from sklearn.utils.multiclass import type_of_target
 
 from handrail.errors import InputError, counted, listing
 from handrail.predictive.baselines import Baseline, NormalBaseline, SharesBaseline
+from handrail.predictive.censoring import KaplanMeier
 from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.intervals import Intervals
 from handrail.tables.columns import Column
+from handrail.tables.events import read_events, read_times, time_and_event
 from handrail.tables.frames import as_series
 from handrail.tables.labels import as_label
 from handrail.tables.targets import Targets
+from handrail.tables.weights import read_weights
 from handrail.utils.arrays import Floats
 
 MAX_CLASSES = 1_000
@@ -27,26 +30,37 @@ class Task(ABC):
     """It holds nothing: `target` is the column as training saw it."""
 
     name: ClassVar[str]
-    default_family: ClassVar[str]
     error_name: ClassVar[str]  # of `average_errors`
     confidence_name: ClassVar[str]  # of the share of confidence checks that are right
+
+    def cells(self, y: Any, rows: int) -> Any:
+        """`y` as a pandas column, or as a frame if it takes more than one."""
+        return as_series(y, rows)
 
     @abstractmethod
     def describe(self, y: Any, rows: int) -> tuple[Column, np.ndarray]:
         """The training target's column, and its classes as the user gave them, if it has any."""
 
-    def read(self, target: Column, y: Any, rows: int, *, allow_missing: bool = False) -> Targets:
+    def read(
+        self,
+        target: Column,
+        y: Any,
+        rows: int,
+        sample_weight: Any = None,
+        *,
+        allow_missing: bool = False,
+    ) -> Targets:
         """`y` as numbers or class codes."""
-        values = self._values(target, as_series(y, rows))
+        values = self._values(target, self.cells(y, rows))
         if not allow_missing and (missing := np.isnan(values)).any():
             raise InputError(
                 f"y is missing (NaN) in {counted(int(missing.sum()), 'row')} (first: row "
                 f"{int(missing.argmax()) + 1}). Leave those rows out."
             )
-        return Targets(values)
+        return Targets(values, read_weights(sample_weight, rows))
 
     @abstractmethod
-    def _values(self, target: Column, cells: pd.Series) -> Floats: ...
+    def _values(self, target: Column, cells: Any) -> Floats: ...
 
     @abstractmethod
     def baseline(self, targets: Targets, shape: tuple[int, ...]) -> Baseline:
@@ -68,6 +82,10 @@ class Task(ABC):
     def plotted(self, target: Column) -> tuple[str, dict[int, str]]:
         """An axis's title, and which entries of an expectation to draw, with their labels."""
 
+    def observed_expectations(self, target: Column, targets: Targets) -> Floats:
+        """For each row, what happened, in a form whose average rises with the expectation."""
+        return targets.values
+
     def average_errors(self, mean_losses: Floats) -> Floats:
         """Averages of `Predictive.losses`, as a person reads them."""
         return mean_losses
@@ -80,7 +98,7 @@ def _name_of(cells: pd.Series) -> str:
 class Regression(Task):
     """A number."""
 
-    name, default_family = "regression", "normal"
+    name = "regression"
     error_name, confidence_name = "RMSE", "share inside the interval"
 
     def describe(self, y: Any, rows: int) -> tuple[Column, np.ndarray]:
@@ -113,7 +131,7 @@ class Regression(Task):
 class Classification(Task):
     """One of several classes."""
 
-    name, default_family = "classification", "categorical"
+    name = "classification"
     error_name, confidence_name = "error rate", "accuracy"
 
     def describe(self, y: Any, rows: int) -> tuple[Column, np.ndarray]:
@@ -158,6 +176,9 @@ class Classification(Task):
     def expectation_range(self, target: Column) -> float:
         return 1.0
 
+    def observed_expectations(self, target: Column, targets: Targets) -> Floats:
+        return np.eye(len(target.categories))[targets.codes]
+
     def plotted(self, target: Column) -> tuple[str, dict[int, str]]:
         labels = dict(enumerate(map(str, target.categories)))
         if len(labels) == 2:
@@ -165,9 +186,65 @@ class Classification(Task):
         return "probability", labels
 
 
-REGRESSION, CLASSIFICATION = Regression(), Classification()
+class TimeToEvent(Regression):
+    """A time, and whether the event was seen then. Rules and plots speak of the risk.
+
+    Its targets' extras are `event`, and the `event_weight` that makes up for the censored rows.
+    """
+
+    name = "survival"
+    error_name, confidence_name = "Brier score", "share with the event"
+
+    def cells(self, y: Any, rows: int) -> pd.DataFrame:
+        if y is None:
+            raise InputError("This model requires y to be passed, but the target y is None.")
+        time, event = (part.reset_index(drop=True) for part in time_and_event(y, rows))
+        return pd.concat([time, event], axis="columns")
+
+    def describe(self, y: Any, rows: int) -> tuple[Column, np.ndarray]:
+        time = Column.of("risk", (cells := self.cells(y, rows)).iloc[:, 0])
+        target = Column(
+            "risk", high=1.0, unit=time.unit, observed_as=tuple(map(str, cells.columns))
+        )
+        return target, np.zeros(0)
+
+    def read(
+        self,
+        target: Column,
+        y: Any,
+        rows: int,
+        sample_weight: Any = None,
+        *,
+        allow_missing: bool = False,
+    ) -> Targets:
+        cells = self.cells(y, rows)
+        if set(cells.columns) == set(target.observed_as):
+            cells = cells[list(target.observed_as)]
+        targets = super().read(target, cells, rows, sample_weight, allow_missing=allow_missing)
+        times, event = np.nan_to_num(targets.values), np.nan_to_num(read_events(cells.iloc[:, 1]))
+        if not rows:
+            return targets.with_extras(event=event, event_weight=event)
+        weights = KaplanMeier.of(times, event, targets.weight).event_weights(times, event)
+        return targets.with_extras(event=event, event_weight=weights)
+
+    def _values(self, target: Column, cells: pd.DataFrame) -> Floats:
+        event = read_events(cells.iloc[:, 1])
+        times = read_times(Column(target.observed_as[0], unit=target.unit), cells.iloc[:, 0])
+        return np.where(np.isnan(event), np.nan, times)
+
+    def observed_expectations(self, target: Column, targets: Targets) -> Floats:
+        """Events seen less those expected, as in the log-rank test."""
+        times, event = targets.values, targets.extras["event"]
+        spared = 1 - KaplanMeier.of(times, event, targets.weight).risk(times)
+        return event + np.log(np.maximum(spared, 1 / len(times)))
+
+    def average_errors(self, mean_losses: Floats) -> Floats:
+        return mean_losses
+
+
+REGRESSION, CLASSIFICATION, SURVIVAL = Regression(), Classification(), TimeToEvent()
 
 
 def task_of(target: Column) -> Task:
     """The task that a target's column stands for."""
-    return CLASSIFICATION if target.categories else REGRESSION
+    return CLASSIFICATION if target.categories else SURVIVAL if target.observed_as else REGRESSION

@@ -11,7 +11,7 @@ from handrail.calibration.calibrated import Calibration, fitted_temperature
 from handrail.calibration.conformal import Conformal
 from handrail.calibration.risk import largest_safe_risk
 from handrail.errors import DataWarning, InputError, RuleError, require_between, warn
-from handrail.families.tasks import CLASSIFICATION
+from handrail.families.tasks import CLASSIFICATION, SURVIVAL
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import in_words, unfamiliar
 from handrail.predictive.base import Predictive
@@ -23,11 +23,17 @@ _MAX_HELD_NUMBERS = 2**23  # the temperature needs only so many rows, and they a
 
 
 def calibrate(
-    model: FittedModel, X: Any, y: Any, by: str | None, max_error: float | None, confidence: float
+    model: FittedModel,
+    X: Any,
+    y: Any,
+    by: str | None,
+    max_error: float | None,
+    confidence: float,
+    sample_weight: Any = None,
 ) -> FittedModel:
     """See `BNN.calibrate`. `model` must be uncalibrated."""
     schema, rows = model.schema, model.rows(X)
-    targets = model.targets(y, len(rows))
+    targets = model.targets(y, rows, sample_weight)
     if not len(rows):
         raise InputError("There are no rows to calibrate on.")
     _check_request(model, by, max_error, confidence)
@@ -40,7 +46,7 @@ def calibrate(
         name, labels, codes = schema.target.name, list(schema.classes), targets.codes
     else:
         name, (labels, codes) = by or "", model.groups(X, by)
-    order = np.random.default_rng(0).permutation(len(rows))
+    order = np.random.default_rng(0).permutation(np.flatnonzero(targets.weight))
     rows, targets, codes = rows[order], targets[order], codes[order]
     held: list[tuple[Predictive, Targets]] = []
     scores = []
@@ -48,7 +54,7 @@ def calibrate(
         scores.append(predictive.nonconformity(targets[block]))
         if block.start * model.predictor.numbers_per_row < _MAX_HELD_NUMBERS:
             held.append((predictive, targets[block]))
-    conformal = Conformal.of(name, labels, codes, np.concatenate(scores))
+    conformal = Conformal.of(name, labels, codes, np.concatenate(scores), targets.sample_weight)
     calibration = Calibration(
         len(rows), fitted_temperature(held), conformal, per_class, model.guard
     )
@@ -68,6 +74,11 @@ def _check_request(
     if by is not None and not isinstance(by, str):
         raise InputError(
             "by must be a column's name, since predictions will need it too; or 'class'."
+        )
+    if by is not None and model.task is SURVIVAL:
+        raise InputError(
+            "Censored times give no conformal intervals, so there is nothing to calibrate by "
+            "group. Leave by out."
         )
     if max_error is not None:
         if model.task is not CLASSIFICATION:
@@ -94,7 +105,9 @@ def _risk_limit(
     ]
     risks, wrong = (np.concatenate(column) for column in zip(*parts, strict=True))
     answerable = in_words(unfamiliar(model, rows), len(rows)) == ""
-    limit = largest_safe_risk(risks[answerable], wrong[answerable], max_error, confidence)
+    limit = largest_safe_risk(
+        risks[answerable], wrong[answerable], max_error, confidence, targets.weight[answerable]
+    )
     if limit < 0:
         warn(
             f"These {len(rows):,} rows cannot show that any predictions keep errors within "

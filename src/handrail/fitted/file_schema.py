@@ -69,6 +69,8 @@ _TRAINING = record(
     overlap=record(Overlap, sketch=ARRAY, by_chance=NUMBER),
     formats=named(record(Format, kind=TEXT, style=optional(TEXT), unit=TEXT)),
     likelihood_power=optional(NUMBER),
+    log_unit=NUMBER,
+    is_weighted=BOOLEAN,
 )
 
 
@@ -161,10 +163,12 @@ def _check(fitted: FittedModel) -> None:
         and family.task is task_of(schema.target)
         and len(family.labels) == len(schema.classes)
         and len(getattr(fitted.training.baseline, "shares", ())) == len(schema.classes)
+        and sorted(schema.target.order) in ([], list(range(len(schema.classes))))
         and len(set(schema.names)) == len(schema.columns)
         and all(column.low <= column.high for column in schema.columns)
-        and all(0 <= column < len(schema.columns) for column in encoder.columns)
+        and all(0 <= column < len(schema.columns) for column in encoder.read_columns)
         and all(schema.columns[column].kind != "unused" for column in encoder.columns)
+        and (encoder.exposure is None or 0 < encoder.exposure.typical < np.inf)
         and all(0 < scaling.scale < np.inf for scaling in scalings)
     )
     if not agrees:

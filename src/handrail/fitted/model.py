@@ -14,7 +14,7 @@ import pandas as pd
 from handrail.calibration.calibrated import Calibration
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.overlap import Overlap
-from handrail.errors import DataWarning, HandrailWarning, counted, warn
+from handrail.errors import DataWarning, HandrailWarning, InputError, counted, warn
 from handrail.families import Family
 from handrail.families.tasks import Task
 from handrail.fitted.predictor import Predictor
@@ -45,6 +45,7 @@ class TrainingSummary:
         margin: How many data ranges past the data the rules' points reached.
         formats: How the training file spelt each column.
         likelihood_power: How much each row counted for; None unless the fit had groups.
+        log_unit: What the rows' log likelihood loses when it is put in the user's units.
     """
 
     rows: int
@@ -54,6 +55,8 @@ class TrainingSummary:
     overlap: Overlap
     formats: Mapping[str, Format]
     likelihood_power: float | None
+    log_unit: float
+    is_weighted: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,13 +132,15 @@ class FittedModel:
         """Laplace's estimate of log p(y | X), with y in the user's units."""
         if self.posterior.log_evidence is None:
             return None
-        observations = self.training.rows * (self.training.likelihood_power or 1)
-        return float(self.posterior.log_evidence - observations * np.log(self.family.scaling.scale))
+        power = self.training.likelihood_power or 1
+        return float(self.posterior.log_evidence - power * self.training.log_unit)
 
     @property
     def known_columns(self) -> dict[str, tuple[Column, Format | None]]:
         """Each column, the target too, with how the training file spelt it."""
-        columns = *self.schema.columns, self.schema.target
+        columns, target = [*self.schema.columns], self.schema.target
+        # An event's column is read as it comes, since a yes may be written in many ways.
+        columns += [Column(name, unit=target.unit) for name in target.observed_as[:1]] or [target]
         return {c.name: (c, self.training.formats.get(c.name)) for c in columns}
 
     @property
@@ -158,15 +163,26 @@ class FittedModel:
         """The needed columns and `also`, after warning of anything that needs care."""
         frame = self.schema.align(*as_frame(X), self.name)
         rows = self.schema.rows(frame, self.needed_columns | also)
+        if (exposure := self.encoder.exposure) and np.any(negative := rows[:, exposure.column] < 0):
+            raise InputError(
+                f"The exposure, {self.schema.names[exposure.column]!r}, is negative in row "
+                f"{int(negative.argmax()) + 1}. Correct it."
+            )
         for note, flagged, advice, category in self.predictor.flags(rows, self.guard):
             if category is not None:
                 count, first = counted(int(flagged.sum()), "row"), int(flagged.argmax()) + 1
                 warn(f"In {count} (first: row {first}), {note}. {advice}", category)
         return rows
 
-    def targets(self, y: Any, rows: int, *, allow_missing: bool = False) -> Targets:
-        """`y` as numbers or class codes."""
-        return self.task.read(self.schema.target, y, rows, allow_missing=allow_missing)
+    def targets(
+        self, y: Any, rows: Floats, sample_weight: Any = None, *, allow_missing: bool = False
+    ) -> Targets:
+        """`y` as numbers or class codes, with any exposure of the `rows` that it goes with."""
+        targets = self.task.read(
+            self.schema.target, y, len(rows), sample_weight, allow_missing=allow_missing
+        )
+        exposure = self.encoder.exposure
+        return targets.with_extras(exposure=exposure.relative(rows)) if exposure else targets
 
     def groups(self, X: Any, by: Any) -> tuple[list[Label], Ints]:
         """The groups of a column of `X`, or of labels beside it, and each row's among them."""
@@ -209,10 +225,12 @@ class FittedModel:
         blocks = self.blocks(self.rows(X), self.calibration_groups(X))
         return np.concatenate([summary(predictive) for _, predictive in blocks])
 
-    def scored(self, X: Any, y: Any) -> Iterator[tuple[Predictive, Targets]]:
+    def scored(
+        self, X: Any, y: Any, sample_weight: Any = None
+    ) -> Iterator[tuple[Predictive, Targets]]:
         """Each block's distribution, with its targets."""
         rows = self.rows(X)
-        targets, groups = self.targets(y, len(rows)), self.calibration_groups(X)
+        targets, groups = self.targets(y, rows, sample_weight), self.calibration_groups(X)
         for block, predictive in self.blocks(rows, groups, also_per_row=CRPS_SAMPLES):
             yield predictive, targets[block]
 

@@ -56,12 +56,17 @@ class Predictor:
     def needed_columns(self, guard: bool) -> set[int]:
         """The columns that a prediction reads."""
         guarded = (column for rule in self.rules.guards for column in rule.columns if guard)
-        return {*self.encoder.columns, *guarded}
+        return {*self.encoder.read_columns, *guarded}
 
     def predictive(self, rows: Floats, guard: bool) -> Predictive:
         """The distribution for each row."""
         allowed, unchecked = (self.rules if guard else RuleSet((), self.schema)).guard(rows)
-        draws = self.posterior.draws_at(self.encoder.inputs(self.schema.as_in_training(rows)))
+        inputs, exposure = (
+            self.encoder.inputs(self.schema.as_in_training(rows)),
+            self.encoder.exposure,
+        )
+        draws = self.posterior.draws_at(inputs[: self.encoder.width])
+        draws = draws._replace(exposure=exposure.relative(rows) if exposure else None)
         if not (finite := np.isfinite(draws.parameters).all(axis=(0, 1))).all():
             raise InputError(
                 f"The network overflows at {self.schema.describe(rows[~finite][0])}, which is "
@@ -86,6 +91,11 @@ class Predictor:
                     "with it."
                 )
                 yield Flag(f"unseen category in {column.name}", mask, advice, DataWarning)
+        if (exposure := self.encoder.exposure) and np.any(
+            mask := np.isnan(rows[:, exposure.column])
+        ):
+            advice = f"The training mean, {exposure.typical:.4g}, stands in for that exposure."
+            yield Flag(f"missing {self.schema.names[exposure.column]}", mask, advice, DataWarning)
         for feature in self.encoder.features:
             name, values = self.schema.columns[feature.column].name, rows[:, feature.column]
             if np.any(mask := np.isnan(values)):
@@ -101,7 +111,7 @@ class Predictor:
     @property
     def numbers_per_row(self) -> int:
         """The size of the largest array that one row's prediction takes."""
-        drawn = len(self.posterior.weights) * max(1, len(self.schema.classes))
+        drawn = len(self.posterior.weights) * self.family.numbers_per_draw
         return max(drawn, self.encoder.width // 2)  # inputs are float32
 
     def block_rows(self, also_per_row: int = 0) -> int:

@@ -77,6 +77,8 @@ class Laplace(Optimiser):
         data = problem.data
         model, mode = self._tune(problem.model, data, run)
         model, modes, objective = ascend(problem._replace(model=model), run, self._schedule, [mode])
+        if len(shared := modes[0, model.network.size :]):
+            model, modes = model.with_family(model.family.fixing(shared)), modes[:, : -len(shared)]
         gaussian, log_evidence = self._integrate(model, modes[0], data)
         if model.terms:  # the rules change the prior's normaliser, which the evidence divides by
             prior = Problem(model, data[:0])
@@ -107,7 +109,7 @@ class Laplace(Optimiser):
         mode = model.initial(run.rng)
         if not data.rows or not (tunes_prior or noisy):
             return model, mode
-        rows, widened = float(np.sum(data.sample_weight)), 1.0
+        rows, widened = data.total_weight, 1.0
         schedule = self._schedule._replace(steps=max(1, self.steps // 4))
         # Diagonal curvature counts every redundant weight as determined, and would prune them all.
         structure = "full" if model.size <= _MAX_FULL_BY_DEFAULT else self._structure(model)
@@ -115,13 +117,16 @@ class Laplace(Optimiser):
             structure = "kron" if factorises(model) else "diag"  # tuning looks at every layer
         for _ in range(_TUNING_ROUNDS):
             mode = ascend(Problem(model, data), run, schedule, [mode]).parameters[0]
-            distance = float(np.sum(((mode - model.prior.mean) / model.prior.std) ** 2))
+            standardised = (mode - model.prior.mean) / model.prior.std
+            distance = float(np.sum(standardised[: model.network.size] ** 2))
             ratios = fisher(model, mode, data, structure)[1]
             update = mackay_update(ratios, distance, rows, max_determined=0.9 * rows)
             if noisy:
                 at_mode = Posterior(model, mode[None]).draws_at(np.asarray(data.inputs))
                 residuals = np.asarray(data.targets[0], float) - at_mode.parameters[0, 0]
-                std = noisy.likeliest_noise(residuals / np.sqrt(update.residual_share))
+                std = noisy.likeliest_noise(
+                    residuals / np.sqrt(update.residual_share), data.sample_weight
+                )
                 model = model.with_family(noisy.with_noise(std))
             if tunes_prior:
                 factor = float(np.clip(math.sqrt(update.prior_variance), 0.7, 2))

@@ -93,8 +93,10 @@ class Posterior:
         mode = self.gaussian.mean
         tangents = in_blocks(lambda x: _each_tangent(model, mode, self.weights, x), inputs, block)
         at_mode = tangents[0].astype(float)
-        variance = in_blocks(lambda x: self._variance(model, x), inputs, block)
-        return Draws(model.family.linearised(at_mode, tangents[1:]), (at_mode, variance))
+        drawn = model.family.linearised(at_mode, tangents[1:])
+        if not model.family.has_plain_outputs:
+            return Draws(drawn)
+        return Draws(drawn, (at_mode, in_blocks(lambda x: self._variance(model, x), inputs, block)))
 
     def _variance(self, model: Model, inputs: Floats) -> Floats:
         """g' H^-1 g for each output (the lecture prints H for its inverse)."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+import jax.numpy as jnp
 import numpy as np
 
 from handrail.networks.activations import ACTIVATIONS
@@ -112,6 +113,10 @@ class Dense(Layer):
     def matrix(self, weights: Array) -> Array:
         """What multiplies the inputs."""
         return weights
+
+    def scaled(self, weights: Array, log_factors: Array) -> Array:
+        """The weights whose `matrix` has each input's column multiplied by its factor."""
+        return weights * jnp.exp(log_factors)
 
     def activate(self, z: Array) -> Array:
         """Units x rows."""

@@ -42,6 +42,10 @@ class MLP(Network):
     def shapes(self) -> list[tuple[int, ...]]:
         return [shape for layer in self.layers for shape in layer.shapes]
 
+    def without_hidden_layers(self) -> MLP:
+        """The linear model with the same inputs, outputs and trends."""
+        return MLP(self.inputs, (), self.outputs, self.activation)
+
     def apply(self, arrays: Sequence[Array], inputs: Array) -> Array:
         return self._forward(arrays, inputs, operator.matmul, {})[-1]
 

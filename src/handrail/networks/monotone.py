@@ -7,6 +7,7 @@ squared ones, and have rising activations. Every step is monotone in floating po
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,6 +41,9 @@ class MonotoneDense(Dense):
 
     def matrix(self, weights: Array) -> Array:
         return jnp.where(self.is_free, weights, self.gains * weights * weights)
+
+    def scaled(self, weights: Array, log_factors: Array) -> Array:
+        return weights * jnp.exp(jnp.where(self.is_free, log_factors, log_factors / 2))
 
     def activate(self, z: Array) -> Array:
         if self.activation is None:
@@ -92,6 +96,9 @@ class MonotoneMLP(MLP):
             tuple(min(w // 2, w - len(towers)) if has_free_inputs else 0 for w in plain.hidden),
             math.sqrt(plain.inputs) / 2,  # starts a squared weight at about the size of a free one
         )
+
+    def without_hidden_layers(self) -> MonotoneMLP:
+        return dataclasses.replace(self, hidden=(), free_units=())
 
     def _owners(self, depth: int) -> Ints:
         """The tower of each unit of this layer, or _FREE."""

@@ -3,6 +3,7 @@
 from handrail.plots.classes import class_map
 from handrail.plots.curves import bands, draws, effect, prior_predictive
 from handrail.plots.quality import reliability, risk_coverage, traces
+from handrail.plots.survival import survival_curves
 
 __all__ = [
     "bands",
@@ -12,5 +13,6 @@ __all__ = [
     "prior_predictive",
     "reliability",
     "risk_coverage",
+    "survival_curves",
     "traces",
 ]

@@ -69,7 +69,7 @@ def class_map(
                 linewidths=1.2,
             )
     if y is not None:
-        codes = fitted.targets(y, len(rows)).codes
+        codes = fitted.targets(y, rows).codes
         for code, (colour, marker) in enumerate(zip(COLOURS, "os^Dv<>", strict=True)):
             ax.scatter(
                 rows[codes == code, indices[0]],

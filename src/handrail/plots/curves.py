@@ -131,7 +131,10 @@ def effect_curve(model: FittedModel, rows: Floats, index: int) -> tuple[Floats, 
         changed[:, index] = value
         changed = changed[~model.rules.allowed(changed, model.rules.guards).is_empty]
         if len(changed):
-            sums = [np.atleast_3d(each.draws).sum(axis=1) for _, each in model.blocks(changed)]
+            sums = [
+                np.atleast_3d(each.expectation_draws).sum(axis=1)
+                for _, each in model.blocks(changed)
+            ]
             kept.append(value)
             curve.append(np.sum(sums, axis=0) / len(changed))
     return np.array(kept), np.array(curve)

@@ -82,7 +82,7 @@ def traces(model: Estimator, X: Any, *, row: int = 0, ax: Axes | None = None) ->
     if not (chains := fitted.posterior.trace.chains):
         raise InputError("This model's method has no chains. See diagnose() for its convergence.")
     unguarded = fitted.predictor.predictive(fitted.rows(X)[[row]], guard=False)
-    values = np.atleast_3d(unguarded.draws)[:, 0]
+    values = np.atleast_3d(unguarded.expectation_draws)[:, 0]
     ax = axes(ax, "draw", "probability" if values.shape[1] > 1 else fitted.schema.target.name)
     ax.set_prop_cycle(color=COLOURS)
     ax.plot(values[:, values.mean(axis=0).argmax()].reshape(chains, -1).T, linewidth=0.9)

@@ -2,5 +2,6 @@
 
 from handrail.predictive.classification import ClassPredictive
 from handrail.predictive.regression import RegressionPredictive
+from handrail.predictive.survival import SurvivalPredictive
 
-__all__ = ["ClassPredictive", "RegressionPredictive"]
+__all__ = ["ClassPredictive", "RegressionPredictive", "SurvivalPredictive"]

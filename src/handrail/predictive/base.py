@@ -25,7 +25,7 @@ class ConfidenceChecks(NamedTuple):
 
     bins: Ints
     stated: Floats
-    right: Bools
+    right: Bools | Floats
 
 
 class Predictive(ABC):
@@ -45,12 +45,17 @@ class Predictive(ABC):
     @property
     @abstractmethod
     def draws(self) -> Floats:
-        """The `expectation` under each posterior draw, along a new first axis."""
+        """The mean, or the probabilities, under each posterior draw, along a new first axis."""
+
+    @property
+    def expectation_draws(self) -> Floats:
+        """The `expectation` under each posterior draw."""
+        return self.draws
 
     @property
     @abstractmethod
     def expectation(self) -> Floats:
-        """What rules speak of: (rows,) means, or (rows, classes) probabilities."""
+        """What rules speak of: (rows,) means or risks, or (rows, classes) probabilities."""
 
     @property
     @abstractmethod
@@ -93,6 +98,10 @@ class Predictive(ABC):
     @abstractmethod
     def summary(self, level: float) -> list[tuple[str, np.ndarray]]:
         """The named columns that `handrail predict` writes."""
+
+    @abstractmethod
+    def further_summary(self, level: float, points: list[float]) -> list[tuple[str, np.ndarray]]:
+        """The columns that it writes last. `points` are values of the target to ask about."""
 
     @abstractmethod
     def tempered(self, temperature: float) -> Self:

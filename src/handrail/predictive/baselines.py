@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special, stats
 
 from handrail.predictive.scores import ClassScores, RegressionScores, RowScores
+from handrail.tables.encoding import Scaling
 from handrail.tables.targets import Targets
 
 
@@ -29,7 +30,8 @@ class NormalBaseline:
     @classmethod
     def of(cls, targets: Targets) -> NormalBaseline:
         """Summarise training targets."""
-        return cls(float(targets.values.mean()), float(targets.values.std()) or 1.0)
+        moments = Scaling.of("y", targets.values, targets.sample_weight)
+        return cls(moments.centre, moments.scale)
 
     def row_scores(self, targets: Targets, level: float) -> RowScores:
         y, normal = targets.values, stats.norm(self.mean, self.std)
@@ -50,7 +52,7 @@ class SharesBaseline:
     @classmethod
     def of(cls, targets: Targets, classes: int) -> SharesBaseline:
         """Summarise training targets. Half a row is added to each class."""
-        counts = np.bincount(targets.codes, minlength=classes) + 0.5
+        counts = np.bincount(targets.codes, targets.sample_weight, classes) + 0.5
         return cls(tuple((counts / counts.sum()).tolist()))
 
     def row_scores(self, targets: Targets, level: float) -> RowScores:

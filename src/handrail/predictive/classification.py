@@ -84,6 +84,16 @@ class ClassPredictive(Predictive):
         of_average = special.entr(draws.mean(axis=2)).sum(axis=1)
         return np.clip(of_average - special.entr(draws).sum(axis=1).mean(axis=1), 0, self.entropy)
 
+    def proba_interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
+        """(lower, upper), each (rows, classes): the model's doubt about each probability.
+
+        It is the central interval of the draws, widened where needed to hold `proba`.
+        """
+        require_between("level", level, 0, 1)
+        levels = [(1 - level) / 2, (1 + level) / 2]
+        lower, upper = np.quantile(np.exp(self._log_draws), levels, axis=2)
+        return np.minimum(lower, self._proba), np.maximum(upper, self._proba)
+
     def prediction_set(self, level: float = 0.9) -> Bools:
         """(rows, classes): a set of classes that holds the true one with this probability.
 
@@ -150,6 +160,14 @@ class ClassPredictive(Predictive):
     def summary(self, level: float) -> list[tuple[str, np.ndarray]]:
         each = zip(self.classes.tolist(), self.proba.T, strict=True)
         return [("prediction", self.prediction), *((f"p_{label}", p) for label, p in each)]
+
+    def further_summary(self, level: float, points: list[float]) -> list[tuple[str, np.ndarray]]:
+        ends = dict(zip(("lower", "upper"), self.proba_interval(level), strict=True))
+        return [
+            (f"{name}_{label}", end[:, code])
+            for code, label in enumerate(self.classes.tolist())
+            for name, end in ends.items()
+        ]
 
     def tempered(self, temperature: float) -> ClassPredictive:
         """Every draw's logits are divided."""

@@ -68,6 +68,16 @@ class Intervals:
         """The rows in which every number is allowed."""
         return np.isneginf(self.lower[:, 0]) & np.isposinf(self.upper[:, 0])
 
+    def catchments(self) -> tuple[Floats, Floats]:
+        """Rows x pieces: each piece's ends; or for a lone value, those of what is nearest to it."""
+        lower, upper, present = self.lower, self.upper, self.present
+        with np.errstate(invalid="ignore"):
+            between = np.where(present[:, 1:], upper[:, :-1] / 2 + lower[:, 1:] / 2, np.inf)
+        beyond = np.full((len(lower), 1), np.inf)
+        start = np.where(lower == upper, np.hstack([-beyond, between]), lower)
+        stop = np.where(lower == upper, np.hstack([between, beyond]), upper)
+        return start, np.where(present, stop, np.inf)
+
     def differs_from(self, other: Intervals) -> Bools:
         """The rows in which the two sets are not the same."""
         shared = min(self.lower.shape[1], other.lower.shape[1])

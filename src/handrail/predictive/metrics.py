@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from handrail.errors import InputError, require_count
+from handrail.tables.weights import read_weights
 from handrail.utils.arrays import Floats, Ints
 
 
@@ -42,7 +43,9 @@ def confidence_bins(confidence: Floats, bins: int = 10) -> Ints:
     return np.minimum((confidence * bins).astype(int), bins - 1)
 
 
-def reliability_curve(proba: ArrayLike, y: ArrayLike, bins: int = 10) -> dict[str, list[float]]:
+def reliability_curve(
+    proba: ArrayLike, y: ArrayLike, bins: int = 10, sample_weight: ArrayLike | None = None
+) -> dict[str, list[float]]:
     """For each occupied bin of the predicted class's probability: its mean, accuracy and rows.
 
     `proba` is rows x classes, and `y` holds each row's class as a column of `proba`.
@@ -51,7 +54,10 @@ def reliability_curve(proba: ArrayLike, y: ArrayLike, bins: int = 10) -> dict[st
     proba, y = checked_classes(proba, y)
     confidence, right = proba.max(axis=1), proba.argmax(axis=1) == y
     which = confidence_bins(confidence, bins)
-    rows = np.bincount(which)
+    weight = read_weights(sample_weight, len(y))
+    rows = np.bincount(which, weight)
+    if weight is not None:
+        confidence, right = weight * confidence, weight * right
     used = rows > 0
     return {
         "confidence": (np.bincount(which, confidence)[used] / rows[used]).tolist(),
@@ -60,9 +66,11 @@ def reliability_curve(proba: ArrayLike, y: ArrayLike, bins: int = 10) -> dict[st
     }
 
 
-def expected_calibration_error(proba: ArrayLike, y: ArrayLike, bins: int = 10) -> float:
+def expected_calibration_error(
+    proba: ArrayLike, y: ArrayLike, bins: int = 10, sample_weight: ArrayLike | None = None
+) -> float:
     """The row-weighted mean gap between confidence and accuracy in `reliability_curve`."""
-    curve = reliability_curve(proba, y, bins)
+    curve = reliability_curve(proba, y, bins, sample_weight)
     return float(
         np.average(
             np.abs(np.subtract(curve["confidence"], curve["accuracy"])), weights=curve["rows"]
@@ -70,8 +78,9 @@ def expected_calibration_error(proba: ArrayLike, y: ArrayLike, bins: int = 10) -
     )
 
 
-def brier_score(proba: ArrayLike, y: ArrayLike) -> float:
+def brier_score(proba: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
     """The squared error of the probabilities: of one for two classes, summed for more."""
     proba, y = checked_classes(proba, y)
     errors = proba - np.eye(proba.shape[1])[y]
-    return float((errors**2).sum(axis=1).mean() / (2 if proba.shape[1] == 2 else 1))
+    mean = np.average((errors**2).sum(axis=1), weights=read_weights(sample_weight, len(y)))
+    return float(mean / (2 if proba.shape[1] == 2 else 1))

@@ -41,13 +41,7 @@ class Mixture:
     @cached_property
     def _edges(self) -> tuple[Floats, Floats]:
         """Rows x pieces: the stretch of the line whose mass goes to each piece."""
-        lower, upper, present = self.allowed.lower, self.allowed.upper, self.allowed.present
-        with np.errstate(invalid="ignore"):
-            between = np.where(present[:, 1:], upper[:, :-1] / 2 + lower[:, 1:] / 2, np.inf)
-        beyond = np.full((len(lower), 1), np.inf)
-        start = np.where(self._is_point, np.hstack([-beyond, between]), lower)
-        stop = np.where(self._is_point, np.hstack([between, beyond]), upper)
-        return start, np.where(present, stop, np.inf)
+        return self.allowed.catchments()
 
     @cached_property
     def _masses(self) -> tuple[Floats, Floats]:

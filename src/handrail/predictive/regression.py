@@ -113,7 +113,9 @@ class RegressionPredictive(Predictive):
             half = half + 4 * np.spacing(np.abs(mean))  # or rounding leaves a tied target outside
             kept = self._mixture.allowed & Intervals(mean - half, mean + half)
             return kept.lower[:, 0], kept.upper.max(axis=1)
-        lower, upper = self.quantile([(1 - level) / 2, (1 + level) / 2])
+        return self._holding_guarded_mean(*self.quantile([(1 - level) / 2, (1 + level) / 2]))
+
+    def _holding_guarded_mean(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         mean = self.mean
         return (
             np.where(self._is_guarded, np.minimum(lower, mean), lower),
@@ -185,6 +187,9 @@ class RegressionPredictive(Predictive):
         spreads = [("std", self.std), ("epistemic_std", self.epistemic_std)]
         return [("prediction", self.mean), *spreads, ("lower", lower), ("upper", upper)]
 
+    def further_summary(self, level: float, points: list[float]) -> list[tuple[str, np.ndarray]]:
+        return [(f"p_above_{value:.12g}", 1 - self.cdf(value)) for value in points]
+
     def tempered(self, temperature: float) -> RegressionPredictive:
         """The noise is multiplied, which leaves the draws and the mean as they are."""
         tempered, closed = copy.copy(self), self._closed_variance[:, None]
@@ -192,11 +197,13 @@ class RegressionPredictive(Predictive):
         vars(tempered).update(_mixture=dataclasses.replace(self._mixture, scale=scale))
         return tempered
 
-    def _per_row(self, y: ArrayLike) -> Floats:
+    def _per_row(self, y: ArrayLike, name: str = "y") -> Floats:
         try:
             values = np.broadcast_to(np.asarray(y, dtype=float).ravel(), len(self))
         except (TypeError, ValueError) as error:
-            raise InputError(f"y must be a number, or {len(self)} numbers: one a row.") from error
+            raise InputError(
+                f"{name} must be a number, or {len(self)} numbers: one a row."
+            ) from error
         if np.isnan(values).any():
-            raise InputError("y holds NaN. Leave out the rows that have no target.")
+            raise InputError(f"{name} holds NaN. Leave out the rows that have none.")
         return values

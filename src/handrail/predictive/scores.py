@@ -45,40 +45,57 @@ class RowScores(ABC):
         return {}
 
     @abstractmethod
-    def averages(self) -> Scores:
+    def averages(self, weight: Floats) -> Scores:
         """The scores. One that these rows cannot give is None."""
 
-    def _mean_log_prob(self) -> float | None:
-        possible = self.log_prob > -np.inf
-        return float(self.log_prob[possible].mean()) if possible.any() else None
+    def _mean_log_prob(self, weight: Floats) -> float | None:
+        kept = self.log_prob > -np.inf
+        return float(np.average(self.log_prob[kept], weights=weight[kept])) if kept.any() else None
 
 
 @dataclass(frozen=True, eq=False)
 class RegressionScores(RowScores):
-    """`lower` and `upper` bound an interval of probability `level`."""
+    """`lower` and `upper` bound an interval of probability `level`.
+
+    `power` is that of the Tweedie deviance, for a count or an amount.
+    """
 
     mean: Floats
     crps: Floats
     lower: Floats
     upper: Floats
     level: float
+    power: float | None = None
 
     @property
     def settings(self) -> Scores:
         return {"level": self.level}
 
-    def averages(self) -> Scores:
+    def averages(self, weight: Floats) -> Scores:
+        def mean(values: np.ndarray) -> float:
+            return float(np.average(values, weights=weight))
+
         y, errors = self.y, self.mean - self.y
-        width = float(np.mean(self.upper - self.lower))
-        return {
-            "log_likelihood": self._mean_log_prob(),
-            "rmse": float(np.sqrt(np.mean(errors**2))),
-            "mae": float(np.abs(errors).mean()),
-            "r2": float(1 - np.mean(errors**2) / y.var()) if y.var() > 0 else None,
-            "crps": float(self.crps.mean()),
-            "coverage": float(np.mean((self.lower <= y) & (y <= self.upper))),
+        width, variance = mean(self.upper - self.lower), mean((y - mean(y)) ** 2)
+        scores = {
+            "log_likelihood": self._mean_log_prob(weight),
+            "rmse": mean(errors**2) ** 0.5,
+            "mae": mean(np.abs(errors)),
+            "r2": 1 - mean(errors**2) / variance if np.ptp(y) and variance else None,
+            "crps": mean(self.crps),
+            "coverage": mean((self.lower <= y) & (y <= self.upper)),
             "interval_width": width if np.isfinite(width) else None,
         }
+        if self.power is None:
+            return scores
+        deviance = None
+        if y.min() >= 0 and np.all((self.mean > 0) | (y == 0)):
+            means = np.maximum(self.mean, 1e-100)
+            deviance = metrics.mean_tweedie_deviance(
+                y, means, sample_weight=weight, power=self.power
+            )
+        ratio = mean(y) / mean(self.mean) if mean(self.mean) else None
+        return scores | {"deviance": deviance, "observed_over_expected": ratio}
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,18 +104,24 @@ class ClassScores(RowScores):
 
     proba: Floats
 
-    def averages(self) -> Scores:
-        proba, y, log_likelihood = self.proba, self.y.astype(int), self._mean_log_prob()
+    def averages(self, weight: Floats) -> Scores:
+        proba, y, log_likelihood = self.proba, self.y.astype(int), self._mean_log_prob(weight)
         predicted, present = proba.argmax(axis=1), np.unique(y)
-        aucs = [metrics.roc_auc_score(y == k, proba[:, k]) for k in present if len(present) > 1]
+        weighted: dict[str, Any] = {"sample_weight": None if np.all(weight == 1) else weight}
+        aucs = [
+            metrics.roc_auc_score(y == k, proba[:, k], **weighted)
+            for k in present
+            if len(present) > 1
+        ]
         average = "binary" if proba.shape[1] == 2 else "macro"
+        f1 = metrics.f1_score(y, predicted, average=average, zero_division=0, **weighted)
         return {
             "log_likelihood": log_likelihood,
             "log_loss": None if log_likelihood is None else -log_likelihood,
-            "accuracy": float(np.mean(predicted == y)),
-            "f1": float(metrics.f1_score(y, predicted, average=average, zero_division=0)),
+            "accuracy": float(np.average(predicted == y, weights=weight)),
+            "f1": float(f1),
             "auc": float(np.mean(aucs)) if aucs else None,
-            "brier": brier_score(proba, y),
-            "ece": expected_calibration_error(proba, y),
-            "reliability": reliability_curve(proba, y),
+            "brier": brier_score(proba, y, **weighted),
+            "ece": expected_calibration_error(proba, y, **weighted),
+            "reliability": reliability_curve(proba, y, **weighted),
         }

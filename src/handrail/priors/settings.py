@@ -87,7 +87,7 @@ class Variational(Conditional):
             require_between("anchor", self.anchor)
 
 
-def sized_for(settings: Conditional, rows: int) -> tuple[int, float, float]:
+def sized_for(settings: Conditional, rows: float) -> tuple[int, float, float]:
     """`points`, `gamma` and `concentration`, with defaults worked out."""
     growth = max(1.0, rows / 1500)
     return (

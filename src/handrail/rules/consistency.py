@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from handrail.errors import RuleError, RuleWarning, counted, warn
+from handrail.errors import RuleError, RuleWarning, warn
 from handrail.families.subjects import ClassProbability
+from handrail.rules.kinds.base import BoundRule
 from handrail.rules.kinds.classes import class_mask
 from handrail.rules.kinds.monotone import MonotoneRule
+from handrail.rules.kinds.proportion import ProportionRule
+from handrail.rules.kinds.ranges import RangeRule
 from handrail.rules.kinds.restriction import RestrictionRule
 from handrail.rules.language.logic import MIRRORED, holds
 from handrail.rules.language.syntax import TARGET, AllOf, Cell, Compare, Node
@@ -42,27 +45,6 @@ def check_rules(ruleset: RuleSet, rows: Floats) -> None:
                 f"The rule {rule.text!r} does not name {doubt.column.categories[doubt.code]!r}, "
                 f"which is a label of its own in {doubt.column.name!r}. Rows for which that "
                 "matters will be referred. Correct the spelling, or name that label in a rule.",
-                RuleWarning,
-            )
-
-
-def warn_of_conflicts(ruleset: RuleSet, rows: Floats, y: Floats, dropping: bool) -> None:
-    """Count the training rows that break each rule."""
-    for rule in ruleset.rules:
-        conflicts = rule.conflicts(rows, y)
-        if conflicts.any():
-            fate = (
-                "They were left out."
-                if dropping
-                else (
-                    "They were kept. Check the rule and those rows; to leave them out, set "
-                    "conflicts='drop'."
-                )
-            )
-            warn(
-                f"The rule {rule.text!r} is broken by "
-                f"{counted(int(conflicts.sum()), 'training row')} of {len(rows):,} (first: row "
-                f"{int(conflicts.argmax()) + 1}). {fate}",
                 RuleWarning,
             )
 
@@ -133,7 +115,7 @@ def _check_structure(ruleset: RuleSet) -> None:
                 "each other: the second makes the output depend on "
                 f"{ruleset.schema.names[column]!r}."
             )
-        for rule in ruleset.monotone:
+        for rule in (*ruleset.monotone, *ruleset.proportions):
             if can_undo(guard, rule):
                 warn(
                     f"The guard for {guard.text!r} can undo {rule.text!r}, and the guard wins. "
@@ -142,13 +124,25 @@ def _check_structure(ruleset: RuleSet) -> None:
                 )
 
 
-def can_undo(guard: RestrictionRule[Any], rule: MonotoneRule) -> bool:
-    """False only where the guard provably keeps the monotone rule.
+def keeps_proportions(guard: RestrictionRule[Any], exposure: int) -> bool:
+    """Whether the guard allows every number from 0, or 0 alone, whatever the exposure."""
+    bounds = guard.fixed_bounds() if isinstance(guard, RangeRule) else None
+    if bounds is None:
+        return False
+    ends = bounds.lower[0, 0], bounds.upper[0, 0]
+    is_zero = ends == (0, 0) and bounds.present.sum() == 1 and exposure not in guard.columns
+    return bool(is_zero or (ends[0] <= 0 and ends[1] == np.inf))
 
-    That is so when it does not mention the column, or when it is a ceiling that lifts (or a
-    floor that appears) as the column moves the way that raises the subject.
+
+def can_undo(guard: RestrictionRule[Any], rule: BoundRule) -> bool:
+    """False only where the guard provably keeps what the model's structure promises.
+
+    For a trend, that is so when it does not mention the column, or when it is a ceiling that lifts
+    (or a floor that appears) as the column moves the way that raises the subject.
     """
-    if rule.column not in guard.columns:
+    if isinstance(rule, ProportionRule):
+        return not keeps_proportions(guard, rule.column)
+    if not isinstance(rule, MonotoneRule) or rule.column not in guard.columns:
         return False
     comparisons = _comparisons(guard.implication)
     on_target = {_pushes(c, rule) for c in comparisons if TARGET in c.columns}
@@ -171,6 +165,6 @@ def _pushes(comparison: Compare, rule: MonotoneRule) -> int:
     """1 if the comparison is a floor for the rule's subject, -1 if a ceiling, 0 if neither."""
     if not isinstance(rule.subject, ClassProbability):
         return _direction(comparison, TARGET)
-    chosen = rule.subject.chosen
-    allowed = class_mask(comparison, np.zeros((1, 0)), len(chosen))[0]
-    return 1 if np.all(allowed == chosen) else -1 if np.all(allowed != chosen) else 0
+    tails = np.atleast_2d(rule.subject.chosen)
+    allowed = class_mask(comparison, np.zeros((1, 0)), tails.shape[1])[0]
+    return int((allowed == tails).all(axis=1).any()) - int((allowed != tails).all(axis=1).any())

@@ -19,8 +19,10 @@ from handrail.rules.kinds.classes import ClassRule
 from handrail.rules.kinds.custom import CustomRule
 from handrail.rules.kinds.invariance import InvarianceRule
 from handrail.rules.kinds.monotone import MonotoneRule
+from handrail.rules.kinds.order import OrderRule
 from handrail.rules.kinds.parity import ParityRule
 from handrail.rules.kinds.probability import ClassProbabilityRule, RangeProbabilityRule
+from handrail.rules.kinds.proportion import ProportionRule
 from handrail.rules.kinds.ranges import RangeRule
 from handrail.rules.kinds.restriction import RestrictionRule
 from handrail.rules.language.binder import Binder
@@ -38,14 +40,22 @@ KINDS: tuple[type[BoundRule], ...] = (
     RangeProbabilityRule,
     ParityRule,
     CustomRule,
+    OrderRule,
+    ProportionRule,
 )
 MAX_RULES = 200
 
 
 def bind(statement: Statement, schema: Schema) -> BoundRule:
     """Tie one parsed rule to a table."""
-    kind = next(kind for kind in KINDS if kind.accepts(statement, task_of(schema.target)))
-    return kind(statement, Binder(statement.text, schema))
+    binder = Binder(statement.text, schema)
+    for kind in KINDS:
+        if kind.accepts(statement, task_of(schema.target)):
+            return kind(statement, binder)
+    raise binder.error(
+        "a risk depends on its horizon, so a rule cannot bound it or give its value. It can have "
+        "a trend ('risk increases with age'), ignore a column, or have parity."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +96,11 @@ class RuleSet:
     def monotone(self) -> list[MonotoneRule]:
         """The monotone rules that the network's structure keeps."""
         return [r for r in self.rules if isinstance(r, MonotoneRule) and r.guarantee]
+
+    @property
+    def proportions(self) -> list[ProportionRule]:
+        """The rules that name an exposure."""
+        return [rule for rule in self.rules if isinstance(rule, ProportionRule)]
 
     def allowed(self, rows: Floats, guards: Iterable[RestrictionRule[Any]]) -> Any:
         """What all of `guards` permit: `Intervals` or `ClassSets`."""

@@ -15,11 +15,13 @@ from handrail.calibration.calibrated import Calibration
 from handrail.calibration.conformal import Conformal
 from handrail.errors import HandrailWarning, InputError, ModelFileError, listing, warn
 from handrail.families.base import FAMILIES, SCALING, Family
+from handrail.families.baseline import FamilyBaseline
 from handrail.methods.base import METHODS, Method
 from handrail.methods.curvature.blocks import Basis, Rotation
 from handrail.methods.curvature.gaussian import Gaussian
 from handrail.methods.posterior import Posterior, Trace
 from handrail.model import Model
+from handrail.networks.adaptive import AdaptiveMLP
 from handrail.networks.mlp import MLP
 from handrail.networks.monotone import MonotoneMLP
 from handrail.networks.user import UserNetwork
@@ -31,7 +33,7 @@ from handrail.rules.language.syntax import Custom, Statement
 from handrail.rules.ruleset import RuleSet
 from handrail.tables import times
 from handrail.tables.columns import Column
-from handrail.tables.encoding import Encoder, Feature
+from handrail.tables.encoding import Encoder, Exposure, Feature
 from handrail.tables.schema import Schema
 from handrail.utils.codecs import (
     ARRAY,
@@ -71,6 +73,8 @@ COLUMN = record(
     whole=BOOLEAN,
     zone=TEXT.converted(str, _known_zone),
     unit=TEXT,
+    order=sequence(INTEGER),
+    observed_as=sequence(TEXT),
 )
 SCHEMA = record(Schema, columns=sequence(COLUMN), target=COLUMN, named=BOOLEAN)
 _FEATURE = record(
@@ -82,7 +86,12 @@ _FEATURE = record(
     cycles=sequence(NUMBER),
     marks_missing=BOOLEAN,
 )
-ENCODER = record(Encoder, features=sequence(_FEATURE), max_input=NUMBER)
+ENCODER = record(
+    Encoder,
+    features=sequence(_FEATURE),
+    max_input=NUMBER,
+    exposure=optional(record(Exposure, column=INTEGER, typical=NUMBER)),
+)
 
 
 def _without_code(statement: Statement) -> Statement:
@@ -160,6 +169,7 @@ def _decode_family(plain: Any) -> Family:
     return family
 
 
+_FAMILY = Codec(_encode_family, _decode_family)
 _WIDTHS = {"inputs": INTEGER, "hidden": sequence(INTEGER), "outputs": INTEGER, "activation": TEXT}
 _MONOTONE_MLP = record(
     MonotoneMLP,
@@ -170,6 +180,10 @@ _MONOTONE_MLP = record(
     free_units=sequence(INTEGER),
     input_gain=NUMBER,
 )
+_PERCEPTRONS: dict[str, tuple[type, Codec]] = {
+    "mlp": (MLP, record(MLP, **_WIDTHS)),
+    "monotone_mlp": (MonotoneMLP, _MONOTONE_MLP),
+}
 _OUTLINE = record(
     dict, inputs=INTEGER, binary=BOOLEAN, shapes=sequence(sequence(INTEGER)), probe=ARRAY
 )
@@ -181,8 +195,8 @@ def network_codec(users_network: Any) -> Codec:
     outline = _OUTLINE.converted(UserNetwork.outline, lambda stored: matching(**stored))
     return one_of(
         {
-            "mlp": (MLP, record(MLP, **_WIDTHS)),
-            "monotone_mlp": (MonotoneMLP, _MONOTONE_MLP),
+            **_PERCEPTRONS,
+            "adaptive_mlp": (AdaptiveMLP, record(AdaptiveMLP, body=one_of(_PERCEPTRONS))),
             "user_network": (UserNetwork, outline),
         }
     )
@@ -208,7 +222,7 @@ def posterior_codec(users_network: Any) -> Codec:
         model=record(
             Model,
             network=network_codec(users_network),
-            family=Codec(_encode_family, _decode_family),
+            family=_FAMILY,
             prior=record(GaussianPrior, mean=ARRAY, std=ARRAY, tunable=BOOLEAN),
         ),
         weights=ARRAY,
@@ -225,13 +239,16 @@ BASELINE = one_of(
     {
         "normal": (NormalBaseline, record(NormalBaseline, mean=NUMBER, std=NUMBER)),
         "shares": (SharesBaseline, record(SharesBaseline, shares=sequence(NUMBER))),
+        "family": (FamilyBaseline, record(FamilyBaseline, family=_FAMILY)),
     }
 )
 CALIBRATION = record(
     Calibration,
     rows=INTEGER,
     temperature=NUMBER,
-    conformal=record(Conformal, groups=COLUMN, scores=sequence(ARRAY)),
+    conformal=record(
+        Conformal, groups=COLUMN, scores=sequence(ARRAY), ranks=optional(sequence(ARRAY))
+    ),
     per_class=BOOLEAN,
     guard=BOOLEAN,
     max_error=optional(NUMBER),

@@ -51,6 +51,8 @@ class Column:
     Attributes:
         zone: For dates, the time zone whose clock they are read on; "" if they had none.
         unit: "hours" for durations and times of day.
+        order: The categories' codes from the lowest to the highest, if they were given an order.
+        observed_as: For a risk, the names of the time's column and the event's.
     """
 
     name: str
@@ -61,6 +63,8 @@ class Column:
     whole: bool = False
     zone: str = ""
     unit: str = ""
+    order: tuple[int, ...] = ()
+    observed_as: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, name: str, cells: pd.Series) -> Column:
@@ -102,6 +106,20 @@ class Column:
     def of_labels(cls, name: str, labels: list[Label]) -> Column:
         """A category column whose codes follow the order of `labels`."""
         return cls(name, "category", tuple(labels), 0.0, max(len(labels) - 1.0, 0.0), True)
+
+    def ordered_as(self, labels: list[Any]) -> Column:
+        """With the order of `labels`, which may hold more than its categories, but not fewer."""
+        order = dict.fromkeys(int(code) for code in self.codes(labels) if code >= 0)
+        if absent := [label for code, label in enumerate(self.categories) if code not in order]:
+            raise InputError(f"the order of {self.name!r} leaves out {listing(absent)}.")
+        return dataclasses.replace(self, order=tuple(order))
+
+    @property
+    def ranking(self) -> tuple[int, ...]:
+        """`order`; or else that of categories that are numbers; or else nothing."""
+        if self.order or any(isinstance(label, str) for label in self.categories):
+            return self.order
+        return tuple(np.argsort(self.categories).tolist())
 
     def values(self, cells: pd.Series) -> Floats:
         """Numbers as they are, categories as codes, dates as days since 1970; NaN if missing."""
@@ -168,6 +186,8 @@ class Column:
     @property
     def summary(self) -> str:
         """Its first categories, or its range."""
+        if self.order:
+            return " < ".join(str(self.categories[code]) for code in self.order)
         if self.kind == "category":
             return listing(self.categories, 4)
         ends = (self.cell(end) for end in (self.low, self.high))

@@ -27,15 +27,18 @@ class Scaling:
     scale: float = 1.0
 
     @classmethod
-    def of(cls, name: str, values: Floats) -> Scaling:
+    def of(cls, name: str, values: Floats, weight: Floats | None = None) -> Scaling:
         """The mean and standard deviation of the values that are present."""
+        weight = None if weight is None else weight[~np.isnan(values)]
         values = values[~np.isnan(values)]
         if not len(values) or values.min() == values.max():
             return cls(float(values[0]) if len(values) else 0.0)
         size = float(np.abs(values).max())
         if size > 1e150:
             raise InputError(f"Column {name!r} holds a value as large as {size:g}. Rescale it.")
-        return cls(float(values.mean()), float((values / size).std()) * size)
+        mean = np.average(values, weights=weight)
+        variance = np.average(((values - mean) / size) ** 2, weights=weight)
+        return cls(float(mean), float(np.sqrt(variance)) * size)
 
     def apply(self, values: Floats) -> Floats:
         """To the network's units."""
@@ -63,15 +66,19 @@ class Feature:
     marks_missing: bool = False
 
     @classmethod
-    def of(cls, index: int, column: Column, values: Floats, standardize: bool) -> Feature:
+    def of(
+        cls, index: int, column: Column, values: Floats, standardize: bool, weight: Floats | None
+    ) -> Feature:
         """Learn the encoding from training values."""
         present = values[~np.isnan(values)]
         marks_missing = len(present) < len(values)
         if column.kind == "category":
-            counts = np.bincount(present.astype(int))
+            counts = np.bincount(
+                present.astype(int), None if weight is None else weight[~np.isnan(values)]
+            )
             commonest = np.argsort(-counts, kind="stable")[:MAX_ENCODED_CATEGORIES]
             return cls(index, levels=tuple(sorted(commonest.tolist())), marks_missing=marks_missing)
-        moments = Scaling.of(column.name, values)
+        moments = Scaling.of(column.name, values, weight)
         cycles = tuple(
             days
             for days in _CYCLES_IN_DAYS
@@ -101,21 +108,48 @@ class Feature:
 
 
 @dataclass(frozen=True)
+class Exposure:
+    """The column that the mean is proportional to, and its training mean."""
+
+    column: int
+    typical: float
+
+    def relative(self, rows: Floats) -> Floats:
+        """Each row's, as a multiple of the typical one, which stands in where it is missing."""
+        return np.maximum(np.nan_to_num(rows[:, self.column] / self.typical, nan=1.0), 0)
+
+
+@dataclass(frozen=True)
 class Encoder:
-    """Rows in the user's units to the network's inputs."""
+    """Rows in the user's units to the network's inputs, and then the log of any exposure."""
 
     features: tuple[Feature, ...]
     max_input: float = _MAX_INPUT
+    exposure: Exposure | None = None
 
     @classmethod
-    def of(cls, schema: Schema, rows: Floats, used: Iterable[int], standardize: bool) -> Encoder:
+    def of(
+        cls,
+        schema: Schema,
+        rows: Floats,
+        used: Iterable[int],
+        standardize: bool,
+        weight: Floats | None = None,
+        exposure: Exposure | None = None,
+    ) -> Encoder:
         """Learn the encoding of the columns in `used` from training rows."""
-        return cls(tuple(Feature.of(i, schema.columns[i], rows[:, i], standardize) for i in used))
+        features = (Feature.of(i, schema.columns[i], rows[:, i], standardize, weight) for i in used)
+        return cls(tuple(features), exposure=exposure)
 
     @property
     def columns(self) -> list[int]:
         """The columns that the network sees."""
         return [feature.column for feature in self.features]
+
+    @property
+    def read_columns(self) -> list[int]:
+        """Those, and the exposure."""
+        return [*self.columns, *([self.exposure.column] if self.exposure else [])]
 
     @property
     def width(self) -> int:
@@ -128,7 +162,9 @@ class Encoder:
 
     def inputs(self, rows: Floats) -> Floats:
         """float32, inputs x rows: the layout in which the network's products run fastest."""
-        encoded = np.zeros((self.width, len(rows)), np.float32)
+        encoded = np.zeros((self.width + bool(self.exposure), len(rows)), np.float32)
+        if self.exposure:
+            encoded[-1] = np.log(np.clip(self.exposure.relative(rows), 1e-12, 1e12))
         lines = (
             line for f in self.features for line in f.inputs(rows[:, f.column], self.max_input)
         )

@@ -29,6 +29,11 @@ class Schema:
         return [column.name for column in self.columns]
 
     @property
+    def target_names(self) -> tuple[str, ...]:
+        """The columns of `y`."""
+        return self.target.observed_as or (self.target.name,)
+
+    @property
     def classes(self) -> tuple[Label, ...]:
         """The target's classes; empty for regression."""
         return self.target.categories

@@ -45,6 +45,15 @@ class Targets:
         )
 
     @property
+    def weight(self) -> Floats:
+        """`sample_weight`, or ones."""
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
+
+    def with_extras(self, **extras: Floats) -> Targets:
+        """The same rows, with more known of them."""
+        return Targets(self.values, self.sample_weight, {**self.extras, **extras})
+
+    @property
     def codes(self) -> np.ndarray:
         """The values as positions among the classes."""
         return self.values.astype(int)

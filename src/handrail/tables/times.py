@@ -155,7 +155,7 @@ def period_end(text: str) -> float | None:
     if parts is None:
         return None
     start = np.datetime64("-".join(f"{int(part):02}" for part in parts.groups() if part))
-    end = start + np.timedelta64(1, np.datetime_data(start.dtype))
+    end = start + np.ones((), f"timedelta64[{np.datetime_data(start.dtype)[0]}]")
     return float(end.astype("datetime64[D]").astype("int64"))
 
 

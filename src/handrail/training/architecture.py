@@ -29,6 +29,16 @@ def perceptron(
     return MonotoneMLP.of(plain, _directions(trends, encoder, family)) if trends else plain
 
 
+def can_build_trends(rules: RuleSet, encoder: Encoder, family: Family) -> bool:
+    """Whether the hard trends fit this family's outputs."""
+    try:
+        return not (trends := _hard_trends(rules, encoder)) or bool(
+            _directions(trends, encoder, family).any()
+        )
+    except RuleError:
+        return False
+
+
 def imported_network(source: object, rules: RuleSet, encoder: Encoder) -> UserNetwork:
     """The user's network."""
     for rule in _hard_trends(rules, encoder):

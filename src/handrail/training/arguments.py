@@ -40,7 +40,8 @@ class Request:
     activation: str
     network: Any
     prior_std: float | None
-    family: type[Family]
+    family: type[Family] | None
+    exposure: str | None
     noise: float | str | None
     rule_prior: Conditional | VOCP
     standardize: bool
@@ -108,8 +109,13 @@ def request_for(arguments: Mapping[str, Any], task: Task) -> Request:
     require_choice("activation", activation, ACTIVATIONS)
     if arguments["network"] is not None and (activation != "silu" or hidden is not None):
         raise InputError("hidden and activation describe our network. With yours, leave them out.")
-    family = arguments.get("likelihood", task.default_family)
-    require_choice("likelihood", family, [name for name, f in FAMILIES.items() if f.task is task])
+    family, exposure = arguments.get("likelihood", "auto"), arguments.get("exposure")
+    names = [name for name, each in FAMILIES.items() if each.task is task]
+    require_choice("likelihood", family, ["auto", *names])
+    if not isinstance(exposure, str | None):
+        raise InputError(
+            f"exposure must be the name of a column of X, not a {type(exposure).__name__}."
+        )
     if arguments["prior_std"] is not None:
         require_between("prior_std", arguments["prior_std"])
     return Request(
@@ -118,7 +124,8 @@ def request_for(arguments: Mapping[str, Any], task: Task) -> Request:
         activation=activation,
         network=arguments["network"],
         prior_std=arguments["prior_std"],
-        family=FAMILIES[family],
+        family=FAMILIES.get(family),
+        exposure=exposure,
         noise=_noise(arguments.get("noise", "auto")),
         rule_prior=rule_prior,
         standardize=bool(arguments["standardize"]),

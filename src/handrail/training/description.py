@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from handrail.errors import DataWarning, warn
-from handrail.rules.language.syntax import Compare, Name, Statement, Text
+from handrail.errors import DataWarning, InputError, warn
+from handrail.rules.kinds.order import OrderRule
+from handrail.rules.language.binder import Binder
+from handrail.rules.language.syntax import Compare, Name, Order, Statement, Text
 from handrail.tables import times
 from handrail.tables.columns import Column
 from handrail.tables.encoding import MAX_ENCODED_CATEGORIES
@@ -55,6 +58,29 @@ def on_shared_clocks(
             moved = dataclasses.replace(columns[name], zone=columns[compared[0]].zone)
             columns[name] = moved.spanning(frame[name])
     return dataclasses.replace(schema, columns=tuple(columns.values()))
+
+
+def with_orders(
+    schema: Schema, frame: pd.DataFrame, y: Any, statements: Sequence[Statement]
+) -> Schema:
+    """Give categories the order of an `is ordered` rule, or else that of their pandas type."""
+    columns = [*schema.columns, schema.target]  # where TARGET, which is -1, finds it
+    for position, cells in enumerate([*(frame[name] for name in schema.names), y]):
+        if (
+            getattr(getattr(cells, "dtype", None), "ordered", False)
+            and columns[position].categories
+        ):
+            columns[position] = columns[position].ordered_as(cells.cat.categories.tolist())
+    declared: dict[int, tuple[int, ...]] = {}
+    for statement in (each for each in statements if isinstance(each.demand, Order)):
+        rule = OrderRule(statement, binder := Binder(statement.text, schema))
+        try:
+            columns[rule.position] = column = columns[rule.position].ordered_as(rule.labels)
+        except InputError as error:
+            raise binder.error(str(error)) from None
+        if declared.setdefault(rule.position, column.order) != column.order:
+            raise binder.error(f"another rule gives {column.name!r} another order.")
+    return dataclasses.replace(schema, columns=tuple(columns[:-1]), target=columns[-1])
 
 
 def is_free_text(column: Column, cells: pd.Series) -> bool:

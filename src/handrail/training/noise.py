@@ -1,4 +1,4 @@
-"""Choosing a constant noise level on held-out rows, for the methods that seek modes.
+"""Choosing a constant noise level, or shape, on held-out rows, for the methods that seek modes.
 
 At a mode the network has fitted part of the noise, so the training residuals understate it.
 Learning the level there feeds on itself: less noise, a closer fit, less noise again.
@@ -6,40 +6,75 @@ Learning the level there feeds on itself: less noise, a closer fit, less noise a
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
+from handrail.families import Family
+from handrail.families.shaped import Shaped
 from handrail.methods.base import Problem
 from handrail.methods.optimiser import Schedule, ascend
-from handrail.methods.posterior import Posterior
 from handrail.methods.runtime import Run
 from handrail.model import Data, Model
-from handrail.utils.arrays import Ints
+from handrail.utils.arrays import Floats, Ints
+from handrail.utils.jit import compiled, in_blocks
 
 _FOLDS = 6
+_BLOCK = 256
 _ROUNDS = 4
 _STEPS_A_ROUND = 500
+
+
+_outputs = compiled(Model.outputs)
 
 
 def cross_validate_noise(model: Model, data: Data, groups: Ints | None, run: Run) -> Model:
     """Fix the noise where it matches the cross-validated error of modes fitted under it."""
     if (family := model.free_noise) is None or data.rows < _FOLDS:
         return model
+
+    def likeliest(outputs: Floats) -> Family:
+        residuals = np.asarray(data.targets[0], float) - outputs[0]
+        return family.with_noise(family.likeliest_noise(residuals, data.sample_weight))
+
+    first = family.with_noise(0.5 * float(family.scale))
+    return _settled(model.with_family(first), likeliest, data, groups, run)
+
+
+def cross_validate_shape(model: Model, data: Data, groups: Ints | None, run: Run) -> Model:
+    """The same for all that the rows share of a count, an amount or a mixture."""
+    family = model.family
+    if not isinstance(family, Shaped) or family.noise != "constant" or data.rows < _FOLDS:
+        return model
+
+    def likeliest(outputs: Floats) -> Family:
+        return family.with_likeliest_shape(outputs, data.targets, data.sample_weight)
+
+    uninformed = np.vstack(
+        [np.zeros((family.outputs, data.rows)), data.inputs[model.network.inputs :]]
+    )
+    return _settled(model.with_family(likeliest(uninformed)), likeliest, data, groups, run)
+
+
+def _settled(
+    model: Model, likeliest: Callable[[Floats], Family], data: Data, groups: Ints | None, run: Run
+) -> Model:
+    """In turn, fit modes without each fold, and choose the family by their held-out outputs."""
     groups = np.arange(data.rows) if groups is None else groups
     fold = run.rng.permutation(groups.max() + 1)[groups] % _FOLDS
     sample_weights = [
         np.where(fold == k, 0, data.sample_weight * _FOLDS / (_FOLDS - 1)) for k in range(_FOLDS)
     ]
-    trial = model.with_family(family.with_noise(0.5 * float(family.scale)))
-    weights = np.stack([trial.initial(run.rng) for _ in range(_FOLDS)])
+    weights = np.stack([model.initial(run.rng) for _ in range(_FOLDS)])
     for _ in range(_ROUNDS):
+        problem, schedule = Problem(model, data), Schedule(_STEPS_A_ROUND)
         weights = ascend(
-            Problem(trial, data),
-            run,
-            Schedule(_STEPS_A_ROUND),
-            list(weights),
-            sample_weights=sample_weights,
+            problem, run, schedule, list(weights), sample_weights=sample_weights
         ).parameters
-        means = Posterior(trial, weights).draws_at(np.asarray(data.inputs)).parameters[:, 0]
-        residuals = np.asarray(data.targets[0], float) - means[fold, np.arange(data.rows)]
-        trial = model.with_family(family.with_noise(family.likeliest_noise(residuals)))
-    return trial
+        each = [_outputs_at(model.without_rules, mode, data) for mode in weights]
+        model = model.with_family(likeliest(np.choose(fold, each)))
+    return model
+
+
+def _outputs_at(model: Model, weights: Floats, data: Data) -> Floats:
+    return in_blocks(lambda block: _outputs(model, weights, block), np.asarray(data.inputs), _BLOCK)

@@ -20,11 +20,13 @@ from handrail.methods.runtime import Run
 from handrail.model import Data, Model
 from handrail.priors.settings import Conditional, Variational, sized_for
 from handrail.rules.kinds.base import BoundRule, TermContext
+from handrail.rules.kinds.ranges import RangeRule
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.encoding import Encoder
 from handrail.tables.targets import Targets
 from handrail.training.arguments import Request
-from handrail.training.noise import cross_validate_noise
+from handrail.training.balance import balanced
+from handrail.training.noise import cross_validate_noise, cross_validate_shape
 from handrail.training.policy import Plan, defaults_for
 from handrail.training.rule_points import RulePoints
 from handrail.training.table import TrainingTable
@@ -60,7 +62,8 @@ def fit(
     """Infer the posterior; or the prior, for which the table only gives columns and scales."""
     (encoder, model, method), settings = plan, request.points
     data = encoded(table.rows, table.targets, encoder, model.family)
-    rules = shaping_rules(table.rules, encoder)
+    rows = data.total_weight
+    rules = shaping_rules(table.rules, encoder, model.family)
     context = term_context(encoder, model.family, data, settings)
     prior = None
     if isinstance(settings, Variational):
@@ -79,7 +82,7 @@ def fit(
         bare = dataclasses.replace(posterior, model=posterior.model.without_rules)
         return Predictor(encoder, table.rules, bare, request.seed)
 
-    points = RulePoints(rules, table.rows, settings, context, run.rng)
+    points = RulePoints(rules, table.rows, settings, context, run.rng, table.targets.sample_weight)
 
     def refine(model: Model, weights: np.ndarray) -> Model:
         draws = predictor(Posterior(model, weights[:_MAX_SEARCHED_DRAWS]))
@@ -95,7 +98,7 @@ def fit(
 
     @functools.lru_cache(maxsize=1)
     def diagnosed(posterior: Posterior) -> Diagnosis:
-        return diagnose(method.name, posterior, np.asarray(data.inputs)[:, chosen], data.rows)
+        return diagnose(method.name, posterior, np.asarray(data.inputs)[:, chosen], rows)
 
     if prior_only and not model.terms:
         noise = run.rng.normal(size=(_PRIOR_DRAWS, model.size)).astype(np.float32)
@@ -108,16 +111,21 @@ def fit(
             (lambda posterior: diagnosed(posterior).ok) if request.method is None else None,
         )
         posterior = infer(method, problem, groups, run)
-    return Fit(predictor(posterior), diagnosed(posterior), prior, power, method)
+    diagnosis = diagnosed(posterior)
+    if not prior_only and request.hidden is None:
+        posterior = balanced(posterior, table, data)
+    return Fit(predictor(posterior), diagnosis, prior, power, method)
 
 
 def infer(method: Method, problem: Problem, groups: Ints | None, run: Run) -> Posterior:
     """Run the method, after fixing the noise for it if the policy says so."""
     method.require_suitable(problem.model)
-    if defaults_for(method).held_out_noise:
-        model = cross_validate_noise(problem.model, problem.data, groups, run)
-        problem = problem._replace(model=model)
-    return method.infer(problem, run)
+    model, defaults = problem.model, defaults_for(method)
+    if defaults.held_out_noise:
+        model = cross_validate_noise(model, problem.data, groups, run)
+    if defaults.held_out_shape:
+        model = cross_validate_shape(model, problem.data, groups, run)
+    return method.infer(problem._replace(model=model), run)
 
 
 def encoded(rows: Floats, targets: Targets, encoder: Encoder, family: Family) -> Data:
@@ -129,7 +137,7 @@ def term_context(
     encoder: Encoder, family: Family, data: Data, settings: Conditional
 ) -> TermContext:
     """What the rules need to build their terms."""
-    _, gamma, concentration = sized_for(settings, data.rows)
+    _, gamma, concentration = sized_for(settings, data.total_weight)
     return TermContext(
         encoder,
         family,
@@ -140,17 +148,25 @@ def term_context(
     )
 
 
-def shaping_rules(rules: RuleSet, encoder: Encoder) -> list[BoundRule]:
+def shaping_rules(rules: RuleSet, encoder: Encoder, family: Family) -> list[BoundRule]:
     """The rules that get a factor in the prior."""
     shaping = []
     for rule in rules.rules:
-        unseen = sorted(rule.columns - set(encoder.columns)) if not rule.about_population else []
+        unseen = (
+            sorted(rule.columns - set(encoder.read_columns)) if not rule.about_population else []
+        )
         if unseen and not rule.guarantee:
             raise RuleError(
                 f"In the rule {rule.text!r}: the network is not shown "
                 f"{rules.schema.names[unseen[0]]!r}, so it cannot learn this rule. Let it see "
                 "that column, or remove the rule."
             )
-        if not unseen and rule.guarantee != "structure":
+        if not unseen and rule.guarantee != "structure" and not _is_moot(rule, family):
             shaping.append(rule)
     return shaping
+
+
+def _is_moot(rule: BoundRule, family: Family) -> bool:
+    """Whether the family's mean obeys it anyway, as a count's does `y >= 0`."""
+    bounds = rule.fixed_bounds() if isinstance(rule, RangeRule) else None
+    return bounds is not None and bool(family.range_of_mean(bounds).is_everything[0])

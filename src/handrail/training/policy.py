@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from handrail.errors import InputError
-from handrail.families.base import FamilyOptions
+from handrail.families.base import Family, FamilyOptions
 from handrail.methods import MCLMC, SGHMC, Laplace, Method
 from handrail.methods.optimiser import Optimiser
 from handrail.methods.sampler import Sampler
 from handrail.model import Model
+from handrail.networks.adaptive import AdaptiveMLP
 from handrail.networks.base import Network
 from handrail.networks.mlp import MLP
 from handrail.networks.user import UserNetwork
@@ -20,9 +22,11 @@ from handrail.priors import Variational
 from handrail.tables.encoding import Encoder, Scaling
 from handrail.training.architecture import imported_network, perceptron, require_outputs
 from handrail.training.arguments import Request
+from handrail.training.family_choice import family_for
 from handrail.training.table import TrainingTable
 
 DEFAULT_HIDDEN: tuple[int, ...] = (32, 32)
+LINK_GAIN, SHAPE_GAIN = 0.3, 0.15
 _MIN_ROWS_FOR_VARYING_NOISE = 100
 
 
@@ -34,19 +38,21 @@ class Defaults(NamedTuple):
         prior_gain: A weight's prior standard deviation, times the root of its fan-in.
         varying_noise: Whether ``noise="auto"`` may give each row its own level.
         held_out_noise: Whether a constant level is fixed beforehand, by cross-validation.
+        held_out_shape: Likewise for the shape of a count, an amount or a mixture.
     """
 
     prior_gain: float
     varying_noise: bool = False
     held_out_noise: bool = False
+    held_out_shape: bool = False
 
 
 _DEFAULTS: dict[type, Defaults] = {
     MCLMC: Defaults(2.5, varying_noise=True),
     SGHMC: Defaults(3.5, varying_noise=True),
     Sampler: Defaults(2.5),
-    Laplace: Defaults(1.25),  # it goes on to tune both by the evidence
-    Optimiser: Defaults(1.75, held_out_noise=True),
+    Laplace: Defaults(1.25, held_out_shape=True),  # it goes on to tune both by the evidence
+    Optimiser: Defaults(1.75, held_out_noise=True, held_out_shape=True),
     Method: Defaults(1.75),
 }
 
@@ -86,14 +92,22 @@ def plan_for(request: Request, table: TrainingTable, grouped: bool) -> Plan:
         hidden, method = (choose_for_groups if grouped else choose)(len(table.rows))
     defaults, activation, source = defaults_for(method), request.activation, request.network
     if earlier is None:
-        encoder = Encoder.of(table.schema, table.rows, table.features, request.standardize)
+        encoder = Encoder.of(
+            table.schema,
+            table.rows,
+            table.features,
+            request.standardize,
+            table.targets.sample_weight,
+            table.exposure,
+        )
         scaling = None if request.standardize else Scaling()
     else:
         if not set(earlier.encoder.columns) <= set(table.features):
             raise InputError(
                 "The learnt prior uses a column that this model hides. Learn a new prior."
             )
-        encoder, scaling = earlier.encoder, earlier.target_scaling
+        encoder = dataclasses.replace(earlier.encoder, exposure=table.exposure)
+        scaling = earlier.target_scaling
         if request.hidden is None and source is None:
             if isinstance(earlier.network, UserNetwork):
                 source = earlier.network.source
@@ -102,15 +116,23 @@ def plan_for(request: Request, table: TrainingTable, grouped: bool) -> Plan:
     hidden = hidden if request.hidden is None else request.hidden
 
     imported = None if source is None else imported_network(source, table.rules, encoder)
-    noise = request.noise
-    if noise is None:
-        given = earlier.network if earlier else imported
-        noise = "varying" if _varies(request, given, defaults, hidden, table) else "constant"
-    options = FamilyOptions(table.schema.target.name, table.classes, scaling, noise)
-    family = request.family.of(table.targets, options)
+    target, given = table.schema.target, earlier.network if earlier else imported
+    noise = request.noise or (
+        "varying" if _varies(request, defaults, hidden, table) else "constant"
+    )
+    options = FamilyOptions(target.name, table.classes, scaling, noise, target.ranking)
+    if given is None and hidden:
+        options = options._replace(link_gain=LINK_GAIN, shape_gain=SHAPE_GAIN)
+    kind = family_for(request, table, encoder)
+    family = kind.of(table.targets, options)
+    if given is not None and request.noise is None:  # its outputs say whether the noise varies
+        each = [kind.of(table.targets, options._replace(noise=n)) for n in ("constant", "varying")]
+        family = next((family for family in each if family.outputs == given.outputs), each[0])
     if imported is not None:
         require_outputs(imported, family)
-    network = imported or perceptron(table.rules, encoder, family, hidden, activation)
+    network: Network = imported or perceptron(table.rules, encoder, family, hidden, activation)
+    if isinstance(network, MLP) and _adapts(request, method, family):
+        network = AdaptiveMLP(network)
     if earlier is not None and network != earlier.network:
         raise InputError(
             f"The learnt prior is for {earlier.network} and its own noise model and monotone "
@@ -123,16 +145,19 @@ def plan_for(request: Request, table: TrainingTable, grouped: bool) -> Plan:
     return Plan(encoder, model, method)
 
 
+def _adapts(request: Request, method: Method, family: Family) -> bool:
+    """Whether the network learns its own scales, which only a sampler can average over."""
+    is_open = request.hidden is None and request.prior_std is None and request.standardize
+    return is_open and isinstance(method, Sampler) and not family.has_plain_outputs
+
+
 def _varies(
     request: Request,
-    given: Network | None,
     defaults: Defaults,
     hidden: tuple[int, ...],
     table: TrainingTable,
 ) -> bool:
     """Whether ``noise="auto"`` gives each row its own level."""
-    if given is not None:
-        return given.outputs == 2
     return (
         defaults.varying_noise
         and bool(hidden)

@@ -28,7 +28,10 @@ class RulePoints:
         settings: Conditional,
         context: TermContext,
         rng: np.random.Generator,
+        sample_weight: Floats | None = None,
     ) -> None:
+        self._weight = np.ones(len(rows)) if sample_weight is None else sample_weight
+        self._population_weights: dict[BoundRule, Floats] = {}
         self._rows, self._settings, self._context, self._rng = rows, settings, context, rng
         self._regions = {
             rule: Region(rule.condition, rule.schema, settings.margin) for rule in rules
@@ -39,7 +42,12 @@ class RulePoints:
 
     def terms(self) -> tuple[Term, ...]:
         """Each rule's factor at its current points."""
-        return tuple(rule.term(points, self._context) for rule, points in self.points.items())
+        return tuple(
+            rule.weighted_term(points, self._population_weights[rule], self._context)
+            if rule.about_population
+            else rule.term(points, self._context)
+            for rule, points in self.points.items()
+        )
 
     def _moved_rows(self, rule: BoundRule, count: int, onto_edge: bool = False) -> Floats:
         rows = self._rows[self._rng.choice(len(self._rows), count, replace=count > len(self._rows))]
@@ -47,7 +55,11 @@ class RulePoints:
 
     def _first_points(self, rule: BoundRule) -> Floats:
         if rule.about_population:
-            return self._rng.permutation(self._rows[rule.covers(self._rows)])[:_MAX_POPULATION_ROWS]
+            chosen = self._rng.permutation(np.flatnonzero(rule.covers(self._rows)))[
+                :_MAX_POPULATION_ROWS
+            ]
+            self._population_weights[rule] = self._weight[chosen]
+            return self._rows[chosen]
         count, region = self._count, self._regions[rule]
         informed = self._settings.placement == "informed"
         on_edge, moved = (count // 8, 3 * count // 8) if informed else (0, 0)
@@ -84,7 +96,7 @@ class RulePoints:
             scores = score(candidates)
             # A random few of the worst, or every climb would end in the same corner.
             chosen = self._rng.permutation(np.argsort(-scores)[: count // 2])[: max(1, count // 6)]
-            columns = {*self._context.encoder.columns, *rule.columns}
+            columns = {*self._context.encoder.read_columns, *rule.columns}
             found, scores = climb(
                 score, self._regions[rule], candidates[chosen], columns, _CLIMBING_STEPS, self._rng
             )

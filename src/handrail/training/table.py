@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from handrail.errors import InputError, counted, suggestion
-from handrail.families.tasks import Task
-from handrail.rules.consistency import check_rules, warn_of_conflicts
+from handrail.families.tasks import Task, task_of
+from handrail.rules.consistency import check_rules
+from handrail.rules.contradictions import warn_of_conflicts
 from handrail.rules.language.syntax import TARGET, Statement
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.columns import Column
-from handrail.tables.frames import as_frame, as_series
+from handrail.tables.encoding import Exposure
+from handrail.tables.frames import as_frame
 from handrail.tables.reading.formats import formats_of
 from handrail.tables.schema import Schema, find_name
 from handrail.tables.targets import Targets
@@ -24,11 +26,14 @@ from handrail.training.description import (
     describe_column,
     on_shared_clocks,
     widened,
+    with_orders,
     without_free_text,
 )
-from handrail.utils.arrays import Bools, Floats
+from handrail.training.exposure import exposed_rows, exposure_columns
+from handrail.utils.arrays import Bools, Floats, Ints
 
 MAX_COLUMNS = 10_000
+_MAX_STANDARD_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,12 @@ class TrainingTable:
     targets: Targets
     classes: np.ndarray
     features: list[int]
+    exposure: Exposure | None = None
+
+    @property
+    def task(self) -> Task:
+        """The kind of target."""
+        return task_of(self.schema.target)
 
     @property
     def schema(self) -> Schema:
@@ -67,6 +78,8 @@ def prepare(
     rule_only: Collection[str] = (),
     conflicts: str | None = "keep",
     earlier: tuple[Schema, np.ndarray] | None = None,
+    exposure: str | None = None,
+    sample_weight: Any = None,
 ) -> tuple[TrainingTable, np.ndarray]:
     """Check everything that can be checked before fitting; also return which rows were kept.
 
@@ -75,7 +88,7 @@ def prepare(
     break.
     """
     frame, named = as_frame(table)
-    cells = as_series(target, len(frame))
+    cells = task.cells(target, len(frame))
     if len(frame) < 2:
         raise InputError(f"X has {counted(len(frame), 'sample')}. Fitting needs at least 2 rows.")
     if not 1 <= frame.shape[1] <= MAX_COLUMNS:
@@ -85,48 +98,81 @@ def prepare(
         target_column, classes = task.describe(cells, len(frame))
         if isinstance(target, np.ndarray) and len(classes):
             classes = classes.astype(target.dtype)  # pandas turned NumPy's text into objects
-        if cells.name in frame and frame[cells.name].reset_index(drop=True).equals(
-            cells.reset_index(drop=True)
-        ):
-            raise InputError(f"X holds the target, {cells.name!r}. Drop that column from X.")
-        targets = task.read(target_column, cells, len(frame))
+        _require_apart(frame, pd.DataFrame(cells))
+        targets = task.read(target_column, cells, len(frame), sample_weight)
         columns = (
             describe_column(name, frame[name], targets.values, statements, formats)
             for name in frame
         )
         schema = on_shared_clocks(Schema(tuple(columns), target_column, named), frame, statements)
+        schema = with_orders(schema, frame, cells, statements)
     else:
         schema, classes = earlier
         frame = schema.align(frame, named, "the learnt prior")
-        targets = task.read(schema.target, cells, len(frame))
-    mentioned = RuleSet.of(statements, schema).columns
-    hidden = _positions(rule_only, schema)
+        targets = task.read(schema.target, cells, len(frame), sample_weight)
+    rules = RuleSet.of(statements, schema)
+    exposed_to = exposure_columns(exposure, rules)
+    mentioned, hidden = rules.columns | exposed_to, _positions(rule_only, schema) | exposed_to
     if earlier is None:
         schema = without_free_text(schema, frame, mentioned, hidden)
     used = [i for i, column in enumerate(schema.columns) if column.kind != "unused"]
     rules, rows = RuleSet.of(statements, schema), schema.rows(frame, used)
-    kept = np.ones(len(rows), bool)
+    kept = targets.weight > 0
+    for position in exposed_to:
+        kept = exposed_rows(schema.names[position], rows[:, position], targets.values, kept)
     if conflicts == "drop":
         for rule in rules.rules:
             kept &= ~rule.conflicts(rows, targets.values)
     ranged = rules if earlier is None else RuleSet.of(statements, widened(schema, rows[kept]))
     check_rules(ranged, rows[:, : len(schema.columns)])
     if conflicts is not None:
-        warn_of_conflicts(rules, rows, targets.values, conflicts == "drop")
+        warn_of_conflicts(rules, rows, targets, conflicts == "drop")
     if kept.sum() < 2:
         raise InputError(
-            "Fewer than 2 training rows obey the rules. Check them, or set conflicts='keep'."
+            "Fewer than 2 training rows have a weight and obey the rules, and 1 sample is too "
+            "few. Check them, or set conflicts='keep'."
         )
     if earlier is None and not kept.all():
         schema, classes = _without_rows(rules, frame, targets, classes, kept)
+        schema, weight = with_orders(schema, frame, cells, statements), targets[kept].sample_weight
         ranged, rows = RuleSet.of(statements, schema), schema.rows(frame, used)
-        targets = task.read(schema.target, cells[kept], int(kept.sum()))
+        targets = task.read(schema.target, cells[kept], int(kept.sum()), weight)
     else:
         targets = targets[kept]
     features = [i for i in used if i not in hidden and i not in rules.ignored]
-    return TrainingTable(
-        ranged, schema.as_in_training(rows[kept]), targets, classes, features
-    ), kept
+    prepared = TrainingTable(ranged, schema.as_in_training(rows[kept]), targets, classes, features)
+    for position in exposed_to:
+        typical = Exposure(
+            position, float(np.average(rows[kept, position], weights=targets.weight))
+        )
+        targets = targets.with_extras(exposure=typical.relative(prepared.rows))
+        prepared = dataclasses.replace(prepared, targets=targets, exposure=typical)
+    return prepared, kept
+
+
+def _require_apart(frame: pd.DataFrame, targets: pd.DataFrame) -> None:
+    for name, cells in targets.reset_index(drop=True).items():
+        if name in frame and frame[name].reset_index(drop=True).equals(cells):
+            raise InputError(f"X holds the target, {name!r}. Drop that column from X.")
+
+
+def in_standard_order(
+    table: TrainingTable, groups: Ints | None
+) -> tuple[TrainingTable, Ints | None]:
+    """A short table with its rows sorted, and repeated in the place of whole weights.
+
+    Neither the order of its rows, nor which way repeats were given, then changes the model.
+    """
+    weight = table.targets.weight
+    if max(weight.sum(), len(weight)) > _MAX_STANDARD_ROWS:
+        return table, groups
+    keys = [*table.rows.T, table.targets.values, *table.targets.extras.values()]
+    order, targets = np.lexsort(keys if groups is None else [groups, *keys]), table.targets
+    if np.array_equal(weight, np.round(weight)):
+        order = np.repeat(order, weight[order].astype(int))
+        targets = dataclasses.replace(targets, sample_weight=None)
+    table = dataclasses.replace(table, rows=table.rows[order], targets=targets[order])
+    return table, None if groups is None else groups[order]
 
 
 def _without_rows(
@@ -157,6 +203,6 @@ def _without_rows(
     if target.kind == "category":
         target, stays = narrowed(TARGET, target, targets.values)
         classes = classes[stays]
-    else:
+    elif not target.observed_as:
         target = dataclasses.replace(target, low=float(values.min()), high=float(values.max()))
     return dataclasses.replace(rules.schema, columns=tuple(columns), target=target), classes

@@ -6,6 +6,7 @@ How much less, and whether the prior should be narrower too, is chosen on held-o
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 import jax
 import numpy as np
@@ -29,10 +30,10 @@ _PRIOR_SCALES = (1.0, 0.4)
 _PILOT = MCLMC(chains=2, warmup=400, steps=300, draws=15, optimizer_steps=100)
 
 
-@compiled
-def _log_probs(model: Model, weights: Floats, table: Floats) -> jax.Array:
-    """Draws x rows; `table` holds the inputs, and below them the targets."""
-    inputs, targets = table[: model.network.inputs], table[model.network.inputs :]
+@functools.partial(compiled, static=1)
+def _log_probs(width: int, model: Model, weights: Floats, table: Floats) -> jax.Array:
+    """Draws x rows; `table` holds `width` inputs, and below them the targets."""
+    inputs, targets = table[:width], table[width:]
     return jax.lax.map(
         lambda w: model.family.log_prob(model.parameters(w, inputs), targets), weights
     )
@@ -46,9 +47,10 @@ def _held_out_fit(model: Model, data: Data, held_out: np.ndarray, samples: bool,
         weights = ascend(
             training, run, Schedule(800), [model.initial(run.rng) for _ in range(2)]
         ).parameters
+    weight = data.sample_weight[held_out] / np.mean(data.sample_weight)  # whatever the power
     table = np.vstack([data.inputs, data.targets])[:, held_out]
-    each = in_blocks(lambda block: _log_probs(model, weights, block), table, 256)
-    return float(special.logsumexp(each.astype(float), axis=0).sum())
+    each = in_blocks(lambda block: _log_probs(len(data.inputs), model, weights, block), table, 256)
+    return float(special.logsumexp(each.astype(float), axis=0) @ weight)
 
 
 def _subsample(groups: Ints, rng: np.random.Generator) -> tuple[Ints, float]:

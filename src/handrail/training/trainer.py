@@ -13,7 +13,7 @@ import numpy as np
 
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.overlap import Overlap
-from handrail.errors import HandrailWarning, InputError, ModelFileError, warn
+from handrail.errors import DataWarning, HandrailWarning, InputError, ModelFileError, warn
 from handrail.families.tasks import Task, task_of
 from handrail.fitted.file_schema import LIVE_ARGUMENTS, arguments_codec
 from handrail.fitted.model import FittedModel, TrainingSummary
@@ -28,14 +28,21 @@ from handrail.tables.reading.formats import formats_of
 from handrail.training import pipeline
 from handrail.training.arguments import deadline_for, kept_arguments, request_for, run_for
 from handrail.training.policy import Plan, plan_for
-from handrail.training.table import TrainingTable, prepare
+from handrail.training.table import TrainingTable, in_standard_order, prepare
 from handrail.training.variational_prior import with_rules_of
 
+_MAX_MEAN_WEIGHT = 3.0
 _LEEWAY = 0.25  # the share of a time budget by which a fit may overrun without a warning
 
 
 def train(
-    arguments: dict[str, Any], task: Task, X: Any, y: Any, groups: Any, prior_only: bool
+    arguments: dict[str, Any],
+    task: Task,
+    X: Any,
+    y: Any,
+    groups: Any,
+    sample_weight: Any,
+    prior_only: bool,
 ) -> FittedModel:
     """Check everything, and only then fit."""
     request = request_for(arguments, task)
@@ -55,8 +62,13 @@ def train(
         rule_only=[*rule_only, groups] if isinstance(groups, str) else rule_only,
         conflicts=None if prior_only else arguments["conflicts"],
         earlier=None if earlier is None else (earlier.schema, earlier.classes),
+        exposure=request.exposure,
+        sample_weight=sample_weight,
     )
+    _warn_of_relative_weights(table.targets.weight)
+    given = table
     groups = None if groups is None else _groups(X, groups, kept)
+    table, groups = in_standard_order(table, groups)
     plan, checkpoint = plan_for(request, table, groups is not None), None
     if arguments["checkpoint"] is not None:
         digest = _fingerprint(stored, table, plan, groups, prior_only)
@@ -67,16 +79,18 @@ def train(
         _warn_if_late(time.monotonic() - deadline, arguments["time_budget"])
     if checkpoint is not None:
         checkpoint.finish()
-    schema, columns = table.schema, plan.encoder.columns
+    schema, columns, family = table.schema, plan.encoder.columns, plan.model.family
     formats = formats_of(y) | formats_of(X)
     summary = TrainingSummary(
-        rows=len(table.rows),
-        baseline=task.baseline(table.targets, task.expectation_shape(schema.target)),
+        rows=len(given.rows),
+        baseline=family.baseline(table.targets),
         margin=request.points.margin,
         familiarity=Familiarity.of(schema, columns, table.rows),
-        overlap=Overlap.of(table.rows[:, columns], table.targets.values),
-        formats={n: formats[n] for n in (schema.target.name, *schema.names) if n in formats},
+        overlap=Overlap.of(given.rows[:, columns], given.targets.values),
+        formats={n: formats[n] for n in (*schema.target_names, *schema.names) if n in formats},
         likelihood_power=fit.likelihood_power,
+        is_weighted=bool(np.any(given.targets.weight != 1)),
+        log_unit=float(table.targets.weight @ family.log_unit_of(table.targets)),
     )
     return FittedModel(stored, fit.method, fit.predictor, fit.diagnosis, summary, fit.learnt_prior)
 
@@ -98,6 +112,17 @@ def _warn_if_late(seconds: float, budget: float) -> None:
             "shortened, and to no less than a 25th. Allow more time for reading the table and "
             "compiling, and for groups or a variational prior.",
             HandrailWarning,
+        )
+
+
+def _warn_of_relative_weights(weight: np.ndarray) -> None:
+    """Survey weights, or shares that sum to 1, would make the model far too sure or too unsure."""
+    mean, is_whole = weight.mean(), np.array_equal(weight, np.round(weight))
+    if not is_whole and not 1 / _MAX_MEAN_WEIGHT <= mean <= _MAX_MEAN_WEIGHT:
+        warn(
+            f"The weights count as {weight.sum():,.6g} rows of evidence, where the table has "
+            f"{len(weight):,}. If they only say how much rows matter, divide them by their mean.",
+            DataWarning,
         )
 
 

@@ -1,5 +1,8 @@
 """Names for NumPy's array types, and a way to write one formula for NumPy and JAX."""
 
+import functools
+import importlib
+import sys
 from typing import Any
 
 import numpy as np
@@ -13,3 +16,28 @@ Bools = NDArray[np.bool_]
 def namespace(array: Any) -> Any:
     """`jax.numpy` for one of JAX's arrays, and otherwise `numpy`, so one formula can serve both."""
     return getattr(array, "__array_namespace__", lambda: np)()
+
+
+def softplus(values: Any) -> Any:
+    """log(1 + exp(values))."""
+    return namespace(values).logaddexp(values, 0)
+
+
+def log_sum_exp(values: Any) -> Any:
+    """Along the first axis, which is short."""
+    xp = namespace(values)
+    top = functools.reduce(xp.maximum, values)
+    if xp is not np:  # the result does not depend on it
+        top = sys.modules["jax"].lax.stop_gradient(top)
+    return top + xp.log(sum(xp.exp(line - top) for line in values))
+
+
+def normal_cdf(values: Any) -> Any:
+    """That of the standard normal distribution."""
+    library = "scipy.special" if namespace(values) is np else "jax.scipy.special"
+    return importlib.import_module(library).ndtr(values)
+
+
+def weighted_quantile(values: Floats, weight: Floats, levels: Any) -> Floats:
+    """The smallest values up to which these shares of the weight lie."""
+    return np.asarray(np.quantile(values, levels, weights=weight, method="inverted_cdf"))

@@ -28,6 +28,7 @@ _CPU_OPTIONS = {
     # Chains and blocks of rows already fill the cores. Splitting kernels slows the compiler too.
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_parallel_codegen_split_count": 1,
 }
 
 

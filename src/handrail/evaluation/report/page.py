@@ -28,6 +28,11 @@ _SCORES = {
     "coverage": "Coverage (the share inside the 90% interval; should be near 0.9)",
     "interval_width": "Width of that interval",
     "crps": "Error of the whole distribution (CRPS; lower is better)",
+    "deviance": "Deviance (the error for counts and amounts; lower is better)",
+    "concordance": "Concordance (0.5 is chance, 1 is a perfect order)",
+    "observed": "Share with the event by the horizon (Kaplan-Meier)",
+    "expected": "Share predicted to have it",
+    "observed_over_expected": "Observed over expected (should be near 1)",
     "accuracy": "Accuracy (the share of rows predicted right)",
     "auc": "Ranking (AUC; 0.5 is chance, 1 is perfect)",
     "f1": "F1 (higher is better)",
@@ -63,7 +68,7 @@ def _groupings(model: FittedModel, by: str | None) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))[:_MAX_GROUPINGS]
 
 
-def _referral(model: FittedModel, X: Any, y: Any) -> dict[str, Any]:
+def _referral(model: FittedModel, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
     decided = decide(model, X)
     kept = ~decided["refer"].to_numpy()
     reasons = Counter(
@@ -76,8 +81,11 @@ def _referral(model: FittedModel, X: Any, y: Any) -> dict[str, Any]:
         "error": None,
     }
     if y is not None and kept.any():
-        losses = np.concatenate([p.losses(block) for p, block in model.scored(X, y)])
-        error = float(model.task.average_errors(losses[kept].mean()))
+        parts = [(p.losses(block), block.weight) for p, block in model.scored(X, y, sample_weight)]
+        losses, weight = map(np.concatenate, zip(*parts, strict=True))
+        error = float(
+            model.task.average_errors((losses * weight)[kept].sum() / (weight[kept].sum() or 1))
+        )
         found["error"] = WORDING[model.task].error_among_answered.format(error)
     return found
 
@@ -86,6 +94,8 @@ def _columns(model: FittedModel) -> list[tuple[str, str, str, str]]:
     roles = dict.fromkeys(model.rules.columns, "rules only") | dict.fromkeys(
         model.encoder.columns, "input"
     )
+    if model.encoder.exposure:
+        roles[model.encoder.exposure.column] = "exposure"
     listed = [
         (model.schema.target, "target"),
         *((c, roles.get(i, "not used")) for i, c in enumerate(model.schema.columns)),
@@ -101,16 +111,18 @@ def _columns(model: FittedModel) -> list[tuple[str, str, str, str]]:
     ]
 
 
-def _content(model: FittedModel, X: Any, y: Any, by: str | None) -> dict[str, Any]:
+def _content(
+    model: FittedModel, X: Any, y: Any, by: str | None, sample_weight: Any
+) -> dict[str, Any]:
     rows = figures.typical_row(model) if X is None else model.rows(X)
     if not len(rows):
         raise InputError("X holds no rows. Leave it out for a report without data.")
-    audit, wording = audit_rules(model, X, y), WORDING[model.task]
-    targets = None if y is None else model.targets(y, len(rows)).values
+    audit, wording = audit_rules(model, X, y, sample_weight=sample_weight), WORDING[model.task]
+    targets = None if y is None else model.targets(y, rows).values
     content: dict[str, Any] = {
         "scores": None,
         "groups": {},
-        "referral": None if X is None else _referral(model, X, y),
+        "referral": None if X is None else _referral(model, X, y, sample_weight),
     }
     trained_on = None
     if targets is not None:
@@ -118,9 +130,10 @@ def _content(model: FittedModel, X: Any, y: Any, by: str | None) -> dict[str, An
             model.schema.as_in_training(rows)[:, model.encoder.columns], targets
         )
         content |= {
-            "scores": evaluate(model, X, y),
+            "scores": evaluate(model, X, y, sample_weight=sample_weight),
             "groups": {
-                name: evaluate(model, X, y, by=name)["groups"] for name in _groupings(model, by)
+                name: evaluate(model, X, y, by=name, sample_weight=sample_weight)["groups"]
+                for name in _groupings(model, by)
             },
             "reliability": figures.image(lambda ax: draw_reliability(model, X, y, ax)),
             "risk": figures.image(lambda ax: draw_risk_coverage(model, X, y, ax)),
@@ -146,6 +159,7 @@ def _content(model: FittedModel, X: Any, y: Any, by: str | None) -> dict[str, An
         "columns": _columns(model),
         "settings": settings
         | {
+            "likelihood": model.family.name,
             "method": model.method,
             "hidden": network.hidden if isinstance(network, MLP) else str(network),
             "guard": model.guard,
@@ -156,12 +170,14 @@ def _content(model: FittedModel, X: Any, y: Any, by: str | None) -> dict[str, An
     }
 
 
-def write_report(model: FittedModel, path: PathLike, X: Any, y: Any, by: str | None) -> None:
+def write_report(
+    model: FittedModel, path: PathLike, X: Any, y: Any, by: str | None, sample_weight: Any = None
+) -> None:
     """See `BNN.report`."""
     require_writable(path)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", HandrailWarning)
-        content = _content(model, X, y, by)
+        content = _content(model, X, y, by, sample_weight)
     notes = {str(w.message): w.category for w in caught if issubclass(w.category, HandrailWarning)}
     for note, category in notes.items():
         warn(note, category)

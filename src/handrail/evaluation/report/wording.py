@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from handrail.families.tasks import CLASSIFICATION, REGRESSION, Task
+from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
 from handrail.predictive.scores import Scores
 
 
@@ -54,6 +54,24 @@ def _calibration_error(scores: Scores) -> tuple[str, bool]:
     return text, scores["ece"] <= 0.03 + 1 / math.sqrt(scores["rows"])
 
 
+def _concordance(scores: Scores) -> tuple[str, bool]:
+    if (concordance := scores["concordance"]) is None:
+        return "No two cases have a known order, so its ranking could not be checked", False
+    text = (
+        f"It puts {concordance:.1%} of pairs of cases in the right order, where chance gives half"
+    )
+    return text, scores["log_likelihood"] > scores["baseline"]["log_likelihood"]
+
+
+def _observed_risk(scores: Scores) -> tuple[str, bool]:
+    observed, expected = scores["observed"], scores["expected"]
+    text = f"It expected the event by time {scores['at']:.4g} in {expected:.1%} of cases"
+    if observed is None:
+        return f"{text}, but no case was followed for that long.", False
+    chance = 2 * math.sqrt(expected * (1 - expected) / scores["rows"])
+    return f"{text}; it came in {observed:.1%}.", abs(observed - expected) <= 0.02 + chance
+
+
 WORDING: dict[Task, Wording] = {
     REGRESSION: Wording(
         _typical_error,
@@ -67,6 +85,13 @@ WORDING: dict[Task, Wording] = {
         _calibration_error,
         "{:.1%} were wrong",
         {"accuracy": "Accuracy", "auc": "AUC", "ece": "ECE"},
+        ".3f",
+    ),
+    SURVIVAL: Wording(
+        _concordance,
+        _observed_risk,
+        "the Brier score was {:.3f}",
+        {"concordance": "Concordance", "observed": "Observed", "expected": "Expected"},
         ".3f",
     ),
 }

@@ -73,7 +73,7 @@ class Diagnosis:
         return "\n".join([*lines, *(f"  ! {warning}" for warning in self.warnings)])
 
 
-def diagnose(method: str, posterior: Posterior, inputs: Floats, rows: int) -> Diagnosis:
+def diagnose(method: str, posterior: Posterior, inputs: Floats, rows: float) -> Diagnosis:
     """Check a posterior at some `inputs`; `rows` is the size of the training table."""
     if posterior.trace.chains:
         return _diagnose_chains(method, posterior, inputs)
@@ -123,7 +123,7 @@ def _diagnose_chains(method: str, posterior: Posterior, inputs: Floats) -> Diagn
     return Diagnosis(method, tuple(warnings), *figures, trace.divergences)
 
 
-def _diagnose_ascent(method: str, trace: Trace, rows: int) -> Diagnosis:
+def _diagnose_ascent(method: str, trace: Trace, rows: float) -> Diagnosis:
     """Compare the objective's last quarter with the one before, allowing for its jitter."""
     history = trace.objective.mean(axis=0)
     quarter = len(history) // 4

@@ -10,6 +10,7 @@ import functools
 from collections.abc import Iterator
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from handrail.methods.curvature.blocks import Basis, Block, Sums
@@ -25,19 +26,30 @@ _NUMBERS_AT_ONCE = 2**24
 
 @functools.partial(compiled, static=2)
 def _factors(
-    structure: str, last_layer_only: bool, model: Model, weights: Array, examples: Array
+    structure: str,
+    last_layer_only: bool,
+    model: Model,
+    weights: Array,
+    examples: Array,
+    observed: Array,
 ) -> list[Factors]:
     family, (arrays, shared) = model.family, model.split(weights)
 
-    def fisher_root(outputs: Array) -> Array:
-        def parameters(outputs: Array) -> Array:
-            return family.parameters(outputs[:, None], shared)[:, 0]
-
-        root = family.fisher_root(parameters(outputs)[:, None])[:, :, 0]
-        return jax.jacrev(lambda outputs: root @ parameters(outputs))(outputs)
-
     factorisation = Factorisation(model.network, structure, last_layer_only)
-    return jax.vmap(lambda x: factorisation.factors(arrays, x, fisher_root)[1])(examples)
+
+    def factors(inputs: Array, targets: Array) -> list[Factors]:
+        seen, exposure = jnp.split(inputs, [model.network.inputs])
+
+        def parameters(outputs: Array) -> Array:
+            return family.parameters(jnp.append(outputs, exposure)[:, None], shared)[:, 0]
+
+        def fisher_root(outputs: Array) -> Array:
+            root = family.fisher_root(parameters(outputs)[:, None], targets[:, None])[:, :, 0]
+            return jax.jacrev(lambda outputs: root @ parameters(outputs))(outputs)
+
+        return factorisation.factors(arrays, seen, fisher_root)[1]
+
+    return jax.vmap(factors)(examples, observed)
 
 
 def _in_prior_units(sums: tuple[Floats, ...], std: Floats) -> Sums:
@@ -65,11 +77,14 @@ def fisher(
     def batches() -> Iterator[list[Sums]]:
         for start in range(0, max(data.rows, 1), step):
             part = data[start : start + step]
-            padded = np.zeros((_BLOCK * max(-(-part.rows // _BLOCK), 1), len(part.inputs)), "f4")
-            padded[: part.rows] = part.inputs.T
+            count = max(-(-part.rows // _BLOCK), 1)
+            padded = (
+                np.split(np.pad(lines.T, [(0, count * _BLOCK - part.rows), (0, 0)]), count)
+                for lines in (part.inputs, part.targets)
+            )
             blocks = [
-                _factors(structure, last_layer_only, model, weights, examples)
-                for examples in np.split(padded, len(padded) // _BLOCK)
+                _factors(structure, last_layer_only, model, weights, *block)
+                for block in zip(*padded, strict=True)
             ]
             # Sums of products are taken in float64: small eigenvalues matter beside the prior's.
             factors = jax.tree.map(lambda *each: np.concatenate(each, dtype=float), *blocks)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax
 import numpy as np
 
-from handrail.families.tasks import CLASSIFICATION, Task
+from handrail.families.tasks import CLASSIFICATION, SURVIVAL, Task
 from handrail.rules.kinds.base import BoundRule, Predict, Term, TermContext, answers
 from handrail.rules.kinds.subjects import require_target
 from handrail.rules.language.binder import Binder
@@ -59,9 +59,9 @@ class AboutRule(BoundRule):
 
     @classmethod
     def accepts(cls, statement: Statement, task: Task) -> bool:
-        return isinstance(statement.demand, About) and not isinstance(
-            statement.demand.subject, Chance
-        )
+        demand = statement.demand
+        is_value = isinstance(demand, About) and not isinstance(demand.subject, Chance)
+        return is_value and task is not SURVIVAL
 
     def _targets(self, rows: Floats) -> tuple[Floats, Floats]:
         """The centres (components x rows) and the tolerance, which is NaN where undefined."""

@@ -112,6 +112,10 @@ class BoundRule(ABC):
     @abstractmethod
     def _excess(self, rows: Floats, predict: Predict, each_draw: bool) -> Floats: ...
 
+    def weighted_term(self, rows: Floats, weight: Floats, context: TermContext) -> Term:
+        """`term` for a rule about the population, whose rows may have weights."""
+        raise NotImplementedError
+
     def excess(self, rows: Floats, predict: Predict, *, each_draw: bool = False) -> Floats:
         """Draws x rows, or 1 x rows for the prediction: how far the rule is broken.
 
@@ -140,4 +144,4 @@ class BoundRule(ABC):
 
 def answers(predictive: Predictive, each_draw: bool) -> Floats:
     """Draws x rows (x classes); or the prediction alone, as if it were the only draw."""
-    return predictive.draws if each_draw else predictive.expectation[None]
+    return predictive.expectation_draws if each_draw else predictive.expectation[None]

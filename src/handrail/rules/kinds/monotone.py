@@ -12,7 +12,7 @@ from handrail.families.tasks import Task
 from handrail.predictive.base import Predictive
 from handrail.rules.kinds.base import WALL_WIDTH, Term, TermContext, answers, soft_hinge
 from handrail.rules.kinds.pairs import PairRule
-from handrail.rules.kinds.subjects import bind_subject
+from handrail.rules.kinds.subjects import bind_trend_subject
 from handrail.rules.language.binder import Binder
 from handrail.rules.language.syntax import Statement, Trend
 from handrail.rules.region import Region
@@ -20,8 +20,8 @@ from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array, pytree
 
 _STEPS = np.array([0.02, 0.3, -0.05, -0.6])  # as shares of the column's extent
-# Summing probabilities in float64 can move a tie by a few of its last bits.
-_ROUNDING = 1e-14
+# Summing probabilities from their logs, in float64, can move a tie by some of its last bits.
+_ROUNDING = 1e-12
 
 
 @pytree
@@ -33,7 +33,7 @@ class MonotoneTerm(Term):
     strength: Array
 
     def statistic(self, parameters: Array) -> Array:
-        first, second = jnp.split(self.subject.score(parameters), 2)
+        first, second = jnp.split(self.subject.score(parameters), 2, axis=-1)
         return self.scale * (first - second)
 
     def log_weights(self, statistic: Array) -> Array:
@@ -49,7 +49,7 @@ class MonotoneRule(PairRule):
         super().__init__(statement, binder)
         assert isinstance(statement.demand, Trend)
         self.sign = statement.demand.sign
-        self.subject = bind_subject(statement.demand.subject, binder)
+        self.subject = bind_trend_subject(statement.demand.subject, binder)
         column = binder.column(self.column)
         if column.kind not in ("number", "boolean"):
             raise binder.error(f"{column.name!r} must be a number for that, not a {column.kind}.")
@@ -78,7 +78,9 @@ class MonotoneRule(PairRule):
         return self.subject.values(answers(predictive, each_draw))
 
     def _pair_excess(self, before: Floats, after: Floats, change: Floats) -> Floats:
-        return self.sign * np.sign(change) * (before - after) - _ROUNDING * np.abs(before)
+        before, after = np.atleast_3d(before, after)  # an order has several probabilities
+        fall = self.sign * np.sign(change)[:, None] * (before - after) - _ROUNDING * np.abs(before)
+        return np.asarray(fall.max(axis=2))
 
     def term(self, rows: Floats, context: TermContext) -> Term:
         inputs, extrapolation, change = self._paired_inputs(rows, context)

@@ -1,4 +1,4 @@
-"""What monotone and `ignores` rules share: they compare rows that differ in one column."""
+"""What trends, `ignores` and proportions share: they compare rows that differ in one column."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from handrail.rules.kinds.base import BoundRule, Predict, TermContext
 from handrail.rules.kinds.subjects import feature_position
 from handrail.rules.language.binder import Binder
 from handrail.rules.language.logic import holds
-from handrail.rules.language.syntax import ALWAYS, Ignoring, Statement, Trend
+from handrail.rules.language.syntax import ALWAYS, Ignoring, Proportion, Statement, Trend
 from handrail.utils.arrays import Floats
 
 
@@ -20,7 +20,7 @@ class PairRule(BoundRule):
 
     def __init__(self, statement: Statement, binder: Binder) -> None:
         super().__init__(statement, binder)
-        assert isinstance(statement.demand, Trend | Ignoring)
+        assert isinstance(statement.demand, Trend | Ignoring | Proportion)
         self.column = feature_position(statement.demand.column, binder)
         self.columns |= {self.column}
         if not statement.prefer and self.condition == ALWAYS:

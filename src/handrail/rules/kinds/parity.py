@@ -73,7 +73,10 @@ class ParityRule(BoundRule):
         return values, counted[:, None] & (rows[:, self.column, None] == values)
 
     def term(self, rows: Floats, context: TermContext) -> Term:
-        members = self.groups(rows)[1]
+        return self.weighted_term(rows, np.ones(len(rows)), context)
+
+    def weighted_term(self, rows: Floats, weight: Floats, context: TermContext) -> Term:
+        members = self.groups(rows)[1] * weight[:, None]
         sizes = members.sum(axis=0)
         if len(sizes) < 2:
             raise self._error("the training rows that it covers hold fewer than two groups.")

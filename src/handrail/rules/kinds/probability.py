@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from handrail.errors import RuleError
 from handrail.families import Family
 from handrail.families.subjects import ClassProbability, Subject
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, Task
@@ -147,11 +148,15 @@ class RangeProbabilityRule(ProbabilityRule):
             self.event = event = solve(binder.condition(subject.event), TARGET, np.zeros((1, 0)))
         except NotSolvableError as error:
             raise binder.error(f"cannot solve what is inside P(...). {error.advice}") from None
-        if event.is_everything[0] or not np.any(event.lower < event.upper):
+        could_be_counted = (event.lower >= 0) & (event.lower == np.round(event.upper))
+        if event.is_everything[0] or not np.any((event.lower < event.upper) | could_be_counted):
             raise binder.error("that probability is always 0 or always 1.")
 
     def _term(self, inputs: Floats, wanted: Floats, strength: Floats, context: TermContext) -> Term:
-        bounds = context.target(self.event.lower.T), context.target(self.event.upper.T)
+        try:
+            bounds = context.family.encode_event(self.event)
+        except RuleError as error:
+            raise RuleError(f"In the rule {self.text!r}: it is always 0. {error}") from None
         return RangeProbabilityTerm(inputs, wanted, strength, *bounds, context.family)
 
     def _probability(self, predictive: Predictive, each_draw: bool) -> Floats:

@@ -74,9 +74,15 @@ class RangeRule(RestrictionRule[Intervals]):
     def allowed(self, rows: Floats, *, unknown: bool = True) -> Intervals:
         return solve(self.implication, TARGET, rows, unknown=unknown)
 
+    def fixed_bounds(self) -> Intervals | None:
+        """What it allows inside its region, as one row, if that is the same for every row."""
+        blank = np.zeros((1, len(self.schema.columns)))
+        return solve(self.demand, TARGET, blank) if self.demand.columns == {TARGET} else None
+
     def term(self, rows: Floats, context: TermContext) -> Term:
         allowed = self.allowed(rows)
         allowed = allowed | Intervals.everything(allowed.is_empty)  # no output to pull toward
+        allowed = context.family.range_of_mean(allowed)
         inputs, extrapolation = context.inputs(rows)
         strength = np.float32(context.gamma * self.weight / len(rows))
         bounds = context.target(allowed.lower.T), context.target(allowed.upper.T)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from handrail.families.subjects import ClassProbability, Mean, Subject
+from handrail.families.subjects import ClassProbability, Mean, Risk, Subject, UpperTails
 from handrail.rules.kinds.classes import class_mask
 from handrail.rules.language.binder import Binder
 from handrail.rules.language.syntax import TARGET, Chance, Name, Node
@@ -26,8 +26,16 @@ def bind_subject(subject: Node, binder: Binder) -> Subject:
     if not classes:
         if isinstance(subject, Chance):
             raise binder.error(f"{target!r} is a number here, so write it without P(...).")
-        return Mean()
+        return Risk() if binder.schema.target.observed_as else Mean()
     return ClassProbability(chosen_classes(subject, binder))
+
+
+def bind_trend_subject(subject: Node, binder: Binder) -> Subject:
+    """The same; or, for classes that have an order, all of their upper tails."""
+    require_target(subject, binder)
+    if isinstance(subject, Name) and (order := binder.schema.target.ranking):
+        return UpperTails.of(order)
+    return bind_subject(subject, binder)
 
 
 def chosen_classes(subject: Node, binder: Binder) -> Bools:

@@ -54,7 +54,9 @@ class Binder:
         target = self.schema.target.name
         if name == target and name in self._positions:
             raise self.error(f"{name!r} is both a column of X and the target. Rename one of them.")
-        positions = {"y": TARGET, **self._positions, target: TARGET}
+        # Of a time until an event, `y` could mean either the time or the risk.
+        alias = {} if self.schema.target.observed_as else {"y": TARGET}
+        positions = {**alias, **self._positions, target: TARGET}
         found = find_name(name, positions)
         return None if found is None else positions[found]
 
@@ -69,6 +71,8 @@ class Binder:
                 hint = (
                     f'If you mean the value of {column.name!r}, put it in quotes: "{name.value}".'
                 )
+        if name.value in ("y", *self.schema.target.observed_as) and self.schema.target.observed_as:
+            hint = "Rules call the target risk: the more risk, the shorter the time."
         if self.schema.target.name == "y":
             hint += " The target has no other name here, so rules call it y."
         raise self.error(f"there is no column {name.value!r}. {hint}")
@@ -191,7 +195,7 @@ class Binder:
             return self._among(
                 index, [int(label) for label in column.categories], operator, literal
             )
-        if operator in ("==", "!="):
+        if operator in ("==", "!=") or (column.order and isinstance(literal, Text)):
             code = float(column.codes([literal.value])[0])
             if not code >= 0:
                 noun = "class" if index == TARGET else "category"
@@ -201,11 +205,15 @@ class Binder:
                     f"{column.name!r} has no {noun} {shown} in the training rows. {hint}"
                 )
             self.named_labels.add((index, int(code)))
-            return Compare(Cell(index), operator, Number(code))
+            if operator in ("==", "!="):
+                return Compare(Cell(index), operator, Number(code))
+            ranks = np.argsort(column.order).tolist()
+            self.named_labels.update((index, each) for each in column.order)
+            return self._among(index, ranks, operator, Number(ranks[int(code)]))
         if isinstance(literal, Text) or any(isinstance(label, str) for label in column.categories):
             raise self.error(
                 f"the values of {column.name!r} ({listing(column.categories)}) have no order. "
-                "Use ==, != or in [...]."
+                "Use ==, != or in [...], or give them one with 'is ordered'."
             )
         if index != TARGET:
             raise self.error(

@@ -35,6 +35,8 @@ demand: either                                                   -> restriction
       | subject _IGNORES name                                    -> ignoring
       | subject _IS _ABOUT (values | one_value) [_WITHIN sum]    -> about
       | subject _HAS _PARITY _ACROSS name [_WITHIN sum]          -> parity
+      | subject _IS _ORDERED sum (COMPARATOR sum)+               -> order
+      | subject _IS _PROPORTIONAL _TO name                       -> proportion
 ?subject: name
         | _CHANCE either ")"                                     -> chance
 
@@ -76,7 +78,7 @@ _CHANCE.3: /P\s*\(/
 # Whole words only, and only where the grammar expects them: a column may be called `weight`.
 _KEYWORDS = (
     "PREFER _IF _THEN _OR _AND _NOT _IN INCREASES DECREASES _WITH _WEIGHT _IGNORES _IS _ABOUT "
-    "_WITHIN _HAS _PARITY _ACROSS"
+    "_WITHIN _HAS _PARITY _ACROSS _ORDERED _PROPORTIONAL _TO"
 ).split()
 _SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "≠": "!=", "−": "-"}
 _EXPECTED = {
@@ -116,6 +118,14 @@ class _Builder(Transformer[Token, Any]):
 
     def parity(self, subject: Node, column: Name, tolerance: Node | None) -> Node:
         return syntax.Parity(subject, column, tolerance)
+
+    def order(self, subject: Node, *chain: Any) -> Node:
+        if (signs := set(chain[1::2])) not in ({"<"}, {">"}):
+            raise RuleError('Write an order with < alone, as in grade is ordered "C" < "B" < "A".')
+        return syntax.Order(subject, chain[:: 2 if signs == {"<"} else -2])
+
+    def proportion(self, subject: Node, column: Name) -> Node:
+        return syntax.Proportion(subject, column)
 
     def chance(self, event: Node) -> Node:
         return syntax.Chance(event)

@@ -135,6 +135,20 @@ class Parity(Node):
 
 
 @dataclass(frozen=True)
+class Order(Node):
+    """A column's labels, from the lowest to the highest."""
+
+    column: Node
+    labels: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Proportion(Node):
+    subject: Node
+    column: Name
+
+
+@dataclass(frozen=True)
 class Custom(Node):
     """A demand given as Python code instead of text."""
 

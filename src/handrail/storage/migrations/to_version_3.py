@@ -63,6 +63,8 @@ def _fitted(state: Record, guard: bool) -> Record:
             "overlap": _untagged(state["overlap"]),
             "formats": _untagged(state["formats"]["items"]),
             "likelihood_power": state["likelihood_power"],
+            "is_weighted": False,
+            "log_unit": state["rows"] * math.log(predictor["encoder"]["target"]["scale"]),
         },
         "learnt_prior": state["vocp"] and _learnt_prior(state["vocp"]),
         "calibration": _calibration(state["calibration"], guard),
@@ -70,7 +72,8 @@ def _fitted(state: Record, guard: bool) -> Record:
 
 
 def _column(column: Record, date_zone: str = "") -> Record:
-    return {**_untagged(column), "zone": date_zone if column["kind"] == "date" else "", "unit": ""}
+    zone = date_zone if column["kind"] == "date" else ""
+    return {**_untagged(column), "zone": zone, "unit": "", "order": [], "observed_as": []}
 
 
 def _schema(schema: Record, statements: list[Record]) -> Record:
@@ -95,6 +98,7 @@ def _calibration(tagged: Record | None, guard: bool) -> Record | None:
         return None
     calibration: Record = _untagged(tagged)
     calibration["conformal"]["groups"] = _column(tagged["conformal"]["groups"])
+    calibration["conformal"]["ranks"] = None
     return calibration | {"guard": guard}
 
 
@@ -103,7 +107,7 @@ def _method(method: Record) -> Record:
 
 
 def _encoder(encoder: Record) -> Record:
-    return {"features": _untagged(encoder["features"]), "max_input": 1e12}
+    return {"features": _untagged(encoder["features"]), "max_input": 1e12, "exposure": None}
 
 
 def _baseline(baseline: Record) -> Record:

@@ -1,0 +1,75 @@
+"""The estimator for times until an event."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from handrail.errors import InputError
+from handrail.estimators.base import BNN
+from handrail.evaluation.scores import evaluate
+from handrail.families.tasks import SURVIVAL
+from handrail.predictive import SurvivalPredictive
+from handrail.predictive.censoring import concordance
+from handrail.predictive.scores import Scores
+from handrail.utils.arrays import Floats
+
+
+class BNNSurvival(BNN):
+    """A Bayesian neural network that predicts the risk of an event over time and obeys rules.
+
+    `y` has two columns: the time, and whether the event was seen then rather than follow-up ending.
+    scikit-survival's structured array also works. Rules call the target ``risk``, and a trend in
+    it holds at every horizon. Hazards need not be proportional.
+
+    The arguments are those of `BNNRegressor`, without `noise`, `likelihood` and `exposure`.
+    """
+
+    _task = SURVIVAL
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def predict(self, X: Any) -> Floats:
+        """(rows,): a score that rises with the risk. It is the risk by the median training time."""
+        return self.fitted_model_.summarised(X, lambda predictive: predictive.prediction)
+
+    def predict_risk(self, X: Any, at: float) -> Floats:
+        """(rows,): the chance of the event by the time `at`, in the units of the training times."""
+        if np.ndim(at):
+            raise InputError("at is one time. For several, use predict_dist(X).survival(times).")
+        return self.fitted_model_.summarised(X, lambda predictive: predictive.risk(at))
+
+    def predict_dist(self, X: Any) -> SurvivalPredictive:
+        """The whole distribution of each row's time, with its survival curve and its risks."""
+        predictive: SurvivalPredictive = self.fitted_model_.predict_dist(X)
+        return predictive
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Harrell's concordance of `predict`: 0.5 is chance, and 1 is a perfect order."""
+        risk = self.predict(X)
+        targets = SURVIVAL.read(self.fitted_model_.schema.target, y, len(risk), sample_weight)
+        found = concordance(targets.values, targets.extras["event"], risk, targets.weight)
+        if found is None:
+            raise InputError("No two of these rows have a known order, so there is no concordance.")
+        return found
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        by: Any = None,
+        level: float = 0.9,
+        sample_weight: Any = None,
+        at: float | None = None,
+    ) -> Scores:
+        """As for the other estimators, with scores that allow for censoring.
+
+        Args:
+            at: The time by which risks are scored; by default, the median training time.
+        """
+        return evaluate(self.fitted_model_, X, y, by, level, sample_weight, at)

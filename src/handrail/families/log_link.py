@@ -1,0 +1,75 @@
+"""What counts and amounts share: a mean that is positive, and proportional to any exposure."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from handrail.errors import InputError, counted
+from handrail.families.base import FamilyOptions
+from handrail.families.baseline import FamilyBaseline
+from handrail.families.shaped import Shaped
+from handrail.predictive.baselines import Baseline
+from handrail.tables.encoding import Scaling
+from handrail.tables.targets import Targets
+from handrail.utils.arrays import Bools, namespace
+from handrail.utils.codecs import ARRAY, NUMBER, Codec
+from handrail.utils.jit import Array, pytree, static
+
+_MIN_LOG_MEAN = -30.0
+
+
+@pytree
+class LogLink(Shaped):
+    """log mean = `level` + `gain` x output, up to `knee`. Past that the mean is linear in it.
+
+    Far from the data, an exponential would let one draw swamp the average.
+    """
+
+    takes_exposure = True
+    stored_fields: ClassVar[dict[str, Codec]] = {
+        **Shaped.stored_fields,
+        "level": ARRAY,
+        "knee": ARRAY,
+        "gain": NUMBER,
+    }
+
+    level: Array
+    knee: Array
+    gain: float = static()
+
+    @classmethod
+    def _link_for(cls, targets: Targets, options: FamilyOptions) -> dict[str, Any]:
+        """The fields that place the mean."""
+        y, weight = targets.values, targets.weight
+        cls._require(y >= 0, y, "numbers from 0", "'mixture' or 'normal'")
+        exposure = targets.extras.get("exposure", np.ones(len(y)))
+        spread = Scaling.of(options.target_name, y, targets.sample_weight)
+        unit = (options.scaling or spread).scale if y.min() < y.max() else y.max() or 1.0
+        rate = max(float(weight @ y) / unit, 1e-3) / float(weight @ exposure)
+        highest = max(float(np.max(y / np.maximum(exposure, 1))) / unit, rate)
+        numbers = {"unit": unit, "level": np.log(rate), "knee": np.log(highest)}
+        fields = {name: np.asarray(value, np.float32) for name, value in numbers.items()}
+        return fields | {"scaling": Scaling(0.0, unit), "gain": options.link_gain}
+
+    @classmethod
+    def _require(cls, fits: Bools, y: np.ndarray, wanted: str, others: str) -> None:
+        if not fits.all():
+            raise InputError(
+                f"likelihood={cls.name!r} is for {wanted}, but y is not in "
+                f"{counted(int((~fits).sum()), 'row')}, such as {y[~fits][0]:g}. Correct those, or "
+                f"use {others}."
+            )
+
+    def _mean(self, output: Any) -> Any:
+        xp, log_mean = namespace(output), self.level + self.gain * output
+        past_knee = xp.maximum(log_mean - self.knee, 0)
+        return xp.exp(xp.clip(log_mean, _MIN_LOG_MEAN, self.knee)) * (1 + past_knee)
+
+    def baseline(self, targets: Targets) -> Baseline:
+        outputs = np.zeros((self.outputs + 1, len(targets)))
+        with np.errstate(divide="ignore"):
+            outputs[-1] = np.log(targets.extras.get("exposure", 1.0))
+        family = self.with_likeliest_shape(outputs, self.encode(targets), targets.weight)
+        return FamilyBaseline(family)

@@ -1,0 +1,98 @@
+"""Scores for times of which some are censored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from handrail.predictive.scores import RowScores, Scores
+from handrail.utils.arrays import Floats
+
+_TIED_RISK = 1e-8  # as in scikit-survival
+
+
+@dataclass(frozen=True, eq=False)
+class KaplanMeier:
+    """The product-limit estimates of the times of events, and of those of censoring.
+
+    At one time, events come before censoring.
+    """
+
+    times: Floats
+    free_of_event: Floats  # before the first time, and then after each
+    uncensored: Floats
+
+    @classmethod
+    def of(cls, times: Floats, event: Floats, weight: Floats) -> KaplanMeier:
+        """All three are (rows,)."""
+        distinct, position = np.unique(times, return_inverse=True)
+        events, censored = (np.bincount(position, weight * each) for each in (event, 1 - event))
+        later = np.append((events + censored)[:0:-1].cumsum()[::-1], 0)
+
+        def curve(leaving: np.ndarray, staying: np.ndarray) -> Floats:
+            return np.cumprod([1, *(1 - leaving / np.maximum(leaving + staying, 1e-300))])
+
+        return cls(distinct, curve(events, later + censored), curve(censored, later))
+
+    def risk(self, at: Floats | float) -> Floats:
+        """The share with an event by each time."""
+        return np.asarray(1 - self.free_of_event[np.searchsorted(self.times, at, "right")])
+
+    def event_weights(self, times: Floats, event: Floats) -> Floats:
+        """How many rows each seen event stands for, the censored ones included."""
+        return event / np.maximum(self.uncensored[np.searchsorted(self.times, times)], 1e-300)
+
+
+def concordance(times: Floats, event: Floats, risk: Floats, weight: Floats) -> float | None:
+    """Harrell's C: of the pairs whose order is known, the share that `risk` puts in that order."""
+    later = 2 * np.unique(times, return_inverse=True)[1] + (event == 0)
+    levels, rank = np.unique(risk, return_inverse=True)
+    under = np.searchsorted(levels, risk - _TIED_RISK)
+    through = np.searchsorted(levels, risk + _TIED_RISK, "right")
+    right = pairs = 0.0
+    # Each pair is met once, at the highest bit in which its two values of `later` differ.
+    for bit in range(int(later.max()).bit_length()):
+        is_second, start = (later >> bit) % 2 == 1, (later >> bit + 1) * len(levels)
+        first = ~is_second & (event > 0)
+        order = np.argsort(keys := (start + rank)[is_second])
+        totals = np.append(0, weight[is_second][order].cumsum())
+        none, lower, no_higher, every = (
+            weight[first] @ totals[np.searchsorted(keys[order], (start + limit)[first])]
+            for limit in (0, under, through, len(levels))
+        )
+        right, pairs = right + (lower + no_higher) / 2 - none, pairs + every - none
+    return float(right / pairs) if pairs > 0 else None
+
+
+@dataclass(frozen=True, eq=False)
+class SurvivalScores(RowScores):
+    """`y` holds times. `score` ranks the rows; `risk` is the chance of the event by `horizon`."""
+
+    event: Floats
+    score: Floats
+    risk: Floats
+    horizon: float
+
+    @property
+    def settings(self) -> Scores:
+        return {"at": self.horizon}
+
+    def averages(self, weight: Floats) -> Scores:
+        """Brier's score is Graf et al.'s (1999), with the censoring of these rows."""
+        times, curves = self.y, KaplanMeier.of(self.y, self.event, weight)
+        observed, expected = float(curves.risk(self.horizon)), np.average(self.risk, weights=weight)
+        followed = curves.uncensored[np.searchsorted(curves.times, self.horizon, "right")]
+        cases = curves.event_weights(times, self.event) * (times <= self.horizon)
+        errors = cases * (1 - self.risk) ** 2 + (times > self.horizon) * self.risk**2 / (
+            followed or 1
+        )
+        is_known = followed > 0 or self.horizon <= times.max()
+        return {
+            "log_likelihood": self._mean_log_prob(weight),
+            "concordance": concordance(times, self.event, self.score, weight),
+            "brier": float(np.average(errors, weights=weight)) if followed > 0 else None,
+            "observed": observed if is_known else None,
+            "expected": float(expected),
+            "observed_over_expected": float(observed / expected) if is_known and expected else None,
+        }
