@@ -26,8 +26,8 @@ def balanced(posterior: Posterior, table: TrainingTable, data: Data) -> Posterio
         if not rule.guarantee or rule.conflicts(table.rows, targets.values).any():
             return posterior
     rows = np.random.default_rng(0).permutation(data.rows)[:_MAX_ROWS]
-    blocks = np.array_split(rows, -(-len(rows) // _BLOCK_ROWS))
-    drawn = (posterior.draws_at(data.inputs[:, block]).parameters for block in blocks)
+    inputs, blocks = np.asarray(data.inputs), np.array_split(rows, -(-len(rows) // _BLOCK_ROWS))
+    drawn = (posterior.draws_at(inputs[:, block]).parameters for block in blocks)
     predicted = np.concatenate([family.means(each, None).mean(axis=1) for each in drawn])
     factor = np.average(targets.values, weights=targets.weight) / np.average(
         predicted, weights=targets.weight[rows]
