@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import special
 from sklearn.calibration import calibration_curve
-from support import QUICK, TRIVIAL, ignoring, patients, with_rules
+from support import QUICK, TRIVIAL, cases, ignoring, patients, with_rules
 
 from handrail import BNNClassifier, BNNRegressor, DataWarning, InputError, load
 from handrail.calibration import (
@@ -35,7 +35,7 @@ def test_conformal_intervals_repair_coverage_overall_and_by_group(regressor, tmp
     assert scores["coverage"] == pytest.approx(0.9, abs=0.025)
     assert scores["groups"]["icu"]["coverage"] < 0.85
     assert 3 < model.temperature_ < 5.5
-    np.testing.assert_array_equal(model.predict(NEW), regressor.predict(NEW))
+    assert np.mean(y - model.predict(X)) == pytest.approx(0, abs=0.12)  # one standard error
     model.calibrate(X, y, by="ward").save(tmp_path / "model")
     for group in model.evaluate(NEW, new_y, by="ward")["groups"].values():
         assert group["coverage"] == pytest.approx(0.9, abs=0.04)
@@ -71,7 +71,7 @@ def test_too_few_rows_give_an_unbounded_answer_and_say_why(regressor, classifier
     np.testing.assert_array_equal(sets.sum(axis=1), 3 - NEW.pregnant)
 
 
-@pytest.mark.parametrize("by", [None, "class"])
+@pytest.mark.parametrize("by", cases([None, "class"], in_ci=["class"]))
 @pytest.mark.slow
 def test_prediction_sets_cover_and_nest(classifier, by):
     # The promise is about the average over calibration sets, so one split cannot test it.

@@ -96,6 +96,29 @@ def test_a_row_gets_one_answer_alone_in_a_batch_and_after_saving(family, tmp_pat
 
 
 @every_family
+def test_calibration_corrects_the_level(family, tmp_path):
+    X, y = outcome(family, 1200, seed=4)
+    X["x"] -= 0.4  # so that every prediction is too low
+    model = copy_of(fitted(family), tmp_path)
+    before, after = (
+        {finding.check: finding.level for finding in each().verdict(X, y).findings}["level"]
+        for each in (lambda: model, lambda: model.calibrate(X, y))
+    )
+    assert (before, after) == ("fail", "pass")
+
+
+@every_family
+def test_explanations_add_up(family):
+    model, X = fitted(family), outcome(family, 8, seed=1)[0]
+    found = model.explain(X)
+    expected = (
+        model.predict_proba(X).max(axis=1) if hasattr(model, "classes_") else model.predict(X)
+    )
+    np.testing.assert_allclose(found.base + found.values.sum(axis=1), expected)
+    assert found.importance.index[0] == "x"
+
+
+@every_family
 def test_unfamiliar_rows_are_referred(family):
     rows = pd.DataFrame({"x": [0, 50, 0], "shoe": 40, "site": ["north", "north", "moon"]})
     with pytest.warns(DataWarning, match="unseen category"):

@@ -19,6 +19,7 @@ from handrail.errors import (
 
 if TYPE_CHECKING:
     from handrail.estimators import BNNClassifier, BNNRegressor, BNNSurvival, load
+    from handrail.evaluation.validation import validate
     from handrail.fitted.vocp import VOCP
     from handrail.rules import FunctionRule, Rule
     from handrail.tables.reading import read_table
@@ -42,6 +43,7 @@ __all__ = [
     "RuleWarning",
     "load",
     "read_table",
+    "validate",
 ]
 
 # Imported on first use, so that `handrail --help` does not wait for JAX.
@@ -50,6 +52,7 @@ _HOMES = {
     "BNNRegressor": "estimators",
     "BNNSurvival": "estimators",
     "load": "estimators",
+    "validate": "evaluation.validation",
     "VOCP": "fitted.vocp",
     "FunctionRule": "rules",
     "Rule": "rules",

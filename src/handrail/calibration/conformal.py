@@ -62,7 +62,14 @@ class Conformal:
             if found[code] >= NEVER_COVERED:
                 found[code] = np.inf
                 self._explain(code, rows, level, too_few=position == len(scores))
-        return np.asarray(found[codes] * (1 + _TIE_MARGIN))
+        return np.asarray(found[codes] + _TIE_MARGIN * np.abs(found[codes]))
+
+    def can_bound(self, level: float) -> bool:
+        """Whether every group has enough rows for this level."""
+        rows = (
+            (ranks.max(initial=0) for ranks in self.ranks) if self.ranks else map(len, self.scores)
+        )
+        return all((count + 1) * level <= count + 1e-9 for count in rows)
 
     def _explain(self, code: int, rows: float, level: float, too_few: bool) -> None:
         group = (

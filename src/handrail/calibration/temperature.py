@@ -23,6 +23,18 @@ def best_temperature(log_likelihood: Callable[[float], float]) -> float:
     return float(np.exp(found.x))
 
 
+def nearby_temperature(log_likelihood: Callable[[float], float]) -> float:
+    """The same to three digits, in few steps from 1. The function must have one peak."""
+
+    def temperature(position: float) -> float:  # Brent's tolerance is relative, so 1 is put at 10
+        return float(np.exp(np.clip(position - 10, *np.log(_BOUNDS))))
+
+    def loss(position: float) -> float:
+        return 1e-6 * (position - 10) ** 2 - log_likelihood(temperature(position))
+
+    return temperature(optimize.minimize_scalar(loss, (10, 10.2), options={"xtol": 2e-4}).x)
+
+
 def _log_proba(logits: ArrayLike, temperature: float) -> Floats:
     values = np.asarray(logits, float)
     if values.ndim == 1:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -10,6 +10,7 @@ import handrail
 from handrail.cli.cache import use_cache
 from handrail.cli.command import Command
 from handrail.cli.console import reporting
+from handrail.cli.fit_options import Fitting, Weight, fits_a_model
 from handrail.cli.table_options import Reading, reads_a_table
 
 app = typer.Typer(
@@ -32,9 +33,6 @@ Folder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
 ]
 OptionalData = Annotated[str | None, typer.Argument(metavar="[DATA]", help=_DATA_HELP)]
-Weight = Annotated[
-    str | None, typer.Option(metavar="COL", help="How many rows each row counts as.")
-]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Level = Annotated[float, typer.Option(help="The probability that an interval holds the target.")]
 
@@ -65,96 +63,43 @@ def demo(output: Folder = Path("handrail-demo")) -> None:
 
 @app.command(cls=Command)
 @reads_a_table
-def fit(
-    data: DataFile,
-    target: Annotated[str, typer.Option(metavar="COL", help="The column to predict.")],
-    output: NewModelFile,
-    reading: Reading,
-    rules: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="A file with one rule a line.")
-    ] = None,
-    rule: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="One rule; may be repeated.")
-    ] = None,
-    drop: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COL", help="Hide a column from the network; rules may still use it."),
-    ] = None,
-    use: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="COL", help="Use a column that looks like an ID, a constant or free text."
-        ),
-    ] = None,
-    group: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COL",
-            help="Rows that share its value, such as a patient's, are not independent.",
-        ),
-    ] = None,
-    task: Annotated[
-        Literal["regression", "classification"] | None,
-        typer.Option(help="By default, judged from the target."),
-    ] = None,
-    method: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME",
-            help="mclmc, sghmc, hmc, nuts, sgld, bbb, svgd, laplace, dropout, ensemble or map.",
-        ),
-    ] = "auto",
-    conflicts: Annotated[
-        Literal["keep", "drop"],
-        typer.Option(help="What to do with training rows that break a rule."),
-    ] = "keep",
-    seed: Annotated[
-        int, typer.Option(min=0, metavar="N", help="The same seed gives the same model.")
-    ] = 0,
-    checkpoint_seconds: Annotated[
-        float, typer.Option(min=0, help="How often progress is kept in MODEL.checkpoint.")
-    ] = 30.0,
-    time_budget: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", help="Shorten the fit to about this. It is not resumable."),
-    ] = None,
-    scheduler: Annotated[
-        str | None,
-        typer.Option(metavar="ADDRESS", help="Run the chains on this Dask cluster."),
-    ] = None,
-    likelihood: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="For a number: auto, normal, student, count, amount or mixture.",
-        ),
-    ] = None,
-    exposure: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="A count or an amount is proportional to this column."),
-    ] = None,
-    weight: Weight = None,
-    event: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COL", help="The target is a time, and this says if the event was seen then."
-        ),
-    ] = None,
-) -> None:
+@fits_a_model
+def fit(data: DataFile, output: NewModelFile, reading: Reading, fitting: Fitting) -> None:
     """Fit a model to a table. If a long fit is interrupted, the same command resumes it."""
     from handrail.cli import fit as command
 
-    arguments = {
-        "method": method,
-        "conflicts": conflicts,
-        "random_state": seed,
-        "checkpoint_seconds": checkpoint_seconds,
-        "time_budget": time_budget,
-        "scheduler": scheduler,
-    }
-    roles = command.Roles(target, drop or [], use or [], group, exposure, weight, event)
-    arguments |= {} if likelihood is None else {"likelihood": likelihood}
-    command.run(data, reading, roles, [*(rules or []), *(rule or [])], task, arguments, output)
+    command.run(data, reading, fitting, output)
+
+
+@app.command(cls=Command)
+@reads_a_table
+@fits_a_model
+def validate(
+    data: DataFile,
+    reading: Reading,
+    fitting: Fitting,
+    folds: Annotated[int, typer.Option(min=1, metavar="N", help="How many folds.")] = 5,
+    by: Annotated[
+        str | None, typer.Option(metavar="COL", help="Also check each group of this column.")
+    ] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Predict each fold from the rows that are earlier in it."),
+    ] = None,
+    each_rule: Annotated[
+        bool, typer.Option("--each-rule", help="Measure what each rule gains. It takes longer.")
+    ] = False,
+    as_json: AsJson = False,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="REPORT", help="The HTML file to write."),
+    ] = None,
+) -> None:
+    """Cross-validate a model beside simpler ones. Exits 1 if the verdict is a failure."""
+    from handrail.cli import validate as command
+
+    if not command.run(data, reading, fitting, folds, by, time, each_rule, as_json, output):
+        raise typer.Exit(1)
 
 
 @app.command(cls=Command)
@@ -184,13 +129,19 @@ def predict(
             metavar="VALUE", help="For a number: the chance of exceeding it; may be repeated."
         ),
     ] = None,
+    cost: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CLASS=COST", help="The cost of missing a class; may be repeated."),
+    ] = None,
+    reasons: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Write each row's N main reasons in words.")
+    ] = 0,
 ) -> None:
     """Write CSV with one prediction for each row, in order."""
     from handrail.cli import predict as command
 
-    command.run(
-        model, data, reading, output, level, keep or [], {"--at": at or [], "--above": above or []}
-    )
+    points = {"--at": at or [], "--above": above or []}
+    command.run(model, data, reading, output, level, keep or [], points, cost or [], reasons)
 
 
 @app.command(cls=Command)
@@ -249,7 +200,7 @@ def calibrate(
     confidence: Annotated[float, typer.Option(help="With which --max-error is to hold.")] = 0.95,
     weight: Weight = None,
 ) -> None:
-    """Correct a model's confidence on rows that it was not fitted to."""
+    """Correct a model's level and confidence on rows that it was not fitted to."""
     from handrail.cli import checks
 
     checks.calibrate(model, data, reading, by, max_error, confidence, output, weight)

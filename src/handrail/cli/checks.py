@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from handrail.cli.console import aligned, say
-from handrail.cli.inputs import check_output, open_model, open_table, typed_for, with_target
+from handrail.cli.inputs import (
+    check_output,
+    digest_of,
+    open_model,
+    open_table,
+    typed_for,
+    with_target,
+)
 from handrail.cli.table_options import Reading
 from handrail.errors import InputError, counted
 from handrail.estimators.base import BNN
@@ -107,7 +114,7 @@ def report(
     check_output(output, model_path, *filter(None, [data]))
     model = open_model(model_path)
     X, y, weights = _labelled(model, data, reading, by, weight, needs_target=False)
-    model.report(output, X, y, by=by, sample_weight=weights)
+    model.report(output, X, y, by=by, sample_weight=weights, data_digest=digest_of(data))
     say(f"Wrote {output}")
 
 

@@ -1,15 +1,20 @@
-"""What every command does about repeated options, and about a reader that stops reading."""
+"""What commands do about shared and repeated options, and about a reader that stops reading."""
 
 from __future__ import annotations
 
+import functools
+import inspect
 import sys
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from typer.core import TyperCommand
 
 from handrail.cli.console import discard_output
 from handrail.errors import InputError
+
+Action = Callable[..., None]
 
 _BROKEN_PIPE = 141  # what a shell reports of a program that SIGPIPE has ended
 
@@ -33,3 +38,24 @@ class Command(TyperCommand):
         except BrokenPipeError:
             discard_output()
             sys.exit(_BROKEN_PIPE)
+
+
+def with_options_of(options: Callable[..., Any], name: str) -> Callable[[Action], Action]:
+    """Show Typer the parameters of `options`, in place of the command's parameter `name`.
+
+    The command gets what `options` makes of them.
+    """
+    shared = inspect.signature(options).parameters
+
+    def decorate(command: Action) -> Action:
+        @functools.wraps(command)
+        def with_options(**given: Any) -> None:
+            command(**{name: options(**{each: given.pop(each) for each in shared})}, **given)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *shared.values())]
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {p.name: p.annotation for p in parameters}
+        return with_options
+
+    return decorate

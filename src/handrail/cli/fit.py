@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from handrail.cli.console import aligned, say
+from handrail.cli.fit_options import Fitting
 from handrail.cli.inputs import check_output, with_target
 from handrail.cli.table_options import Reading
 from handrail.cli.task_inference import reason_to_leave_out, stated_task, task_for, warn_of_mistakes
@@ -68,28 +69,21 @@ class Roles:
 
 
 class Training(NamedTuple):
-    """What `fit` is given."""
+    """What `fit` is given, and any further columns that were asked for."""
 
     estimator: BNN
     X: pd.DataFrame
     y: Any
     groups: pd.Series | None
     sample_weight: pd.Series | None
+    beside: dict[str, pd.Series]
 
 
-def run(
-    data: str,
-    reading: Reading,
-    roles: Roles,
-    rules: list[Path | str],
-    task: str | None,
-    arguments: dict[str, Any],
-    output: Path,
-) -> None:
+def run(data: str, reading: Reading, fitting: Fitting, output: Path) -> None:
     """Say what was understood, fit, and save."""
-    check_output(output, data, *(source for source in rules if isinstance(source, Path)))
-    model, *given = understood(data, reading, roles, rules, task, arguments)
-    if (output.is_file() or not output.exists()) and arguments["time_budget"] is None:
+    check_output(output, data, *(source for source in fitting.rules if isinstance(source, Path)))
+    model, *given, _ = understood(data, reading, fitting)
+    if (output.is_file() or not output.exists()) and model.time_budget is None:
         model.set_params(checkpoint=(checkpoint := output.with_name(f"{output.name}.checkpoint")))
         if checkpoint.exists():
             say(f"Found {checkpoint}: resuming if it is from this fit.", sys.stderr)
@@ -97,7 +91,7 @@ def run(
     model.fit(*given).save(output)
     family = model.fitted_model_.family
     say(f"Likelihood: {family.name}, {family.description}.")
-    if roles.group is not None:
+    if fitting.roles["group"] is not None:
         say(
             f"With these groups, a row counts for {model.likelihood_power_:.2g} of an "
             "independent one."
@@ -105,15 +99,12 @@ def run(
     say(f"{model.diagnose()}\nSaved {output}")
 
 
-def understood(
-    data: str,
-    reading: Reading,
-    roles: Roles,
-    rules: list[Path | str],
-    task: str | None,
-    arguments: dict[str, Any],
-) -> Training:
-    """Read the table, choose its columns and its task, and say what was chosen."""
+def understood(data: str, reading: Reading, fitting: Fitting, **also: str | None) -> Training:
+    """Read the table, choose its columns and its task, and say what was chosen.
+
+    `also` has further options that name a column, which is read even if it is dropped.
+    """
+    roles, (_, rules, task, arguments) = Roles(**fitting.roles), fitting
     choose_method(arguments["method"])
     statements = read_rules(rules)
     table = RawTable.open(data, ReadOptions(**reading), [roles.target])
@@ -121,8 +112,11 @@ def understood(
     hidden = roles.unseen
     names = {n.value for each in statements for n, _ in each.walk() if isinstance(n, Name)}
     in_rules = {found for name in names for found in match_names([name], table.names).values()}
-    read = [name for name in table.names if hidden.get(name) != "dropped" or name in in_rules]
+    named = {option: table.find(name, f"--{option}") for option, name in also.items() if name}
+    wanted = {*in_rules, *named.values()}
+    read = [name for name in table.names if hidden.get(name) != "dropped" or name in wanted]
     X, y = with_target(table.frame(read), *roles.targets)
+    beside = {option: (X if name in X else pd.DataFrame(y))[name] for option, name in named.items()}
     X = X.astype({name: "category" for name in roles.use if name in X and X[name].dtype == object})
     columns = {name: Column.of(name, cells) for name, cells in X.items()}
     for position, (name, column) in enumerate(columns.items()):
@@ -141,7 +135,7 @@ def understood(
     needed = [name for name in columns if name in (*features, *rule_only, roles.exposure)]
     groups, weights = (None if name is None else X[name] for name in (roles.group, roles.weight))
     estimator = ESTIMATORS[task](statements, rule_only=rule_only or None, **arguments)
-    return Training(estimator, X[needed], y, groups, weights)
+    return Training(estimator, X[needed], y, groups, weights, beside)
 
 
 def _summary(

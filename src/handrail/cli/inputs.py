@@ -15,7 +15,7 @@ from handrail.estimators.base import BNN
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.reader import RawTable
 from handrail.tables.schema import match_names
-from handrail.utils.files import require_writable
+from handrail.utils.files import require_writable, sha256_of
 
 
 def open_model(path: Path) -> BNN:
@@ -36,6 +36,11 @@ def check_output(output: Path, *inputs: str | Path) -> None:
                 f"Writing {output} would replace one of the inputs. Choose another name."
             )
     require_writable(output)
+
+
+def digest_of(data: str | None) -> str | None:
+    """The SHA-256 of a file; None for standard input, or a pipe."""
+    return sha256_of(data) if data and data != "-" and Path(data).is_file() else None
 
 
 def make_folder(folder: Path) -> None:

@@ -17,7 +17,8 @@ from handrail.cli.table_options import Reading
 from handrail.errors import InputError, require_between
 from handrail.estimators.base import BNN
 from handrail.families.tasks import REGRESSION, SURVIVAL
-from handrail.fitted.referral import in_words, referrals
+from handrail.fitted.explanation import explain_rows
+from handrail.fitted.referral import cost_vector, decisions, in_words, referrals
 from handrail.tables.csv_writer import write_rows
 from handrail.utils.files import atomic_write
 
@@ -30,10 +31,12 @@ def prediction_rows(
     level: float,
     kept: Mapping[str, Sequence[Any]],
     points: Sequence[float] = (),
+    costs: Mapping[str, float] | None = None,
+    reasons: int = 0,
 ) -> Iterator[Sequence[Any]]:
     """The header, and then a row for each of `X`."""
     fitted = model.fitted_model_
-    rows = fitted.rows(X)
+    rows, cost_of_missing = fitted.rows(X), cost_vector(fitted, costs)
     if fitted.guard:
         fitted.rules.guard(rows)  # so that a refusal comes before any output
     flags = in_words(
@@ -42,12 +45,17 @@ def prediction_rows(
     for block, predictive in fitted.blocks(rows, fitted.calibration_groups(X)):
         reason = referrals(fitted, rows[block], predictive)
         columns: list[tuple[str, Any]] = [
-            *predictive.summary(level),
+            ("prediction", decisions(predictive, cost_of_missing)),
+            *predictive.summary(level)[1:],
             ("refer", reason != ""),
             ("reason", reason),
             ("flags", flags[block]),
         ]
         last = predictive.further_summary(level, list(dict.fromkeys(points)))
+        if reasons:
+            words = explain_rows(fitted, rows[block]).reasons(reasons) if len(rows) else None
+            names = (f"reason_{rank + 1}" for rank in range(reasons))
+            last += [(name, np.zeros(0) if words is None else words[name]) for name in names]
         taken = {name for name, _ in (*columns, *last)}
         columns += [
             (f"input_{name}" if name in taken else name, cells[block])
@@ -67,6 +75,18 @@ def write_csv(path: Path, rows: Iterator[Sequence[Any]]) -> None:
         text.detach()
 
 
+def _costs(given: list[str]) -> dict[str, float] | None:
+    costs = {}
+    for label, sign, number in (text.rpartition("=") for text in given):
+        try:
+            costs[label] = float(number if sign else "")
+        except ValueError:
+            raise InputError(f"--cost needs CLASS=NUMBER, not {label + sign + number!r}.") from None
+    if len(costs) < len(given):
+        raise InputError("--cost names a class twice.")
+    return costs or None
+
+
 def run(
     model_path: Path,
     data: str,
@@ -75,6 +95,8 @@ def run(
     level: float,
     keep: list[str],
     points: Mapping[str, list[float]],
+    costs: list[str],
+    reasons: int,
 ) -> None:
     """Predict every row. `points` has the values that were given for each of `_ASKS`."""
     require_between("--level", level, 0, 1)
@@ -91,7 +113,13 @@ def run(
     table = open_table(model, data, reading)
     kept = {name: table.verbatim(name) for name in (table.find(name, "--keep") for name in keep)}
     rows = prediction_rows(
-        model, typed_for(model, table), level, kept, [*itertools.chain(*points.values())]
+        model,
+        typed_for(model, table),
+        level,
+        kept,
+        [*itertools.chain(*points.values())],
+        _costs(costs),
+        reasons,
     )
     if output is None:
         write_rows(sys.stdout, rows)

@@ -1,11 +1,10 @@
 """The options of every command that reads a table, declared once."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import typer
+
+from handrail.cli.command import with_options_of
 
 Reading = dict[str, Any]  # the arguments of ReadOptions, which cannot be imported without pandas
 
@@ -53,18 +52,4 @@ def _options(
     }
 
 
-def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the reading options in place of the command's `reading` parameter."""
-    shared = inspect.signature(_options).parameters
-
-    @functools.wraps(command)
-    def with_reading(**given: Any) -> None:
-        command(reading=_options(**{name: given.pop(name) for name in shared}), **given)
-
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-    parameters = [*own, *shared.values()]
-    with_reading.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_reading.__annotations__ = {
-        parameter.name: parameter.annotation for parameter in parameters
-    }
-    return with_reading
+reads_a_table = with_options_of(_options, "reading")

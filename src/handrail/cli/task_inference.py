@@ -42,6 +42,8 @@ def stated_task(
     implied = {task: "--task"} if task else {}
     for option in sorted({"likelihood", "exposure"} & arguments.keys()):
         implied["regression"] = f"--{option}"
+    if "positive_class" in arguments:
+        implied["classification"] = "--positive"
     if len(targets) > 1:
         implied["survival"] = "--event"
     for statement in statements:

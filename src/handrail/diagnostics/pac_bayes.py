@@ -140,7 +140,7 @@ def pac_bayes(
         fitted.predictor, posterior=Posterior(fitted.posterior.model, weights)
     )
     errors = 0
-    for block, predictive in fresh.blocks(rows, model.guard):
+    for block, predictive in fresh.blocks(rows, model.guard, lambda _, shiftable: shiftable(())):
         each, observed = predictive.draws, targets.values[block]
         # A class other than the observed one is off by at least 1.
         answers, allowed = (each.argmax(axis=2), 0) if each.ndim == 3 else (each, tolerance or 0)

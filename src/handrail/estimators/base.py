@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,9 +15,12 @@ from sklearn.base import BaseEstimator
 from handrail.audit import Audit
 from handrail.audit.auditor import audit
 from handrail.errors import ConvergenceWarning, HandrailError, warn
+from handrail.evaluation.evidence import Evidence
+from handrail.evaluation.findings import Verdict
 from handrail.evaluation.scores import evaluate
 from handrail.families.tasks import Task
 from handrail.fitted.calibrator import calibrate
+from handrail.fitted.explanation import Explanation, explain
 from handrail.fitted.file_schema import LIVE_ARGUMENTS, save_model
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import decide
@@ -25,6 +29,7 @@ from handrail.methods import Method
 from handrail.methods.convergence.diagnosis import Diagnosis
 from handrail.predictive.scores import Scores
 from handrail.priors import Conditional
+from handrail.tables.frames import frame_digest
 from handrail.training.arguments import threads_for
 from handrail.training.trainer import train
 from handrail.utils.files import PathLike
@@ -135,6 +140,7 @@ class BNN(BaseEstimator):
             "n_features_in_": len(schema.columns),
             "feature_names_in_": np.array(schema.names, dtype=object) if schema.named else None,
             "classes_": model.family.labels if schema.classes else None,
+            "positive_class_": model.family.labels[model.positive] if schema.classes else None,
             "likelihood_": model.family.name,
             "temperature_": model.calibration and model.calibration.temperature,
             "likelihood_power_": model.training.likelihood_power,
@@ -157,7 +163,7 @@ class BNN(BaseEstimator):
         confidence: float = 0.95,
         sample_weight: Any = None,
     ) -> Self:
-        """Correct the model's confidence on rows that it was not fitted to.
+        """Correct the model's level and confidence on rows that it was not fitted to.
 
         Probabilities, or the noise, get a temperature. Intervals and prediction sets become
         conformal. Calibrating again starts afresh.
@@ -168,18 +174,38 @@ class BNN(BaseEstimator):
                 predictions among the rest at or below this, with the given `confidence`.
             sample_weight: (rows,) how many rows each counts as.
         """
-        afresh = dataclasses.replace(self._fitted, calibration=None)
+        afresh = dataclasses.replace(self._fitted, calibration=None, file_digest=None)
         model = afresh.with_settings(self.guard, threads_for(self.n_jobs), type(self).__name__)
         self._adopt(calibrate(model, X, y, by, max_error, confidence, sample_weight))
         return self
 
-    def decide(self, X: Any) -> pd.DataFrame:
+    def decide(self, X: Any, costs: Mapping[Any, float] | None = None) -> pd.DataFrame:
         """For each row: the `prediction`, whether to `refer` it to a person, and the `reason`.
 
-        A row is referred if it is unlike the training rows, if a hard rule could not be checked
-        for it, or if it is too uncertain for the `max_error` given to `calibrate`.
+        A row is referred when it is unlike the training rows, when a hard rule could not be
+        checked, or when it is too uncertain for the `max_error` given to `calibrate`.
+
+        Args:
+            costs: For classes, the cost of missing each; by default 1. The prediction is then the
+                class of least expected cost.
         """
-        return decide(self.fitted_model_, X)
+        return decide(self.fitted_model_, X, costs)
+
+    def explain(self, X: Any, *, background: Any = None) -> Explanation:
+        """How far each column of each row pushes its prediction: its Shapley value.
+
+        Args:
+            background: Rows to compare with. By default, made-up ones like the training rows.
+        """
+        return explain(self.fitted_model_, X, background)
+
+    def verdict(self, X: Any, y: Any, *, by: Any = None, sample_weight: Any = None) -> Verdict:
+        """Whether the model passes its checks on held-out rows: `.level` and `.findings`.
+
+        Args:
+            by: A column's name, or (rows,) labels, whose groups are also checked apart.
+        """
+        return Evidence.of(self.fitted_model_, X, y, by, sample_weight).verdict
 
     def evaluate(
         self, X: Any, y: Any, *, by: Any = None, level: float = 0.9, sample_weight: Any = None
@@ -229,15 +255,26 @@ class BNN(BaseEstimator):
         *,
         by: str | None = None,
         sample_weight: Any = None,
+        data_digest: str | None = None,
     ) -> None:
         """Write one self-contained HTML file for a reviewer. Give held-out rows, if you have them.
 
         Args:
             by: A column whose groups get their own scores, beside those that the report picks.
+
+        Args:
+            data_digest: Shown in the place of that of the table's values, such as its file's.
         """
         from handrail.evaluation.report.page import write_report  # Matplotlib is slow to import
 
-        write_report(self.fitted_model_, path, X, y, by, sample_weight)
+        model = self.fitted_model_
+        if X is not None and data_digest is None:
+            frame = model.frame(X)
+            data_digest = frame_digest(
+                frame, *([] if y is None else [model.task.cells(y, len(frame))])
+            )
+        gather = functools.partial(Evidence.of, model, X, y, by, sample_weight)
+        write_report(path, gather, self.get_params(deep=False), data_digest)
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically. It holds no code and no training rows; `load` reads it."""

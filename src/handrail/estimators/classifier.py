@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,12 @@ from sklearn.base import ClassifierMixin
 
 from handrail.estimators.base import BNN
 from handrail.families.tasks import CLASSIFICATION
+from handrail.fitted.vocp import VOCP
+from handrail.methods import Method
 from handrail.predictive import ClassPredictive
+from handrail.priors import Conditional
 from handrail.utils.arrays import Bools, Floats
+from handrail.utils.files import PathLike
 
 
 class BNNClassifier(ClassifierMixin, BNN):
@@ -19,11 +24,61 @@ class BNNClassifier(ClassifierMixin, BNN):
     The arguments are those of `BNNRegressor`, without `noise`, `likelihood` and `exposure`. Classes
     have an order if `y` is an ordered pandas category, or a rule says ``is ordered``.
 
+    Args:
+        positive_class: The class that scores, plots and explanations speak of. By default it is the
+            one that the rules name, or else the rarest.
+
     Attributes:
+        positive_class_: The one that is used.
         classes_: (classes,) the labels, in the order of `predict_proba`'s columns.
     """
 
     _task = CLASSIFICATION
+
+    def __init__(
+        self,
+        rules: Any = None,
+        *,
+        method: str | Method = "auto",
+        hidden: Sequence[int] | str = "auto",
+        activation: str = "silu",
+        prior_std: float | None = None,
+        standardize: bool = True,
+        rule_prior: str | Conditional | VOCP = "conditional",
+        guard: bool = True,
+        conflicts: str = "keep",
+        rule_only: Sequence[str] | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+        checkpoint: PathLike | None = None,
+        checkpoint_seconds: float = 30.0,
+        network: Any = None,
+        time_budget: float | None = None,
+        scheduler: Any = None,
+        positive_class: Any = None,
+    ) -> None:
+        super().__init__(
+            rules,
+            method=method,
+            hidden=hidden,
+            activation=activation,
+            prior_std=prior_std,
+            standardize=standardize,
+            rule_prior=rule_prior,
+            guard=guard,
+            conflicts=conflicts,
+            rule_only=rule_only,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            checkpoint=checkpoint,
+            checkpoint_seconds=checkpoint_seconds,
+            network=network,
+            time_budget=time_budget,
+            scheduler=scheduler,
+        )
+        self.positive_class = positive_class
 
     def predict(self, X: Any) -> np.ndarray:
         """(rows,): the most probable of the allowed classes."""

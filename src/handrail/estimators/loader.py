@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+from pathlib import Path
 from typing import Any
 
 from handrail.errors import ModelFileError
@@ -12,7 +14,7 @@ from handrail.fitted.file_schema import decode_model
 from handrail.fitted.vocp import vocp_codec
 from handrail.storage.container import read_file, reading
 from handrail.training.arguments import constructor_arguments, request_for
-from handrail.utils.files import PathLike
+from handrail.utils.files import PathLike, sha256_of
 
 ESTIMATORS = {"regression": BNNRegressor, "classification": BNNClassifier, "survival": BNNSurvival}
 
@@ -37,5 +39,6 @@ def load(path: PathLike, *, network: Any = None) -> Any:
         if network is not None and estimator.network is None:
             raise ModelFileError("it was not fitted with a network of yours. Leave that out.")
         request_for(estimator.get_params(deep=False), model.task)
-        estimator._adopt(model)  # noqa: SLF001
+        digest = sha256_of(path) if Path(path).is_file() else None
+        estimator._adopt(dataclasses.replace(model, file_digest=digest))  # noqa: SLF001
         return estimator

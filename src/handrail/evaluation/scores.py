@@ -33,7 +33,7 @@ def evaluate(
     if at is not None:
         require_between("at", at)
         blocks = ((p, each.with_extras(horizon=np.full(len(each), at))) for p, each in blocks)
-    return score_blocks(blocks, model.task, model.training.baseline, level, groups)
+    return score_blocks(blocks, model.task, model.training.baseline, level, groups, model.positive)
 
 
 def score_blocks(
@@ -42,6 +42,7 @@ def score_blocks(
     baseline: Baseline | None,
     level: float,
     groups: tuple[list[Label], Ints] | None = None,
+    positive: int = 1,
 ) -> Scores:
     """Without a `baseline`, it is that of these targets."""
     require_between("level", level, 0, 1)
@@ -55,7 +56,7 @@ def score_blocks(
     (first, *later), each, shapes = zip(*parts, strict=True)
     ours, targets = first.joined(later), Targets.joined(each)
     trivial = (baseline or task.baseline(targets, shapes[0])).row_scores(targets, level)
-    weight = targets.weight
+    ours, trivial, weight = ours.about(positive), trivial.about(positive), targets.weight
     forbidden = (ours.log_prob == -np.inf) & (weight > 0)
     trivial.log_prob[forbidden] = -np.inf  # so that both are scored on the same rows
     if forbidden.any():

@@ -51,6 +51,12 @@ class Draws(NamedTuple):
     closed_form: tuple[Floats, Floats] | None = None  # their mean, and the outputs' variance
     exposure: Floats | None = None  # each row's, in float64, where the parameters have none
 
+    def plus(self, offsets: Floats) -> Draws:
+        """With the leading parameters raised, each by its offset."""
+        added = np.pad(offsets, (0, self.parameters.shape[1] - len(offsets)))[:, None]
+        closed = self.closed_form and (self.closed_form[0] + added, self.closed_form[1])
+        return Draws(self.parameters + added, closed, self.exposure)
+
 
 @pytree
 class Family(ABC):
@@ -188,6 +194,14 @@ class Family(ABC):
     @abstractmethod
     def predictive(self, draws: Draws, allowed: Any, unchecked: Bools, seed: int) -> Predictive:
         """The distribution in the user's units, restricted to each row's `allowed` outputs."""
+
+    def level_link(self, expectation: Floats) -> Floats:
+        """An average expectation, on the scale on which `shifted` moves it. It may be empty."""
+        return np.zeros(0)
+
+    def shifted(self, draws: Draws, shift: Floats) -> Draws:
+        """With every row's level moved alike, which keeps the trends and comes before the guard."""
+        return draws
 
     @abstractmethod
     def monitored(self, drawn: Floats) -> tuple[Floats, Floats]:

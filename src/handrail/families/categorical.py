@@ -132,6 +132,12 @@ class Categorical(Family):
         logits = draws.parameters.transpose(2, 1, 0)
         return ClassPredictive(logits, self.labels, allowed.mask, unchecked, pooled)
 
+    def level_link(self, expectation: Floats) -> Floats:
+        return np.log(np.maximum(expectation, 1e-9))
+
+    def shifted(self, draws: Draws, shift: Floats) -> Draws:
+        return draws.plus(shift)
+
     def monitored(self, drawn: Floats) -> tuple[Floats, Floats]:
         proba = special.softmax(drawn, axis=1)
         leading = proba[:, proba.mean(axis=0).argmax(axis=0), np.arange(drawn.shape[2])]

@@ -152,6 +152,12 @@ class LocationScale(Family):
             means, noise_std, self.noise_shape, allowed, unchecked, seed, gaussian
         )
 
+    def level_link(self, expectation: Floats) -> Floats:
+        return np.atleast_1d(self.scaling.apply(expectation))
+
+    def shifted(self, draws: Draws, shift: Floats) -> Draws:
+        return draws.plus(shift)
+
     def _closed_form(self, draws: Draws) -> tuple[Floats, Floats] | None:
         """The function's mean and variance, for noise whose shape survives adding a Gaussian."""
         return None

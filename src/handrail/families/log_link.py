@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from handrail.errors import InputError, counted
-from handrail.families.base import FamilyOptions
+from handrail.families.base import Draws, FamilyOptions
 from handrail.families.baseline import FamilyBaseline
 from handrail.families.shaped import Shaped
 from handrail.predictive.baselines import Baseline
 from handrail.tables.encoding import Scaling
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Bools, namespace
+from handrail.utils.arrays import Bools, Floats, namespace
 from handrail.utils.codecs import ARRAY, NUMBER, Codec
 from handrail.utils.jit import Array, pytree, static
 
@@ -66,6 +66,14 @@ class LogLink(Shaped):
         xp, log_mean = namespace(output), self.level + self.gain * output
         past_knee = xp.maximum(log_mean - self.knee, 0)
         return xp.exp(xp.clip(log_mean, _MIN_LOG_MEAN, self.knee)) * (1 + past_knee)
+
+    def level_link(self, expectation: Floats) -> Floats:
+        return np.log(np.maximum(np.atleast_1d(expectation), 1e-300))
+
+    def shifted(self, draws: Draws, shift: Floats) -> Draws:
+        """As if every row's exposure had been multiplied."""
+        exposure = np.ones(draws.parameters.shape[2]) if draws.exposure is None else draws.exposure
+        return draws._replace(exposure=exposure * np.exp(shift[0]))
 
     def baseline(self, targets: Targets) -> Baseline:
         outputs = np.zeros((self.outputs + 1, len(targets)))

@@ -55,10 +55,8 @@ class Ordered(Categorical):
     def of(cls, targets: Targets, options: FamilyOptions) -> Self:
         classes, order = len(options.labels), options.order
         totals = np.bincount(targets.codes, targets.weight, classes)[list(order)] + 0.5
-        below = totals.cumsum()[:-1]
-        steps = np.log(np.diff(below / (totals.sum() - below), prepend=0)).astype(np.float32)
         gain = options.shape_gain if options.noise == "varying" else 0.0
-        return cls(classes, options.labels, order, steps, gain)
+        return cls(classes, options.labels, order, _steps(totals).astype(np.float32), gain)
 
     @property
     def outputs(self) -> int:
@@ -101,6 +99,9 @@ class Ordered(Categorical):
         terms = draws.parameters.transpose(1, 2, 0)
         return OrderedPredictive(terms, self.order, self.labels, allowed.mask, unchecked)
 
+    def level_link(self, expectation: Floats) -> Floats:
+        return _steps(np.maximum(expectation[list(self.order)], 1e-9))
+
     def _logits(self, drawn: Floats) -> Floats:
         """From draws x steps x rows to draws x classes x rows."""
         terms = np.moveaxis(drawn, -2, 0).astype(float)
@@ -115,3 +116,9 @@ class Ordered(Categorical):
 
     def ranked(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
         return super().ranked(self._logits(drawn), targets)
+
+
+def _steps(totals: Floats) -> Floats:
+    """The a_j that give each rank its share of these totals."""
+    below, above = totals.cumsum()[:-1], totals[:0:-1].cumsum()[::-1]
+    return np.log(np.maximum(np.diff(below / above, prepend=0), 1e-12))

@@ -179,6 +179,12 @@ class Shaped(Family):
             *(self.kind, allowed, unchecked, seed, self.deviance_power),
         )
 
+    def level_link(self, expectation: Floats) -> Floats:
+        return np.atleast_1d(self.scaling.apply(expectation))
+
+    def shifted(self, draws: Draws, shift: Floats) -> Draws:
+        return draws.plus(shift)
+
     def _each(self, drawn: Floats) -> Distribution:
         return self._around(self.means(drawn, None), drawn, None)
 

@@ -79,7 +79,7 @@ class Task(ABC):
         """About how far an expectation can vary."""
 
     @abstractmethod
-    def plotted(self, target: Column) -> tuple[str, dict[int, str]]:
+    def plotted(self, target: Column, positive: int) -> tuple[str, dict[int, str]]:
         """An axis's title, and which entries of an expectation to draw, with their labels."""
 
     def observed_expectations(self, target: Column, targets: Targets) -> Floats:
@@ -121,7 +121,7 @@ class Regression(Task):
     def expectation_range(self, target: Column) -> float:
         return target.high - target.low
 
-    def plotted(self, target: Column) -> tuple[str, dict[int, str]]:
+    def plotted(self, target: Column, positive: int) -> tuple[str, dict[int, str]]:
         return target.name, {0: target.name}
 
     def average_errors(self, mean_losses: Floats) -> Floats:
@@ -179,10 +179,10 @@ class Classification(Task):
     def observed_expectations(self, target: Column, targets: Targets) -> Floats:
         return np.eye(len(target.categories))[targets.codes]
 
-    def plotted(self, target: Column) -> tuple[str, dict[int, str]]:
+    def plotted(self, target: Column, positive: int) -> tuple[str, dict[int, str]]:
         labels = dict(enumerate(map(str, target.categories)))
         if len(labels) == 2:
-            return f"P({target.name} = {labels[1]})", {1: labels[1]}
+            return f"P({target.name} = {labels[positive]})", {positive: labels[positive]}
         return "probability", labels
 
 

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from handrail.calibration.calibrated import Calibration, fitted_temperature
+from handrail.calibration.calibrated import Calibration
 from handrail.calibration.conformal import Conformal
+from handrail.calibration.level import LevelFit, Shiftable
 from handrail.calibration.risk import largest_safe_risk
 from handrail.errors import DataWarning, InputError, RuleError, require_between, warn
 from handrail.families.tasks import CLASSIFICATION, SURVIVAL
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import in_words, unfamiliar
-from handrail.predictive.base import Predictive
 from handrail.tables.labels import spelling
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Floats
 
 _MAX_HELD_NUMBERS = 2**23  # the temperature needs only so many rows, and they are held in memory
+_MIN_ROWS_FOR_SIDES = 100  # with fewer, one threshold for both ends of an interval is steadier
 
 
 def calibrate(
@@ -48,15 +49,29 @@ def calibrate(
         name, (labels, codes) = by or "", model.groups(X, by)
     order = np.random.default_rng(0).permutation(np.flatnonzero(targets.weight))
     rows, targets, codes = rows[order], targets[order], codes[order]
-    held: list[tuple[Predictive, Targets]] = []
+    held: list[tuple[Shiftable, Targets]] = []
+
+    def scored(block: slice, shiftable: Shiftable) -> tuple[Shiftable, list[Floats]]:
+        predictive, own = shiftable(()), targets[block]
+        return shiftable, [predictive.nonconformity(own), *predictive.side_scores(own)]
+
     scores = []
-    for block, predictive in model.blocks(rows):
-        scores.append(predictive.nonconformity(targets[block]))
+    for block, (shiftable, each) in model.predictor.blocks(
+        rows, model.guard, scored, model.threads
+    ):
+        scores.append(each)
         if block.start * model.predictor.numbers_per_row < _MAX_HELD_NUMBERS:
-            held.append((predictive, targets[block]))
-    conformal = Conformal.of(name, labels, codes, np.concatenate(scores), targets.sample_weight)
+            held.append((shiftable, targets[block]))
+    conformal, *sides = (
+        Conformal.of(name, labels, codes, each, targets.sample_weight)
+        for each in np.concatenate(scores, axis=1)
+    )
+    temperature, shift = LevelFit(model.family, schema.target, held).best()
+    is_two_sided = np.bincount(codes, targets.weight).min() >= _MIN_ROWS_FOR_SIDES
     calibration = Calibration(
-        len(rows), fitted_temperature(held), conformal, per_class, model.guard
+        *(len(rows), temperature, conformal, per_class, model.guard),
+        shift=shift,
+        sides=tuple(sides) if is_two_sided else (),
     )
     model = dataclasses.replace(model, calibration=calibration)
     if max_error is None:
@@ -100,7 +115,7 @@ def _risk_limit(
     model: FittedModel, rows: Floats, targets: Targets, max_error: float, confidence: float
 ) -> float:
     parts = [
-        (predictive.uncalibrated.doubt, predictive.losses(targets[block]) > 0)
+        (predictive.uncalibrated.doubt, predictive.uncalibrated.losses(targets[block]) > 0)
         for block, predictive in model.blocks(rows)
     ]
     risks, wrong = (np.concatenate(column) for column in zip(*parts, strict=True))

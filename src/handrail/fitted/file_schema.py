@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import tempfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,7 @@ from handrail.utils.codecs import (
     record,
     sequence,
 )
-from handrail.utils.files import PathLike
+from handrail.utils.files import PathLike, sha256_of
 
 # These take effect without fitting again, so a file records them as they are when it is saved.
 LIVE_ARGUMENTS = ("guard", "n_jobs", "verbose")
@@ -52,6 +54,10 @@ _DIAGNOSIS = record(
     disagreement=_FIGURE,
     divergences=optional(INTEGER),
     levelled_off=optional(BOOLEAN),
+)
+_WITH_GAPS = record(dict, values=ARRAY, missing=ARRAY).converted(
+    lambda array: {"values": np.nan_to_num(array), "missing": np.isnan(array)},
+    lambda stored: np.where(stored["missing"], np.nan, stored["values"]),
 )
 _TRAINING = record(
     TrainingSummary,
@@ -71,6 +77,7 @@ _TRAINING = record(
     likelihood_power=optional(NUMBER),
     log_unit=NUMBER,
     is_weighted=BOOLEAN,
+    background=optional(_WITH_GAPS),
 )
 
 
@@ -142,6 +149,18 @@ def save_model(path: PathLike, model: FittedModel, live: Mapping[str, Any]) -> N
     write_file(path, model.task.name, _file_codec(None).encode({"model": model, "live": live}))
 
 
+def file_digest(model: FittedModel, live: Mapping[str, Any]) -> str | None:
+    """The SHA-256 of the file that it came from, or would be saved as; None if it cannot be."""
+    if model.file_digest is not None:
+        return model.file_digest
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            save_model(path := Path(folder, "model"), model, live)
+        except ModelFileError:
+            return None
+        return sha256_of(path)
+
+
 def decode_model(content: Any, users_network: Any) -> tuple[FittedModel, dict[str, Any]]:
     """The model in a file's content, and its live arguments."""
     decoded = _file_codec(users_network).decode(content)
@@ -154,6 +173,7 @@ def _check(fitted: FittedModel) -> None:
     schema, encoder, family = fitted.schema, fitted.encoder, fitted.family
     model, weights = fitted.posterior.model, fitted.posterior.weights
     scalings = family.scaling, *(feature.scaling for feature in encoder.features)
+    background = fitted.training.background
     agrees = (
         weights.ndim == 2
         and len(weights) > 0
@@ -169,13 +189,16 @@ def _check(fitted: FittedModel) -> None:
         and all(0 <= column < len(schema.columns) for column in encoder.read_columns)
         and all(schema.columns[column].kind != "unused" for column in encoder.columns)
         and (encoder.exposure is None or 0 < encoder.exposure.typical < np.inf)
+        and (background is None or background.shape[1:] == (len(schema.columns),))
+        and 0 <= fitted.positive < max(len(schema.classes), 1)
         and all(0 < scaling.scale < np.inf for scaling in scalings)
     )
     if not agrees:
         raise ValueError("its parts do not fit each other")
     if (calibration := fitted.calibration) is not None:
-        groups = len(calibration.conformal.scores)
-        if calibration.temperature <= 0 or groups != len(calibration.conformal.groups.categories):
+        groups = {len(each.scores) for each in (calibration.conformal, *calibration.sides)}
+        is_sound = calibration.temperature > 0 and len(calibration.sides) in (0, 2)
+        if not is_sound or groups != {len(calibration.conformal.groups.categories)}:
             raise ValueError("its calibration is malformed")
     # Whatever else is amiss should show now, rather than at the user's first prediction.
     unguarded = dataclasses.replace(fitted, guard=False)

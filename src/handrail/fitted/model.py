@@ -13,10 +13,12 @@ import pandas as pd
 
 from handrail.calibration.calibrated import Calibration
 from handrail.calibration.familiarity import Familiarity
+from handrail.calibration.level import Shiftable
 from handrail.calibration.overlap import Overlap
 from handrail.errors import DataWarning, HandrailWarning, InputError, counted, warn
 from handrail.families import Family
 from handrail.families.tasks import Task
+from handrail.fitted.interest import class_of_interest
 from handrail.fitted.predictor import Predictor
 from handrail.fitted.vocp import VOCP
 from handrail.methods import Method
@@ -46,6 +48,7 @@ class TrainingSummary:
         formats: How the training file spelt each column.
         likelihood_power: How much each row counted for; None unless the fit had groups.
         log_unit: What the rows' log likelihood loses when it is put in the user's units.
+        background: Made-up typical rows, which explanations compare with. Older files have none.
     """
 
     rows: int
@@ -57,6 +60,7 @@ class TrainingSummary:
     likelihood_power: float | None
     log_unit: float
     is_weighted: bool
+    background: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,7 @@ class FittedModel:
         method: As "auto" resolved it.
         guard, threads: The estimator's present settings.
         name: What messages call it.
+        file_digest: The SHA-256 of the file that it was loaded from.
     """
 
     arguments: Mapping[str, Any]
@@ -82,6 +87,7 @@ class FittedModel:
     guard: bool = True
     threads: int = 1
     name: str = "the model"
+    file_digest: str | None = None
 
     def with_settings(self, guard: bool, threads: int, name: str) -> FittedModel:
         """As an estimator's present arguments would have it predict."""
@@ -126,6 +132,17 @@ class FittedModel:
     def task(self) -> Task:
         """The kind of target."""
         return self.family.task
+
+    @property
+    def positive(self) -> int:
+        """The code of the class of interest; 0 if there are no classes."""
+        shares = getattr(self.training.baseline, "shares", ())
+        return class_of_interest(self.arguments.get("positive_class"), self.rules, shares)
+
+    @property
+    def plotted(self) -> tuple[str, dict[int, str]]:
+        """An axis's title, and which entries of an expectation to draw, with their labels."""
+        return self.task.plotted(self.schema.target, self.positive)
 
     @property
     def log_evidence(self) -> float | None:
@@ -200,21 +217,25 @@ class FittedModel:
             codes
         ]
 
-    def _calibrated(self, predictive: Predictive, groups: Ints | None) -> Predictive:
-        return self.calibration.apply(predictive, groups) if self.calibration else predictive
+    def _calibrated(self, shiftable: Shiftable, groups: Ints | None) -> Predictive:
+        if (calibration := self.calibration) is None:
+            return shiftable(())
+        shifted = shiftable(calibration.shift) if any(calibration.shift) else None
+        return calibration.apply(shiftable(()), groups, shifted)
 
     def predictive(self, rows: Floats, groups: Ints | None = None) -> Predictive:
         """The distribution for each row, guarded and calibrated."""
-        return self._calibrated(self.predictor.predictive(rows, self.guard), groups)
+        return self._calibrated(self.predictor.shiftable(rows, self.guard), groups)
 
     def blocks(
         self, rows: Floats, groups: Ints | None = None, also_per_row: int = 0
     ) -> Iterator[tuple[slice, Predictive]]:
         """The same, a block of rows at a time, so that memory does not grow with the table."""
-        for block, predictive in self.predictor.blocks(
-            rows, self.guard, self.threads, also_per_row
-        ):
-            yield block, self._calibrated(predictive, None if groups is None else groups[block])
+
+        def calibrated(block: slice, shiftable: Shiftable) -> Predictive:
+            return self._calibrated(shiftable, None if groups is None else groups[block])
+
+        return self.predictor.blocks(rows, self.guard, calibrated, self.threads, also_per_row)
 
     def predict_dist(self, X: Any) -> Any:
         """`predictive` for the user's table."""

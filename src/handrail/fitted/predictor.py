@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from handrail.calibration.level import Shiftable
 from handrail.errors import DataWarning, HandrailWarning, InputError, RuleWarning
 from handrail.families import Family
 from handrail.methods.posterior import Posterior
@@ -18,6 +19,8 @@ from handrail.tables.encoding import Encoder
 from handrail.tables.schema import Schema
 from handrail.utils.arrays import Bools, Floats
 from handrail.utils.threads import in_order
+
+T = TypeVar("T")
 
 _NUMBERS_AT_ONCE = 2**20
 _NUMBERS_IN_FLIGHT = 2**23  # each thread holds a block
@@ -60,6 +63,10 @@ class Predictor:
 
     def predictive(self, rows: Floats, guard: bool) -> Predictive:
         """The distribution for each row."""
+        return self.shiftable(rows, guard)(())
+
+    def shiftable(self, rows: Floats, guard: bool) -> Shiftable:
+        """The same, for any correction of its level. The network is evaluated only once."""
         allowed, unchecked = (self.rules if guard else RuleSet((), self.schema)).guard(rows)
         inputs, exposure = (
             self.encoder.inputs(self.schema.as_in_training(rows)),
@@ -72,7 +79,12 @@ class Predictor:
                 f"The network overflows at {self.schema.describe(rows[~finite][0])}, which is "
                 "extremely far from the training data. Check that row's units."
             )
-        return self.family.predictive(draws, allowed, unchecked, self.seed)
+
+        def predictive(shift: tuple[float, ...]) -> Predictive:
+            moved = self.family.shifted(draws, np.array(shift)) if any(shift) else draws
+            return self.family.predictive(moved, allowed, unchecked, self.seed)
+
+        return predictive
 
     def flags(self, rows: Floats, guard: bool) -> Iterator[Flag]:
         """Each reason to take some rows' predictions with care."""
@@ -121,12 +133,17 @@ class Predictor:
         return unit * int(np.clip(fitting, unit, _MAX_BLOCK_ROWS) // unit)
 
     def blocks(
-        self, rows: Floats, guard: bool, threads: int = 1, also_per_row: int = 0
-    ) -> Iterator[tuple[slice, Predictive]]:
-        """`predictive`, a block of rows at a time, so that memory stays level."""
+        self,
+        rows: Floats,
+        guard: bool,
+        finish: Callable[[slice, Shiftable], T],
+        threads: int = 1,
+        also_per_row: int = 0,
+    ) -> Iterator[tuple[slice, T]]:
+        """What `finish` makes of each block of rows, so that memory stays level."""
         step = self.block_rows(also_per_row)
         return in_order(
-            lambda block: (block, self.predictive(rows[block], guard)),
+            lambda block: (block, finish(block, self.shiftable(rows[block], guard))),
             (slice(start, start + step) for start in range(0, max(len(rows), 1), step)),
             min(threads, _MAX_THREADS, max(1, _NUMBERS_IN_FLIGHT // (step * self.numbers_per_row))),
         )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from handrail.errors import HandrailWarning, InputError, require_between, warn
+from handrail.fitted.interest import class_code
 from handrail.fitted.model import FittedModel
 from handrail.predictive.base import Predictive
 from handrail.utils.arrays import Bools, Floats
@@ -40,15 +42,48 @@ def referrals(model: FittedModel, rows: Floats, predictive: Predictive) -> np.nd
             "too uncertain: the risk of error is too high to keep errors within "
             f"{calibration.max_error:.3g}"
         )
-        reasons.append((reason, predictive.uncalibrated.doubt > calibration.risk_limit))
+        original = predictive.uncalibrated
+        is_doubtful = original.doubt > calibration.risk_limit
+        if any(calibration.shift):  # the limit was shown for the original predictions
+            is_doubtful |= predictive.prediction != original.prediction
+        reasons.append((reason, is_doubtful))
     return in_words(reasons, len(rows))
 
 
-def decide(model: FittedModel, X: Any) -> pd.DataFrame:
+def cost_vector(model: FittedModel, costs: Any) -> Floats | None:
+    """The cost of missing each class, from the user's mapping. One that it leaves out costs 1."""
+    if costs is None:
+        return None
+    if not model.schema.classes or not isinstance(costs, Mapping):
+        raise InputError("costs is for a classifier, and maps classes to the cost of missing them.")
+    vector = np.ones(len(model.schema.classes))
+    for label, cost in costs.items():
+        require_between(f"The cost of {label!r}", cost)
+        vector[class_code(model.schema.target, label, "costs")] = cost
+    promises = [f"the rule {rule.text!r}" for rule in model.rules.rules if rule.about_population]
+    if model.calibration and model.calibration.max_error is not None:
+        promises.append("max_error")
+    for promise in promises if np.ptp(vector) else ():
+        warn(
+            f"What {promise} says of decisions is about the most probable class. It need not hold "
+            "for decisions by cost, so check those on held-out rows.",
+            HandrailWarning,
+        )
+    return vector
+
+
+def decisions(predictive: Any, costs: Floats | None) -> np.ndarray:
+    """The prediction; or, given costs, the class of least expected cost."""
+    if costs is None:
+        return np.asarray(predictive.prediction)
+    return np.asarray(predictive.classes[(predictive.proba * costs).argmax(axis=1)])
+
+
+def decide(model: FittedModel, X: Any, costs: Any = None) -> pd.DataFrame:
     """See `BNN.decide`."""
-    rows = model.rows(X)
+    rows, vector = model.rows(X), cost_vector(model, costs)
     parts = [
-        (predictive.prediction, referrals(model, rows[block], predictive))
+        (decisions(predictive, vector), referrals(model, rows[block], predictive))
         for block, predictive in model.blocks(rows)
     ]
     prediction, reason = (np.concatenate(column) for column in zip(*parts, strict=True))

@@ -2,6 +2,7 @@
 
 from handrail.plots.classes import class_map
 from handrail.plots.curves import bands, draws, effect, prior_predictive
+from handrail.plots.explanations import importance, reasons
 from handrail.plots.quality import reliability, risk_coverage, traces
 from handrail.plots.survival import survival_curves
 
@@ -10,7 +11,9 @@ __all__ = [
     "class_map",
     "draws",
     "effect",
+    "importance",
     "prior_predictive",
+    "reasons",
     "reliability",
     "risk_coverage",
     "survival_curves",

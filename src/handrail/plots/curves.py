@@ -145,7 +145,7 @@ def draw_effect(
 ) -> Axes:
     """Draw what `effect_curve` gave."""
     schema = model.schema
-    column, (title, shown) = schema.columns[index], model.task.plotted(schema.target)
+    column, (title, shown) = schema.columns[index], model.plotted
     ax = axes(ax, column.name, title)
     discrete = column.kind in ("category", "boolean")
     x: Any = (

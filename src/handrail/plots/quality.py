@@ -14,6 +14,7 @@ from handrail.fitted.model import Estimator
 from handrail.plots.style import BASELINE, COLOURS, MODEL, axes
 from handrail.predictive.base import Predictive
 from handrail.tables.targets import Targets
+from handrail.utils.arrays import Floats
 
 
 class Scorable(Protocol):
@@ -66,11 +67,16 @@ def draw_risk_coverage(model: Scorable, X: Any, y: Any, ax: Axes | None) -> Axes
     """See `risk_coverage`."""
     parts = [(each.doubt, each.losses(targets)) for each, targets in model.scored(X, y)]
     doubts, losses = map(np.concatenate, zip(*parts, strict=True))
+    return draw_errors_by_doubt(model.task, doubts, losses, ax)
+
+
+def draw_errors_by_doubt(task: Task, doubts: Floats, losses: Floats, ax: Axes | None) -> Axes:
+    """The same, from each row's `Predictive.doubt` and loss."""
     rows = len(doubts)
     answered = np.arange(1, rows + 1)
-    risk = model.task.average_errors(np.cumsum(losses[np.argsort(doubts)]) / answered)
+    risk = task.average_errors(np.cumsum(losses[np.argsort(doubts)]) / answered)
     shown = slice(rows // 20, None, max(1, rows // 500))  # the first few rows are noise
-    ax = axes(ax, "share of rows answered, surest first", model.task.error_name)
+    ax = axes(ax, "share of rows answered, surest first", task.error_name)
     ax.plot(answered[shown] / rows, risk[shown], color=MODEL)
     ax.set_ylim(bottom=0)
     return ax

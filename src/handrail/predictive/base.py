@@ -19,6 +19,9 @@ class Thresholds(Protocol):
     def at(self, level: float) -> Floats:
         """The highest nonconformity inside a region of this level: rows x (1 or classes)."""
 
+    def each_side(self, level: float) -> list[Floats]:
+        """The same for the `side_scores` of a number."""
+
 
 class ConfidenceChecks(NamedTuple):
     """Claims about some rows: the bin of each, its stated probability, and whether it was right."""
@@ -58,6 +61,11 @@ class Predictive(ABC):
         """What rules speak of: (rows,) means or risks, or (rows, classes) probabilities."""
 
     @property
+    def outcome_variance(self) -> Floats:
+        """That of what happens, about the `expectation`."""
+        return self.expectation * (1 - self.expectation)
+
+    @property
     @abstractmethod
     def prediction(self) -> np.ndarray:
         """(rows,): what `predict` returns."""
@@ -87,6 +95,10 @@ class Predictive(ABC):
     def nonconformity(self, targets: Targets) -> Floats:
         """(rows,): the conformal score of each target; inf if a hard rule forbids it."""
 
+    def side_scores(self, targets: Targets) -> list[Floats]:
+        """For a number, the scores of lying too low and too high. `nonconformity` is the larger."""
+        return []
+
     @abstractmethod
     def row_scores(self, targets: Targets, level: float) -> RowScores:
         """The figures from which `evaluate` averages its scores."""
@@ -107,10 +119,10 @@ class Predictive(ABC):
     def tempered(self, temperature: float) -> Self:
         """A copy that is less sure above 1, and more sure below it."""
 
-    def calibrated(self, temperature: float, thresholds: Thresholds) -> Self:
-        """A tempered copy, whose intervals or sets are the conformal ones of this distribution."""
+    def calibrated(self, temperature: float, thresholds: Thresholds, original: Predictive) -> Self:
+        """A tempered copy, whose intervals or sets are the conformal ones of `original`."""
         wrapper = copy.copy(self.tempered(temperature))
-        vars(wrapper).update(_uncalibrated=self, _thresholds=thresholds)
+        vars(wrapper).update(_uncalibrated=original, _thresholds=thresholds)
         return wrapper
 
     @property

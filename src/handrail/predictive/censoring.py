@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from handrail.predictive.risk_scores import calibration_slope
 from handrail.predictive.scores import RowScores, Scores
 from handrail.utils.arrays import Floats
 
@@ -78,6 +79,15 @@ class SurvivalScores(RowScores):
     def settings(self) -> Scores:
         return {"at": self.horizon}
 
+    @property
+    def is_observed(self) -> bool:
+        return bool(self.horizon <= self.y.max() or self.event[self.y == self.y.max()].all())
+
+    def outcomes(self, weight: Floats) -> tuple[Floats, Floats]:
+        """Each event is weighted to stand for the censored rows too."""
+        cases = KaplanMeier.of(self.y, self.event, weight).event_weights(self.y, self.event)
+        return (cases * (self.y <= self.horizon))[:, None], self.risk[:, None]
+
     def averages(self, weight: Floats) -> Scores:
         """Brier's score is Graf et al.'s (1999), with the censoring of these rows."""
         times, curves = self.y, KaplanMeier.of(self.y, self.event, weight)
@@ -87,7 +97,7 @@ class SurvivalScores(RowScores):
         errors = cases * (1 - self.risk) ** 2 + (times > self.horizon) * self.risk**2 / (
             followed or 1
         )
-        is_known = followed > 0 or self.horizon <= times.max()
+        is_known = self.is_observed
         return {
             "log_likelihood": self._mean_log_prob(weight),
             "concordance": concordance(times, self.event, self.score, weight),
@@ -95,4 +105,5 @@ class SurvivalScores(RowScores):
             "observed": observed if is_known else None,
             "expected": float(expected),
             "observed_over_expected": float(observed / expected) if is_known and expected else None,
+            "calibration_slope": calibration_slope(cases, self.risk, weight) if is_known else None,
         }

@@ -108,12 +108,16 @@ class RegressionPredictive(Predictive):
         """
         require_between("level", level, 0, 1)
         if self._thresholds is not None:
-            mean = self.mean[:, None]
-            half = self._thresholds.at(level) * self.uncalibrated.doubt[:, None]
-            half = half + 4 * np.spacing(np.abs(mean))  # or rounding leaves a tied target outside
-            kept = self._mixture.allowed & Intervals(mean - half, mean + half)
-            return kept.lower[:, 0], kept.upper.max(axis=1)
+            return self._conformal_interval(*self._thresholds.each_side(level))
         return self._holding_guarded_mean(*self.quantile([(1 - level) / 2, (1 + level) / 2]))
+
+    def _conformal_interval(self, below: Floats, above: Floats) -> tuple[Floats, Floats]:
+        centre, unit = self.uncalibrated.mean[:, None], self.uncalibrated.doubt[:, None]
+        rounding, mean = 4 * np.spacing(np.abs(centre)), self.mean[:, None]  # for a tied target
+        lower = np.minimum(centre - (below * unit + rounding), mean)
+        upper = np.maximum(centre + (above * unit + rounding), mean)
+        kept = self._mixture.allowed & Intervals(lower, upper)
+        return kept.lower[:, 0], kept.upper.max(axis=1)
 
     def _holding_guarded_mean(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         mean = self.mean
@@ -144,6 +148,10 @@ class RegressionPredictive(Predictive):
         return self.mean
 
     @property
+    def outcome_variance(self) -> Floats:
+        return self.std**2
+
+    @property
     def prediction(self) -> Floats:
         return self.mean
 
@@ -166,10 +174,14 @@ class RegressionPredictive(Predictive):
         return total
 
     def nonconformity(self, targets: Targets) -> Floats:
-        """The size of the error, in standard deviations."""
+        return np.asarray(np.maximum(*self.side_scores(targets)))
+
+    def side_scores(self, targets: Targets) -> list[Floats]:
+        """The error, in standard deviations."""
         with np.errstate(over="ignore"):
-            errors = np.abs(targets.values - self.mean) / self.doubt
-        return np.where(self.log_likelihood(targets) == -np.inf, np.inf, errors)
+            errors = (targets.values - self.mean) / self.doubt
+        is_forbidden = self.log_likelihood(targets) == -np.inf
+        return [np.where(is_forbidden, np.inf, sign * errors) for sign in (-1, 1)]
 
     def row_scores(self, targets: Targets, level: float) -> RowScores:
         y, (lower, upper) = targets.values, self.interval(level)

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 from sklearn import metrics
 
+from handrail.predictive import risk_scores
 from handrail.predictive.metrics import brier_score, expected_calibration_error, reliability_curve
 from handrail.utils.arrays import Floats
 
@@ -48,6 +50,29 @@ class RowScores(ABC):
     def averages(self, weight: Floats) -> Scores:
         """The scores. One that these rows cannot give is None."""
 
+    @property
+    def is_observed(self) -> bool:
+        """Whether the rows were followed for long enough to give `outcomes`."""
+        return True
+
+    def about(self, positive: int) -> Self:
+        """The same rows, scored for this class of interest."""
+        return self
+
+    @abstractmethod
+    def outcomes(self, weight: Floats) -> tuple[Floats, Floats]:
+        """What happened and what was expected, each rows x (1 or classes)."""
+
+    @property
+    def losses(self) -> tuple[str, Floats]:
+        """The name and the rows' values of a proper score, for which lower is better."""
+        return "log loss", np.where(self.log_prob > -np.inf, -self.log_prob, 0)
+
+    @property
+    def point_losses(self) -> tuple[str, Floats]:
+        """The same for a score that any model of this kind of target can be given."""
+        return self.losses
+
     def _mean_log_prob(self, weight: Floats) -> float | None:
         kept = self.log_prob > -np.inf
         return float(np.average(self.log_prob[kept], weights=weight[kept])) if kept.any() else None
@@ -71,6 +96,22 @@ class RegressionScores(RowScores):
     def settings(self) -> Scores:
         return {"level": self.level}
 
+    def outcomes(self, weight: Floats) -> tuple[Floats, Floats]:
+        return self.y[:, None], self.mean[:, None]
+
+    @property
+    def losses(self) -> tuple[str, Floats]:
+        return "CRPS", self.crps
+
+    @property
+    def point_losses(self) -> tuple[str, Floats]:
+        y, mean = self.y, np.maximum(self.mean, 1e-100)
+        if self.power is None or y.min() < 0:
+            return "squared error", (self.mean - y) ** 2
+        if self.power == 1:
+            return "deviance", 2 * special.kl_div(y, mean)
+        return "deviance", 4 * (np.sqrt(y) - np.sqrt(mean)) ** 2 / np.sqrt(mean)  # at power 1.5
+
     def averages(self, weight: Floats) -> Scores:
         def mean(values: np.ndarray) -> float:
             return float(np.average(values, weights=weight))
@@ -83,7 +124,7 @@ class RegressionScores(RowScores):
             "mae": mean(np.abs(errors)),
             "r2": 1 - mean(errors**2) / variance if np.ptp(y) and variance else None,
             "crps": mean(self.crps),
-            "coverage": mean((self.lower <= y) & (y <= self.upper)),
+            "coverage": None if np.isnan(width) else mean((self.lower <= y) & (y <= self.upper)),
             "interval_width": width if np.isfinite(width) else None,
         }
         if self.power is None:
@@ -103,6 +144,30 @@ class ClassScores(RowScores):
     """`proba` is rows x classes."""
 
     proba: Floats
+    positive: int = 1
+
+    def about(self, positive: int) -> Self:
+        return dataclasses.replace(self, positive=positive)
+
+    def outcomes(self, weight: Floats) -> tuple[Floats, Floats]:
+        observed = 1.0 * (self.y[:, None] == np.arange(self.proba.shape[1]))
+        shown = [self.positive] if self.proba.shape[1] == 2 else slice(None)
+        return observed[:, shown], self.proba[:, shown]
+
+    @property
+    def losses(self) -> tuple[str, Floats]:
+        observed, expected = self.outcomes(self.y)
+        return "Brier score", ((observed - expected) ** 2).sum(axis=1)
+
+    def _of_one_risk(self, auc: float | None, weight: Floats) -> Scores:
+        y, risk = (each[:, 0] for each in self.outcomes(weight))
+        return {
+            "gini": None if auc is None else 2 * auc - 1,
+            "ks": risk_scores.kolmogorov_smirnov(y, risk, weight),
+            "observed_over_expected": float(weight @ y / (weight @ risk)) if risk.any() else None,
+            "calibration_intercept": risk_scores.calibration_intercept(y, risk, weight),
+            "calibration_slope": risk_scores.calibration_slope(y, risk, weight),
+        }
 
     def averages(self, weight: Floats) -> Scores:
         proba, y, log_likelihood = self.proba, self.y.astype(int), self._mean_log_prob(weight)
@@ -113,15 +178,19 @@ class ClassScores(RowScores):
             for k in present
             if len(present) > 1
         ]
-        average = "binary" if proba.shape[1] == 2 else "macro"
-        f1 = metrics.f1_score(y, predicted, average=average, zero_division=0, **weighted)
+        is_binary, auc = proba.shape[1] == 2, float(np.mean(aucs)) if aucs else None
+        labels = [self.positive] if is_binary else None
+        f1 = metrics.f1_score(
+            y, predicted, labels=labels, average="macro", zero_division=0, **weighted
+        )
         return {
             "log_likelihood": log_likelihood,
             "log_loss": None if log_likelihood is None else -log_likelihood,
             "accuracy": float(np.average(predicted == y, weights=weight)),
             "f1": float(f1),
-            "auc": float(np.mean(aucs)) if aucs else None,
+            "auc": auc,
             "brier": brier_score(proba, y, **weighted),
             "ece": expected_calibration_error(proba, y, **weighted),
+            **(self._of_one_risk(auc, weight) if is_binary else {}),
             "reliability": reliability_curve(proba, y, **weighted),
         }

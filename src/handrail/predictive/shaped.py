@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from handrail.errors import require_between
 from handrail.predictive.distributions import Distribution
 from handrail.predictive.guarded import GuardedAverage
 from handrail.predictive.intervals import Intervals
@@ -18,6 +17,8 @@ from handrail.predictive.regression import RegressionPredictive
 from handrail.predictive.scores import RowScores
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats
+
+_MIN_TAIL = 1e-9
 
 
 class ShapedPredictive(RegressionPredictive):
@@ -61,27 +62,20 @@ class ShapedPredictive(RegressionPredictive):
         """(rows,): the mean of y, at the nearest allowed value. It is `predict`."""
         return self._allowed.nearest(self._means.mean(axis=1))
 
-    def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
-        """(lower, upper), each (rows,): the central interval that holds y with this probability.
+    def _conformal_interval(self, below: Floats, above: Floats) -> tuple[Floats, Floats]:
+        inner, ends = self.uncalibrated._mixture, []  # noqa: SLF001
+        for side, reach in enumerate((below, above)):
+            reach = np.broadcast_to(reach, (len(self), 1))[:, 0]
+            tail = np.clip(np.where(reach < 1, reach, 0.5), _MIN_TAIL, 1)
+            bounded = inner.quantiles(tail if side else 1 - tail)
+            ends.append(np.where(reach < 1, bounded, inner.quantile(side)))
+        return self._holding_guarded_mean(np.minimum(*ends), np.maximum(*ends))
 
-        Once the model is calibrated, the tails that it leaves out are chosen conformally.
-        """
-        if self._thresholds is None:
-            return super().interval(level)
-        require_between("level", level, 0, 1)
-        inner = self.uncalibrated._mixture  # noqa: SLF001
-        reach = np.broadcast_to(self._thresholds.at(level), (len(self), 1))[:, 0]
-        is_bounded = reach < 1
-        reach = np.clip(np.where(is_bounded, reach, 0.5), 0.5, 1)
-        lower = np.where(is_bounded, inner.quantiles(1 - reach), inner.quantile(0))
-        upper = np.where(is_bounded, inner.quantiles(reach), inner.quantile(1))
-        return self._holding_guarded_mean(lower, upper)
-
-    def nonconformity(self, targets: Targets) -> Floats:
+    def side_scores(self, targets: Targets) -> list[Floats]:
         """The probability on the far side of the target, which suits a skewed distribution."""
         y = targets.values
-        beyond = np.maximum(self.cdf(np.nextafter(y, -np.inf)), 1 - self.cdf(y))
-        return np.where(self._allowed.contains(y), beyond, np.inf)
+        beyond = 1 - self.cdf(y), self.cdf(np.nextafter(y, -np.inf))
+        return [np.where(self._allowed.contains(y), each, np.inf) for each in beyond]
 
     def row_scores(self, targets: Targets, level: float) -> RowScores:
         scores: Any = super().row_scores(targets, level)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from handrail.errors import DataWarning, InputError, require_between, warn
-from handrail.predictive.base import ConfidenceChecks, Thresholds
+from handrail.predictive.base import ConfidenceChecks, Predictive, Thresholds
 from handrail.predictive.censoring import SurvivalScores
 from handrail.predictive.distributions import Distribution
 from handrail.predictive.guarded import GuardedAverage
@@ -103,7 +103,7 @@ class SurvivalPredictive(RegressionPredictive):
         self, hazards: Floats, starts: Floats, horizon: float, follow_up: float, seed: int
     ) -> None:
         """`hazards` is stretches x rows x draws."""
-        self._hazards, self._starts, self._follow_up = hazards, starts, follow_up
+        self._hazards, self._starts, self.follow_up = hazards, starts, follow_up
         self.horizon, self.unchecked = horizon, np.zeros(hazards.shape[1], bool)
         self._closed_variance, self._is_guarded = np.zeros(len(self)), self.unchecked
         self._rng = np.random.default_rng(seed)
@@ -137,9 +137,9 @@ class SurvivalPredictive(RegressionPredictive):
         times = self._per_row(at, "at")
         if np.any(times < 0):
             raise InputError("at is a time, so it cannot be negative.")
-        if np.any(times > self._follow_up):
+        if np.any(times > self.follow_up):
             warn(
-                f"No training row was followed past {self._follow_up:g}. Later risks assume that "
+                f"No training row was followed past {self.follow_up:g}. Later risks assume that "
                 "the last hazard goes on. Check the unit of time.",
                 DataWarning,
             )
@@ -172,6 +172,10 @@ class SurvivalPredictive(RegressionPredictive):
         return self.risk(self.horizon)
 
     @property
+    def outcome_variance(self) -> Floats:
+        return self.doubt
+
+    @property
     def prediction(self) -> Floats:
         return self.expectation
 
@@ -198,9 +202,13 @@ class SurvivalPredictive(RegressionPredictive):
         """There is none: a censored time cannot say whether an interval held the event."""
         return np.zeros(len(self))
 
+    def side_scores(self, targets: Targets) -> list[Floats]:
+        return []
+
     def row_scores(self, targets: Targets, level: float) -> RowScores:
         horizon = float(targets.extras.get("horizon", [self.horizon])[0])
-        figures = targets.extras["event"], self.expectation, self.risk(horizon), horizon
+        ranking = self.risk(float(targets.extras.get("ranking_horizon", [self.horizon])[0]))
+        figures = targets.extras["event"], ranking, self.risk(horizon), horizon
         return SurvivalScores(targets.values, self.log_likelihood(targets), *figures)
 
     def confidence_checks(self, targets: Targets) -> ConfidenceChecks:
@@ -225,5 +233,5 @@ class SurvivalPredictive(RegressionPredictive):
         vars(tempered).update(_hazards=temperature * self._hazards)
         return tempered
 
-    def calibrated(self, temperature: float, thresholds: Thresholds) -> Any:
+    def calibrated(self, temperature: float, thresholds: Thresholds, original: Predictive) -> Any:
         return self.tempered(temperature)

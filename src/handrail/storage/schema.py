@@ -242,16 +242,19 @@ BASELINE = one_of(
         "family": (FamilyBaseline, record(FamilyBaseline, family=_FAMILY)),
     }
 )
+_CONFORMAL = record(
+    Conformal, groups=COLUMN, scores=sequence(ARRAY), ranks=optional(sequence(ARRAY))
+)
 CALIBRATION = record(
     Calibration,
     rows=INTEGER,
     temperature=NUMBER,
-    conformal=record(
-        Conformal, groups=COLUMN, scores=sequence(ARRAY), ranks=optional(sequence(ARRAY))
-    ),
+    conformal=_CONFORMAL,
     per_class=BOOLEAN,
     guard=BOOLEAN,
     max_error=optional(NUMBER),
     confidence=optional(NUMBER),
     risk_limit=optional(NUMBER),
+    shift=sequence(NUMBER),
+    sides=sequence(_CONFORMAL),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -74,3 +75,17 @@ def as_series(target: Any, rows: int) -> pd.Series:
     if len(target) != rows:
         raise InputError(f"X has {rows:,} rows but y has {len(target):,}. They must match.")
     return plain(target)
+
+
+def frame_digest(*tables: Any) -> str:
+    """The SHA-256 of some frames' names and cells."""
+    digest = hashlib.sha256()
+    for frame in map(pd.DataFrame, tables):
+        digest.update(repr(list(frame.columns)).encode(errors="backslashreplace"))
+        for _, cells in frame.items():
+            is_plain = isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O"
+            text = "" if is_plain else repr(cells.astype(object).tolist())
+            digest.update(
+                cells.to_numpy().tobytes() if is_plain else text.encode(errors="backslashreplace")
+            )
+    return digest.hexdigest()

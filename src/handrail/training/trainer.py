@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from handrail.calibration.background import background_of
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.overlap import Overlap
 from handrail.errors import DataWarning, HandrailWarning, InputError, ModelFileError, warn
 from handrail.families.tasks import Task, task_of
 from handrail.fitted.file_schema import LIVE_ARGUMENTS, arguments_codec
+from handrail.fitted.interest import class_code
 from handrail.fitted.model import FittedModel, TrainingSummary
 from handrail.methods.runtime import Run
 from handrail.methods.runtime.cluster import connected
@@ -65,6 +67,8 @@ def train(
         exposure=request.exposure,
         sample_weight=sample_weight,
     )
+    if arguments.get("positive_class") is not None:
+        class_code(table.schema.target, arguments["positive_class"], "positive_class")
     _warn_of_relative_weights(table.targets.weight)
     given = table
     groups = None if groups is None else _groups(X, groups, kept)
@@ -89,6 +93,7 @@ def train(
         overlap=Overlap.of(given.rows[:, columns], given.targets.values),
         formats={n: formats[n] for n in (*schema.target_names, *schema.names) if n in formats},
         likelihood_power=fit.likelihood_power,
+        background=background_of(schema, table.rows, table.targets.weight),
         is_weighted=bool(np.any(given.targets.weight != 1)),
         log_unit=float(table.targets.weight @ family.log_unit_of(table.targets)),
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import hashlib
 import os
 import secrets
 import shutil
@@ -91,3 +92,9 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
                 draft.replace(final)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def sha256_of(path: PathLike) -> str:
+    """A file's digest, in hexadecimal."""
+    with open(path, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -12,12 +12,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from handrail.fitted.explanation import explain_rows
 from handrail.fitted.model import FittedModel
 from handrail.plots.curves import draw_effect, effect_curve
+from handrail.plots.explanations import draw_importance
 from handrail.utils.arrays import Floats
 
 _MAX_EFFECTS = 6
-_MAX_CANDIDATES = 60
+_MAX_EXPLAINED, _EXPLAINED_CELLS = 100, 1000
 
 
 def image(draw: Callable[[Axes], object]) -> str:
@@ -37,29 +39,16 @@ def image(draw: Callable[[Axes], object]) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(printable).decode()
 
 
-def typical_row(model: FittedModel) -> Floats:
-    """Each numeric column at its mean, and each category at its first label."""
-    row = np.array([[column.low for column in model.schema.columns]])
-    for feature in model.encoder.features:
-        if not feature.levels:
-            row[0, feature.column] = (
-                round(feature.fill) if model.schema.columns[feature.column].whole else feature.fill
-            )
-    return row
-
-
 def effects(model: FittedModel, rows: Floats) -> list[tuple[str, str]]:
-    """The name and image of the columns that move the prediction most, on one scale."""
-    few = rows[:: -(-len(rows) // 8)]
-    sizes = {}
-    for index in model.encoder.columns[:_MAX_CANDIDATES]:
-        curve = effect_curve(model, few, index)[1]
-        sizes[index] = float(np.ptp(curve.mean(axis=1), axis=0).max()) if len(curve) else 0.0
-    main = [
-        index for index in sorted(sizes, key=lambda i: -sizes[i])[:_MAX_EFFECTS] if sizes[index] > 0
-    ]
+    """Titles and images: each column's importance, and then the main effects on one scale."""
+    count = int(np.clip(_EXPLAINED_CELLS // max(len(model.needed_columns), 1), 8, _MAX_EXPLAINED))
+    some = np.random.default_rng(0).permutation(len(rows))[:count]
+    explained = explain_rows(model, rows[some])
+    sizes = explained.importance[explained.importance > 0]
+    main = [model.schema.names.index(name) for name in sizes.index[:_MAX_EFFECTS]]
     curves = {index: effect_curve(model, rows, index) for index in main}
-    shown = list(model.task.plotted(model.schema.target)[1])
+    curves = {index: found for index, found in curves.items() if len(found[0])}
+    shown = list(model.plotted[1])
     ends = [
         np.quantile(curve[:, :, shown], [0.05, 0.95], axis=1).ravel()
         for _, curve in curves.values()
@@ -74,4 +63,6 @@ def effects(model: FittedModel, rows: Floats) -> list[tuple[str, str]]:
             )
         )
 
-    return [(model.schema.names[index], drawn(index)) for index in main]
+    overall = [("How much each column matters", image(lambda ax: draw_importance(explained, ax)))]
+    each = [(f"The effect of {model.schema.names[index]}", drawn(index)) for index in curves]
+    return overall + each if main else []

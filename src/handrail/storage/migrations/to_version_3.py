@@ -64,6 +64,7 @@ def _fitted(state: Record, guard: bool) -> Record:
             "formats": _untagged(state["formats"]["items"]),
             "likelihood_power": state["likelihood_power"],
             "is_weighted": False,
+            "background": None,
             "log_unit": state["rows"] * math.log(predictor["encoder"]["target"]["scale"]),
         },
         "learnt_prior": state["vocp"] and _learnt_prior(state["vocp"]),
@@ -99,7 +100,7 @@ def _calibration(tagged: Record | None, guard: bool) -> Record | None:
     calibration: Record = _untagged(tagged)
     calibration["conformal"]["groups"] = _column(tagged["conformal"]["groups"])
     calibration["conformal"]["ranks"] = None
-    return calibration | {"guard": guard}
+    return calibration | {"guard": guard, "shift": [], "sides": []}
 
 
 def _method(method: Record) -> Record:

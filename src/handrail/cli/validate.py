@@ -1,0 +1,45 @@
+"""`handrail validate`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sys
+from pathlib import Path
+
+from handrail.cli.console import say
+from handrail.cli.fit import understood
+from handrail.cli.fit_options import Fitting
+from handrail.cli.inputs import check_output, digest_of
+from handrail.cli.table_options import Reading
+from handrail.evaluation.validation import validate
+
+
+def run(
+    data: str,
+    reading: Reading,
+    fitting: Fitting,
+    folds: int,
+    by: str | None,
+    time: str | None,
+    each_rule: bool,
+    as_json: bool,
+    output: Path | None,
+) -> bool:
+    """Print the scores and the verdict, and return whether that is not a failure."""
+    if output is not None:
+        check_output(
+            output, data, *(source for source in fitting.rules if isinstance(source, Path))
+        )
+    aside = sys.stderr if as_json else sys.stdout
+    with contextlib.redirect_stdout(aside):
+        model, X, y, groups, weights, beside = understood(data, reading, fitting, by=by, time=time)
+    aside.flush()
+    found = validate(
+        model, X, y, folds, groups, sample_weight=weights, each_rule=each_rule, **beside
+    )
+    say(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else f"\n{found}")
+    if output is not None:
+        found.report(output, data_digest=digest_of(data))
+        say(f"Wrote {output}", aside)
+    return found.verdict.level != "fail"

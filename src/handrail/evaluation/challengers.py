@@ -1,0 +1,148 @@
+"""A regularised linear model and gradient boosting, which a reviewer will ask to see beside ours.
+
+They get the columns that the network sees, and none of the rules.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import ensemble, linear_model
+from sklearn.base import clone
+
+from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
+from handrail.fitted.model import FittedModel
+from handrail.predictive.scores import ClassScores, RowScores
+from handrail.predictive.survival import SurvivalPredictive, time_at_risk
+from handrail.tables.targets import Targets
+from handrail.utils.arrays import Floats
+
+CHALLENGERS = {"linear": "a regularised linear model", "boosting": "gradient boosting"}
+_PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)  # in rows
+_INNER_FOLDS = 4
+_BOOSTING = {"learning_rate": 0.05, "max_iter": 1000, "early_stopping": True, "random_state": 0}
+_MIN_CLASS_ROWS = 10  # for boosting to hold some out
+
+
+class Rows(NamedTuple):
+    """`inputs` is rows x inputs."""
+
+    inputs: Floats
+    targets: Targets
+
+    @classmethod
+    def of(cls, model: FittedModel, rows: Floats, targets: Targets) -> Rows:
+        """As the model's network sees them."""
+        inputs = model.encoder.inputs(model.schema.as_in_training(rows))
+        return cls(inputs[: model.encoder.width].T.astype(float), targets)
+
+
+def challengers(
+    model: FittedModel, train: Rows, test: Rows, ours: RowScores
+) -> dict[str, RowScores]:
+    """Each one's scores on the test rows, where `ours` are the model's."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a weak penalty may not converge, and then loses
+        return {name: _FITS[model.task](name, model, train, test, ours) for name in CHALLENGERS}
+
+
+def _tuned(make: Callable[[float], Any], X: Floats, y: Floats, weight: Floats) -> Any:
+    """Fitted with the penalty that does best on held-out rows."""
+    order = np.lexsort([np.random.default_rng(0).random(len(y)), y])
+    fold = order.argsort() % _INNER_FOLDS
+
+    def score(penalty: float) -> float:
+        total = 0.0
+        for held in (fold == k for k in range(_INNER_FOLDS)):
+            if len(np.unique(y[~held])) < min(len(np.unique(y)), 2):
+                continue
+            fit = make(penalty).fit(X[~held], y[~held], sample_weight=weight[~held])
+            if hasattr(fit, "classes_"):
+                proba = (fit.predict_proba(X[held]) * (y[held, None] == fit.classes_)).sum(axis=1)
+                total += weight[held] @ np.log(np.maximum(proba, 1e-6))
+            else:
+                total += np.nan_to_num(
+                    fit.score(X[held], y[held], weight[held]), nan=0, neginf=-1e9
+                )
+        return total
+
+    return make(max(_PENALTIES, key=score)).fit(X, y, sample_weight=weight)
+
+
+def _of_classes(name: str, model: FittedModel, train: Rows, test: Rows, ours: Any) -> RowScores:
+    X, y, weight = train.inputs, train.targets.values, train.targets.weight
+    if name == "linear":
+        fit = _tuned(lambda p: linear_model.LogisticRegression(C=1 / p, max_iter=300), X, y, weight)
+    else:
+        can_hold_out = np.unique(y, return_counts=True)[1].min() >= _MIN_CLASS_ROWS
+        settings = _BOOSTING if can_hold_out else {"learning_rate": 0.05, "early_stopping": False}
+        fit = ensemble.HistGradientBoostingClassifier(**settings).fit(X, y, weight)
+    proba = fit.predict_proba(test.inputs)
+    chosen = np.maximum(proba[np.arange(len(proba)), test.targets.codes], 1e-15)
+    return ClassScores(ours.y, np.log(chosen), proba, ours.positive)
+
+
+def _rate_model(name: str, power: float, X: Floats, rate: Floats, weight: Floats) -> Any:
+    if name == "boosting":
+        return ensemble.HistGradientBoostingRegressor(loss="poisson", **_BOOSTING).fit(
+            X, rate, weight
+        )
+    glm = linear_model.TweedieRegressor(power=power, link="log", max_iter=300)
+    return _tuned(lambda p: clone(glm).set_params(alpha=p / weight.sum()), X, rate, weight)
+
+
+def _of_number(name: str, model: FittedModel, train: Rows, test: Rows, ours: Any) -> RowScores:
+    X, y, weight = train.inputs, train.targets.values, train.targets.weight
+    if ours.power is not None and y.any():
+        exposure, unit = train.targets.extras.get("exposure", 1.0), y.mean()
+        fit = _rate_model(name, ours.power, X, y / exposure / unit, weight * exposure)
+        mean = fit.predict(test.inputs) * unit * test.targets.extras.get("exposure", 1.0)
+    elif name == "linear":
+        mean = _tuned(linear_model.Ridge, X, y, weight).predict(test.inputs)
+    else:
+        fit = ensemble.HistGradientBoostingRegressor(**_BOOSTING).fit(X, y, weight)
+        mean = fit.predict(test.inputs)
+    unknown = dict.fromkeys(["log_prob", "crps", "lower", "upper"], np.full(len(mean), np.nan))
+    scores: RowScores = dataclasses.replace(ours, mean=mean, **unknown)
+    return scores
+
+
+def _of_time(name: str, model: FittedModel, train: Rows, test: Rows, ours: Any) -> RowScores:
+    """A Poisson regression, with a row for each stretch of time that each row was at risk in."""
+    family: Any = model.family
+    starts, times = family.starts, train.targets.values
+
+    def design(inputs: Floats, stretch: np.ndarray) -> Floats:
+        marks = (
+            5 * np.eye(len(starts))[stretch] if name == "linear" else stretch
+        )  # 5 eases the penalty
+        return np.column_stack([inputs, marks])
+
+    at_risk = time_at_risk(starts, times) / family.horizon
+    stretch, row = np.nonzero(at_risk)
+    events = train.targets.extras["event"][row] * (
+        stretch == np.searchsorted(starts[1:], times)[row]
+    )
+    exposure = at_risk[stretch, row]
+    fit = _rate_model(
+        name,
+        1,
+        design(train.inputs[row], stretch),
+        events / exposure,
+        exposure * train.targets.weight[row],
+    )
+    each = [design(test.inputs, np.full(len(test.inputs), k)) for k in range(len(starts))]
+    hazards = np.stack([*map(fit.predict, each)])[:, :, None] / family.horizon
+    predictive = SurvivalPredictive(hazards, starts, ours.horizon, np.inf, 0)
+    return predictive.row_scores(test.targets, 0.9)
+
+
+_FITS: dict[Task, Callable[[str, FittedModel, Rows, Rows, Any], RowScores]] = {
+    CLASSIFICATION: _of_classes,
+    REGRESSION: _of_number,
+    SURVIVAL: _of_time,
+}

@@ -1,0 +1,200 @@
+"""The statistical checks of a verdict, in plain words.
+
+Six of them can fail a true model by chance, and each does so at most `FALSE_ALARMS` of the time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from handrail.errors import counted
+from handrail.evaluation import departures
+from handrail.evaluation.departures import Departure
+from handrail.evaluation.findings import Finding, Level
+from handrail.evaluation.forecasts import LEVELS, Forecasts
+from handrail.utils.arrays import Ints
+
+FALSE_ALARMS = 0.008
+_MIN_ROWS, _MIN_EVENTS = 100, 30
+_MIN_PART_ROWS, _MIN_PART_EVENTS, _BANDS = 30, 8, 5
+_PART_SLACK = 2.0  # a part of the rows may be off by twice as much as the whole
+_MIN_GAIN = 0.001  # of the baseline's loss
+_MANY_REFERRED, _NEARLY_ALL_REFERRED = 0.25, 0.9
+_UNSURE = "These rows are too few to rule out a serious error."
+Groups = Mapping[str, Ints]  # for each group in words, its rows
+
+
+def findings_of(forecasts: Forecasts, groups: Groups) -> Iterator[Finding]:
+    """Every check that needs outcomes."""
+    yield from _amount_of_evidence(forecasts)
+    yield _gain(forecasts)
+    yield _level(forecasts)
+    yield _slope(forecasts)
+    columns = range(len(forecasts.names))
+    bands = [
+        (f"band {rank + 1} of its predictions, counted from the lowest", rows, column)
+        for column in columns
+        for rank, rows in enumerate(forecasts.bands(_BANDS, column))
+    ]
+    yield from _parts(forecasts, "bands", "band of prediction", bands)
+    parts = [(name, rows, column) for name, rows in groups.items() for column in columns]
+    yield from _parts(forecasts, "groups", "group", parts)
+    if "inside" in forecasts.figures:
+        yield from _intervals(forecasts)
+    if "decided" in forecasts.figures:
+        yield from _decisions(forecasts)
+    yield _referral(forecasts)
+
+
+def _worst(found: Mapping[Any, Departure]) -> tuple[Any, Level]:
+    """The key and level of the worst, with the false alarms shared among them all."""
+    levels = {key: each.level(FALSE_ALARMS / len(found)) for key, each in found.items()}
+    key = max(found, key=lambda k: (("pass", "caution", "fail").index(levels[k]), found[k].size))
+    return key, levels[key]
+
+
+def _advice(level: Level, departure: Departure, fault: str) -> str:
+    if level == "fail":
+        return f" {fault}. It needs calibrating, or fitting to rows more like these."
+    if level == "caution":
+        return (
+            " That gap may be chance: check it on more rows."
+            if departure.size > 1
+            else f" {_UNSURE}"
+        )
+    return ""
+
+
+def _amount_of_evidence(forecasts: Forecasts) -> Iterator[Finding]:
+    rows, observed = forecasts.independent_rows, forecasts.outcomes[0] > 0
+    events = np.minimum(observed.sum(axis=0), (~observed).sum(axis=0))
+    if not forecasts.scores.is_observed:
+        text = "No row was followed until the time at which risks are checked."
+        yield Finding("evidence", "caution", text)
+    elif rows < _MIN_ROWS:
+        unit = "row" if forecasts.clusters is None else "independent group"
+        text = f"There are only {counted(rows, unit)}. A pass needs at least {_MIN_ROWS}."
+        yield Finding("evidence", "caution", text)
+    elif forecasts.is_risk and events.min() < _MIN_EVENTS:
+        text = f"The rarest outcome has only {counted(int(events.min()), 'case')}."
+        yield Finding("evidence", "caution", f"{text} A pass needs at least {_MIN_EVENTS}.")
+
+
+def _gain(forecasts: Forecasts) -> Finding:
+    (name, ours), trivial = forecasts.scores.losses, forecasts.baseline.losses[1]
+    gain, error = forecasts.mean(trivial - ours), forecasts.standard_error(trivial - ours)
+    least, freedom = (
+        _MIN_GAIN * abs(forecasts.mean(trivial)),
+        max(forecasts.independent_rows - 1, 1),
+    )
+    figures = f"({name} {forecasts.mean(ours):.3g}, against {forecasts.mean(trivial):.3g})"
+    rival = f"one answer for every case {figures}."
+    if gain > max(least, stats.t.isf(0.025, freedom) * error):
+        return Finding("gain", "pass", f"It predicts better than giving {rival}")
+    if gain + stats.t.isf(FALSE_ALARMS, freedom) * error <= least:
+        return Finding("gain", "fail", f"It predicts no better than giving {rival}")
+    return Finding("gain", "caution", f"These rows do not show it to be better than giving {rival}")
+
+
+def _compared(forecasts: Forecasts, column: int, level: Departure) -> str:
+    """What was expected and what happened, to follow "it expected"."""
+    name, horizon = forecasts.names[column], forecasts.scores.settings.get("at")
+    if not forecasts.is_risk:
+        return f"an average {name} of {level.ideal:.4g}, and it was {level.found:.4g}"
+    event = name if horizon is None else f"the event by time {horizon:.4g}"
+    return f"{event} in {level.ideal:.1%} of cases, and it came in {level.found:.1%}"
+
+
+def _level(forecasts: Forecasts) -> Finding:
+    found = {k: departures.of_level(forecasts, k) for k in range(len(forecasts.names))}
+    column, level = _worst(found)
+    fault = f"Its predictions are too {'low' if found[column].gap > 0 else 'high'}"
+    text = f"It expected {_compared(forecasts, column, found[column])}."
+    return Finding("level", level, text + _advice(level, found[column], fault))
+
+
+def _slope(forecasts: Forecasts) -> Finding:
+    each = {k: departures.of_slope(forecasts, k) for k in range(len(forecasts.names))}
+    found = {column: slope for column, slope in each.items() if slope is not None}
+    if not found or (len(found) < len(each) and _worst(found)[1] != "fail"):
+        return Finding(
+            "slope", "caution", "These rows cannot show whether its predictions are too extreme."
+        )
+    column, level = _worst(found)
+    slope = found[column]
+    whose = f" for {forecasts.names[column]}" if len(each) > 1 else ""
+    fault = f"Its predictions are too {'cautious' if slope.gap > 0 else 'extreme'}"
+    text = (
+        f"Outcomes varied {slope.found:.2f} times as much as it predicted{whose} (the calibration "
+        "slope, which should be near 1)."
+    )
+    return Finding("slope", level, text + _advice(level, slope, fault))
+
+
+def _parts(
+    forecasts: Forecasts, check: str, noun: str, parts: list[tuple[str, Ints, int]]
+) -> Iterator[Finding]:
+    """Only a fault is looked for: to pass, each part would need as many rows as the whole."""
+    found = {}
+    for name, rows, column in parts:
+        if len(rows) < _MIN_PART_ROWS:
+            continue
+        level = departures.of_level(part := forecasts[rows], column, _PART_SLACK)
+        rarer = max(min(share, 1 - share) for share in (level.found, level.ideal))
+        is_judged = max(rarer, abs(level.gap)) * len(rows) >= _MIN_PART_EVENTS or not part.is_risk
+        if is_judged and part.independent_rows >= _MIN_PART_EVENTS:
+            found[name, column] = level
+    if found:
+        (name, column), worst = _worst(found)
+        if worst == "fail":
+            text = f"For {name}, it expected {_compared(forecasts, column, found[name, column])}."
+            yield Finding(check, "fail", f"{text} That is more than chance explains.")
+        else:
+            yield Finding(
+                check,
+                "pass",
+                f"No {noun} was found to be seriously off.",
+            )
+
+
+def _intervals(forecasts: Forecasts) -> Iterator[Finding]:
+    found = {at: departures.of_coverage(forecasts, n) for n, at in enumerate(LEVELS)}
+    worst, level = _worst(found)
+    stated = ", ".join(f"{at:.0%}" for at in LEVELS[:-1]) + f" and {LEVELS[-1]:.0%}"
+    *first, last = (f"{each.found:.0%}" for each in found.values())
+    text = f"Its {stated} intervals held {', '.join(first)} and {last} of the true values."
+    if found[LEVELS[0]].ideal > LEVELS[0] + 0.02:
+        text += " Values that recur, such as zeros, make them hold more than they state."
+    fault = f"They are too {'wide' if found[worst].gap > 0 else 'narrow'}"
+    yield Finding("coverage", level, text + _advice(level, found[worst], fault))
+    both: tuple[Any, Any] = forecasts.scores, forecasts.baseline
+    ours, trivial = (forecasts.mean(each.upper - each.lower) for each in both)
+    if not np.isfinite(ours):
+        yield Finding("width", "fail", "Some of its intervals have no end. Calibrate on more rows.")
+    elif ours > 1.5 * trivial > 0:
+        text = f"Its intervals are {ours / trivial:.1f} times as wide as the baseline's."
+        yield Finding("width", "caution", text)
+
+
+def _decisions(forecasts: Forecasts) -> Iterator[Finding]:
+    baseline: Any = forecasts.baseline
+    ours = 1 - forecasts.mean(forecasts.figures["loss"])
+    trivial = forecasts.mean(baseline.proba.argmax(axis=1) == baseline.y)
+    if ours - trivial <= 0.02 * (1 - trivial):
+        text = (
+            f"Its predicted class is right in {ours:.1%} of cases, and always answering the "
+            f"commonest class in {trivial:.1%}. Use its probabilities, or decide by costs."
+        )
+        yield Finding("decisions", "caution", text)
+
+
+def _referral(forecasts: Forecasts) -> Finding:
+    share = forecasts.mean(forecasts.figures["reason"] != "")
+    text = f"It hands {share:.1%} of cases to a person."
+    if share > _NEARLY_ALL_REFERRED:
+        return Finding("referral", "fail", f"{text} It would decide almost nothing.")
+    return Finding("referral", "caution" if share > _MANY_REFERRED else "pass", text)

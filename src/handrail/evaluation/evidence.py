@@ -1,0 +1,109 @@
+"""All that is known for and against a model, and the verdict on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from handrail.audit import Audit
+from handrail.audit.auditor import audit as audit_rules
+from handrail.errors import InputError, counted
+from handrail.evaluation.checks import findings_of
+from handrail.evaluation.findings import Finding, Verdict
+from handrail.evaluation.forecasts import Forecasts, forecasts_of
+from handrail.evaluation.groupings import Groupings, groupings_of
+from handrail.fitted.model import FittedModel
+from handrail.utils.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`rows` are None without a table, and `forecasts` without its outcomes.
+
+    Attributes:
+        from_training: Whether the scored rows include training rows; None if that cannot be told.
+        further: Findings that only the caller could make.
+    """
+
+    model: FittedModel
+    rows: Floats | None
+    audit: Audit
+    forecasts: Forecasts | None = None
+    groupings: Groupings = field(default_factory=dict)
+    from_training: bool | None = False
+    further: tuple[Finding, ...] = ()
+
+    @classmethod
+    def of(cls, model: FittedModel, X: Any, y: Any, by: Any, sample_weight: Any) -> Evidence:
+        """From one model's predictions for a table."""
+        rows = None if X is None else model.rows(X)
+        if rows is not None and not len(rows):
+            raise InputError("X holds no rows.")
+        audit = audit_rules(model, X, y, sample_weight=sample_weight)
+        if rows is None or y is None:
+            return cls(model, rows, audit)
+        targets = model.targets(y, rows, sample_weight)
+        seen = model.schema.as_in_training(rows)[:, model.encoder.columns]
+        return cls(
+            *(model, rows, audit),
+            forecasts_of(model, rows, targets, model.calibration_groups(X)),
+            groupings_of(model, X, by, np.flatnonzero(targets.weight)),
+            model.training.overlap.includes_training(seen, targets.values),
+        )
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """On the rules, the fit's convergence, and the forecasts."""
+        unconverged = (Finding("convergence", "fail", w) for w in self.model.diagnosis.warnings)
+        return Verdict.of(
+            [*self._about_rows(), *_about_rules(self.audit), *unconverged, *self.further]
+        )
+
+    def _about_rows(self) -> Iterator[Finding]:
+        if self.forecasts is None:
+            text = "No rows with known outcomes were given, so its accuracy was not checked."
+            yield Finding("evidence", "caution", text)
+            return
+        if self.from_training is None:
+            text = "It could not be told whether the scored rows are training rows."
+            yield Finding("evidence", "caution", f"{text} If they are, the scores flatter it.")
+        elif self.from_training:
+            text = "The scores come from training rows, in whole or in part, so they flatter it."
+            yield Finding("evidence", "caution", f"{text} Score it on new rows.")
+        groups = {
+            f"{column} = {label}": rows
+            for column, each in self.groupings.items()
+            for label, rows in each.items()
+        }
+        yield from findings_of(self.forecasts, groups)
+
+
+def _about_rules(audit: Audit) -> Iterator[Finding]:
+    for rule in audit.rules:
+        if rule.holds is False:
+            yield Finding("rules", "fail", f"The rule “{rule.text}” is broken for some inputs.")
+        elif rule.holds is None:
+            yield Finding("rules", "caution", f"The rule “{rule.text}” was {rule.verdict}.")
+        elif not rule.guaranteed:
+            yield Finding(
+                "rules",
+                "caution",
+                f"No violation of “{rule.text}” was found, but it is not guaranteed.",
+            )
+        if rule.conflicting_rows:
+            yield Finding(
+                "rules",
+                "caution",
+                f"What really happened contradicts “{rule.text}” in "
+                f"{counted(rule.conflicting_rows, 'row')}.",
+            )
+    if guaranteed := sum(rule.guaranteed for rule in audit.rules):
+        yield Finding(
+            "rules",
+            "pass",
+            f"{guaranteed} of {counted(len(audit.rules), 'rule')} cannot be broken by any input.",
+        )

@@ -1,0 +1,127 @@
+"""Why each row got its prediction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from handrail.calibration.background import guessed_background
+from handrail.errors import DataWarning, InputError, require_count, warn
+from handrail.fitted.model import FittedModel
+from handrail.fitted.shapley import Shapley
+from handrail.utils.arrays import Floats, Ints
+
+MAX_BACKGROUND_ROWS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """`base` + `values.sum(axis=1)` is `prediction`. It describes the model, not causes.
+
+    Attributes:
+        values: Rows x columns: how far each value pushes the prediction, in its own units.
+        std: The posterior's doubt about each push, as a standard deviation.
+        base: The average prediction for the background rows. If rows explain different classes, it
+            has one entry for each row.
+        prediction: The predicted number or risk, or the probability of the class in `subject`.
+        subject: For each row, what is explained, in words.
+        cells: The rows' values, as the model read them.
+    """
+
+    values: pd.DataFrame
+    std: pd.DataFrame
+    base: Any
+    prediction: pd.Series
+    subject: pd.Series
+    cells: pd.DataFrame
+
+    @property
+    def importance(self) -> pd.Series:
+        """Each column's average push in either direction, the largest first."""
+        return self.values.abs().mean().sort_values(ascending=False, kind="stable")
+
+    def stated(self, row: int, column: int) -> str:
+        """One cell, in words."""
+        name, cell = self.cells.columns[column], self.cells.iat[row, column]
+        if cell is None:
+            return f"{name} missing or unknown"
+        return f"{name} = {cell:.6g}" if isinstance(cell, float) else f"{name} = {cell}"
+
+    def reasons(self, n: int = 3) -> pd.DataFrame:
+        """Rows x `n`: each row's largest pushes in words, or "" where it has no more."""
+        require_count("n", n)
+        values, words = self.values.to_numpy(), np.full((len(self.values), n), "", object)
+        for row, subject in enumerate(self.subject):
+            for rank, column in enumerate(np.argsort(-np.abs(values[row]), kind="stable")[:n]):
+                if push := values[row, column]:
+                    size = np.format_float_positional(abs(push), 3, fractional=False, trim="-")
+                    effect = f"{'raises' if push > 0 else 'lowers'} {subject} by {size}"
+                    words[row, rank] = f"{self.stated(row, int(column))} {effect}"
+        return pd.DataFrame(words, self.values.index, [f"reason_{k + 1}" for k in range(n)])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values, ready for JSON."""
+        frames = {"values": self.values.to_dict("list"), "std": self.std.to_dict("list")}
+        lists = {"prediction": self.prediction.tolist(), "subject": self.subject.tolist()}
+        return {"base": np.asarray(self.base).tolist(), **lists, **frames}
+
+    def __str__(self) -> str:
+        return f"Average size of each column's push:\n{self.importance.to_string()}"
+
+    __repr__ = __str__
+
+
+def background_rows(model: FittedModel) -> Floats:
+    """Those in the model; or else a guess, with a warning."""
+    if model.training.background is not None:
+        return model.training.background
+    warn(
+        "This model's file is too old to hold typical rows, so explanations compare with rows "
+        "guessed from each column's mean and range. Fit it again, or give explain a background.",
+        DataWarning,
+    )
+    return guessed_background(model.schema, model.encoder)
+
+
+def explain(model: FittedModel, X: Any, background: Any = None) -> Explanation:
+    """See `BNN.explain`."""
+    typical = None
+    if background is not None:
+        typical = model.rows(background)[:, : len(model.schema.columns)]
+        if not 1 <= len(typical) <= MAX_BACKGROUND_ROWS:
+            raise InputError(f"background needs 1 to {MAX_BACKGROUND_ROWS} rows. Take a sample.")
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    return explain_rows(model, model.rows(X), typical, index)
+
+
+def explain_rows(
+    model: FittedModel, rows: Floats, background: Floats | None = None, index: Any = None
+) -> Explanation:
+    """The same for rows that have been read."""
+    if not len(rows):
+        raise InputError("X holds no rows.")
+    schema, target = model.schema, model.schema.target
+    is_fixed = len(schema.classes) <= 2 or model.arguments.get("positive_class") is not None
+    outputs = np.full(len(rows), model.positive) if is_fixed else _likeliest_classes(model, rows)
+    found = Shapley(model, background_rows(model) if background is None else background).of(
+        rows, outputs
+    )
+    subjects = np.array(
+        [f"P({target.name} = {c})" for c in schema.classes] or [target.name], object
+    )
+    cells = [list(schema.describe(row).values()) for row in rows]
+    return Explanation(
+        pd.DataFrame(found.values, index, schema.names),
+        pd.DataFrame(found.std, index, schema.names),
+        float(found.base[0]) if is_fixed else pd.Series(found.base, index),
+        pd.Series(found.expectation, index),
+        pd.Series(subjects[outputs], index),
+        pd.DataFrame(cells, index, schema.names, dtype=object),
+    )
+
+
+def _likeliest_classes(model: FittedModel, rows: Floats) -> Ints:
+    return np.concatenate([each.expectation.argmax(axis=1) for _, each in model.blocks(rows)])
