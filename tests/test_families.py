@@ -95,7 +95,7 @@ def test_a_row_gets_one_answer_alone_in_a_batch_and_after_saving(family, tmp_pat
     assert (twin.likelihood_, twin.get_params()) == (family, model.get_params())
 
 
-@every_family
+@pytest.mark.parametrize("family", cases(BUILT_IN, in_ci=["count", "ordered", "survival"]))
 def test_calibration_corrects_the_level(family, tmp_path):
     X, y = outcome(family, 1200, seed=4)
     X["x"] -= 0.4  # so that every prediction is too low
@@ -180,10 +180,12 @@ def test_the_guard_leaves_one_distribution(family, rule):
 
 
 @pytest.mark.parametrize("family", NUMBERS)
-def test_calibrated_intervals_cover(family, tmp_path):
-    model = copy_of(fitted(family), tmp_path).calibrate(*outcome(family, 500, seed=2))
-    coverage = model.evaluate(*outcome(family, 500, seed=3), level=0.8)["coverage"]
-    assert 0.74 < coverage < 0.9  # two samples of 500 differ by 0.025; whole numbers add ties
+def test_calibrated_intervals_have_the_conformal_rank(family, tmp_path):
+    """Each end leaves out floor(0.1 (n + 1)) - 1 of the n scores, which is the guarantee's rank."""
+    X, y = outcome(family, 199, seed=2)
+    lower, upper = copy_of(fitted(family), tmp_path).calibrate(X, y).predict_dist(X).interval(0.8)
+    assert (y > upper).sum() == 19
+    assert (y < lower).sum() == 19 or ((y < lower).sum() < 19 and (y == 0).any())  # zeros tie
 
 
 @pytest.mark.parametrize("family", cases(BUILT_IN, in_ci=["count", "ordered", "survival"]))

@@ -165,8 +165,8 @@ class BNN(BaseEstimator):
     ) -> Self:
         """Correct the model's level and confidence on rows that it was not fitted to.
 
-        Probabilities, or the noise, get a temperature. Intervals and prediction sets become
-        conformal. Calibrating again starts afresh.
+        Predictions get a shift, and probabilities or the noise a temperature. Intervals and
+        prediction sets become conformal. Calibrating again starts afresh.
 
         Args:
             by: A column whose every group should get the coverage, or ``"class"`` for each class.

@@ -10,7 +10,7 @@ from typing import Any, Literal
 Level = Literal["fail", "caution", "pass"]
 HEADLINES: dict[Level, str] = {
     "fail": "Do not rely on this model yet.",
-    "caution": "No fault was shown, but read the cautions before relying on this model.",
+    "caution": "No fault was found, but read the cautions before relying on this model.",
     "pass": "This model passed every check in this report.",
 }
 _TAGS = {"fail": "Problem", "caution": "Caution", "pass": "Good"}

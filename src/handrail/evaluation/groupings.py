@@ -65,7 +65,7 @@ def _binned(labels: list[Any], rows: Ints) -> list[str]:
     words = [str(label) for label in labels]
     numeric = np.flatnonzero([not isinstance(label, str) for label in labels])
     if len(numeric) > _MAX_UNBINNED:
-        bins = (rows[numeric].cumsum() - rows[numeric] / 2) * _BINS // (rows[numeric].sum() + 1)
+        bins = (rows[numeric].cumsum() - rows[numeric] / 2) * _BINS // max(rows[numeric].sum(), 1)
         for members in (numeric[bins == each] for each in np.unique(bins)):
             low, high = (f"{labels[end]:.6g}" for end in members[[0, -1]])
             for position in members:

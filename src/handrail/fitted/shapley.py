@@ -12,7 +12,8 @@ from handrail.fitted.model import FittedModel
 from handrail.utils.arrays import Floats, Ints
 from handrail.utils.threads import in_order
 
-_COALITIONS = 64  # for each background row, as near as whole orders of the columns allow
+_COALITIONS = 160  # for each background row, as near as whole orders of the columns allow
+_USES_OF_A_DRAW = 4
 _DOUBT_DRAWS = 16
 _NUMBERS_AT_ONCE = 2**20
 
@@ -37,7 +38,10 @@ class Shapley:
         self._model, self._background = model, background
         self._columns = sorted(model.needed_columns)
         rng, count = np.random.default_rng(0), len(model.posterior.weights)
-        draws, size = rng.permutation(count), -(-count // len(background))
+        draws, size = (
+            rng.permutation(count),
+            min(-(-_USES_OF_A_DRAW * count // len(background)), count),
+        )
         self._shared = self._with_draws(draws[:_DOUBT_DRAWS]) if count > 1 else None
         width = len(self._columns)
         orders = max(1, round(_COALITIONS / 2 / (width + 1)))

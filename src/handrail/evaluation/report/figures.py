@@ -19,7 +19,7 @@ from handrail.plots.explanations import draw_importance
 from handrail.utils.arrays import Floats
 
 _MAX_EFFECTS = 6
-_MAX_EXPLAINED, _EXPLAINED_CELLS = 100, 1000
+_MAX_EXPLAINED, _EXPLAINED_CELLS = 64, 600
 
 
 def image(draw: Callable[[Axes], object]) -> str:
