@@ -76,6 +76,12 @@ def test_wrong_numbers_fail(gauge, fault, check):
     assert check in failed(gauge.verdict(*measurements(1000, 1, **fault)))
 
 
+def test_a_small_group_that_is_plainly_wrong_fails(lender):
+    X, y = applicants(2000, 1)
+    is_rare = X.index.isin(X[X["debt"] < 0].index[:15])
+    assert failed(lender.verdict(X, y.mask(is_rare, "bad"), by=is_rare)) == {"groups"}
+
+
 def test_errors_that_cancel_overall_fail_by_band(gauge):
     X, y = measurements(2000, 1)
     assert failed(gauge.verdict(X, y + 0.4 * (X["debt"] ** 2 - 1))) == {"bands"}

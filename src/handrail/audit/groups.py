@@ -9,6 +9,7 @@ from scipy import stats
 
 from handrail.audit.findings import GroupRate, RuleAudit
 from handrail.predictive.base import Predictive
+from handrail.predictive.metrics import share_interval
 from handrail.rules.kinds.parity import ParityRule
 from handrail.utils.arrays import Floats
 
@@ -17,9 +18,7 @@ def _rate(measure: str, values: Floats, weight: Floats) -> tuple[float, float, f
     """The mean, and its 95% interval: Wilson's for a share of decisions, or else Student's."""
     rows, mean = float(weight.sum()), float(np.average(values, weights=weight))
     if measure == "decision_rate":
-        pull = stats.norm.ppf(0.975) ** 2 / rows
-        centre, half = mean + pull / 2, np.sqrt(pull * mean * (1 - mean) + pull**2 / 4)
-        return mean, float(max(centre - half, 0) / (1 + pull)), float((centre + half) / (1 + pull))
+        return mean, *share_interval(mean, rows)
     variance = np.average((values - mean) ** 2, weights=weight)
     half = stats.t.ppf(0.975, rows - 1) * np.sqrt(variance / (rows - 1)) if rows > 1 else 0.0
     return mean, float(mean - half), float(mean + half)

@@ -50,33 +50,44 @@ def challengers(
         return {name: _FITS[model.task](name, model, train, test, ours) for name in CHALLENGERS}
 
 
-def _tuned(make: Callable[[float], Any], X: Floats, y: Floats, weight: Floats) -> Any:
+def _log_likelihood(fit: Any, X: Floats, y: Floats, weight: Floats) -> float:
+    proba = (fit.predict_proba(X) * (y[:, None] == fit.classes_)).sum(axis=1)
+    return float(weight @ np.log(np.maximum(proba, 1e-6)))
+
+
+def _explained(fit: Any, X: Floats, y: Floats, weight: Floats) -> float:
+    return float(np.nan_to_num(fit.score(X, y, weight), nan=0, neginf=-1e9))
+
+
+def _tuned(
+    make: Callable[[float], Any],
+    X: Floats,
+    y: Floats,
+    weight: Floats,
+    scorer: Callable[[Any, Floats, Floats, Floats], float] = _explained,
+) -> Any:
     """Fitted with the penalty that does best on held-out rows."""
-    order = np.lexsort([np.random.default_rng(0).random(len(y)), y])
-    fold = order.argsort() % _INNER_FOLDS
+    fold = np.lexsort([np.random.default_rng(0).random(len(y)), y]).argsort() % _INNER_FOLDS
+    usable = [held for k in np.unique(fold) if np.ptp(y[~(held := fold == k)])]
 
     def score(penalty: float) -> float:
-        total = 0.0
-        for held in (fold == k for k in range(_INNER_FOLDS)):
-            if len(np.unique(y[~held])) < min(len(np.unique(y)), 2):
-                continue
-            fit = make(penalty).fit(X[~held], y[~held], sample_weight=weight[~held])
-            if hasattr(fit, "classes_"):
-                proba = (fit.predict_proba(X[held]) * (y[held, None] == fit.classes_)).sum(axis=1)
-                total += weight[held] @ np.log(np.maximum(proba, 1e-6))
-            else:
-                total += np.nan_to_num(
-                    fit.score(X[held], y[held], weight[held]), nan=0, neginf=-1e9
-                )
-        return total
+        fits = (make(penalty).fit(X[~held], y[~held], weight[~held]) for held in usable)
+        pairs = zip(fits, usable, strict=True)
+        return sum(scorer(fit, X[held], y[held], weight[held]) for fit, held in pairs)
 
-    return make(max(_PENALTIES, key=score)).fit(X, y, sample_weight=weight)
+    return make(max(_PENALTIES, key=score)).fit(X, y, weight)
 
 
 def _of_classes(name: str, model: FittedModel, train: Rows, test: Rows, ours: Any) -> RowScores:
     X, y, weight = train.inputs, train.targets.values, train.targets.weight
     if name == "linear":
-        fit = _tuned(lambda p: linear_model.LogisticRegression(C=1 / p, max_iter=300), X, y, weight)
+        fit = _tuned(
+            lambda p: linear_model.LogisticRegression(C=1 / p, max_iter=300),
+            X,
+            y,
+            weight,
+            _log_likelihood,
+        )
     else:
         can_hold_out = np.unique(y, return_counts=True)[1].min() >= _MIN_CLASS_ROWS
         settings = _BOOSTING if can_hold_out else {"learning_rate": 0.05, "early_stopping": False}

@@ -16,11 +16,12 @@ from handrail.evaluation import departures
 from handrail.evaluation.departures import Departure
 from handrail.evaluation.findings import Finding, Level
 from handrail.evaluation.forecasts import LEVELS, Forecasts
+from handrail.families.tasks import CLASSIFICATION, REGRESSION
 from handrail.utils.arrays import Ints
 
 FALSE_ALARMS = 0.008
 _MIN_ROWS, _MIN_EVENTS = 100, 30
-_MIN_PART_ROWS, _MIN_PART_EVENTS, _BANDS = 30, 8, 5
+_MIN_PART_ROWS, _MIN_PART_EVENTS, _BANDS = 10, 8, 5
 _PART_SLACK = 2.0  # a part of the rows may be off by twice as much as the whole
 _MIN_GAIN = 0.001  # of the baseline's loss
 _MANY_REFERRED, _NEARLY_ALL_REFERRED = 0.25, 0.9
@@ -43,10 +44,8 @@ def findings_of(forecasts: Forecasts, groups: Groups) -> Iterator[Finding]:
     yield from _parts(forecasts, "bands", "band of prediction", bands)
     parts = [(name, rows, column) for name, rows in groups.items() for column in columns]
     yield from _parts(forecasts, "groups", "group", parts)
-    if "inside" in forecasts.figures:
-        yield from _intervals(forecasts)
-    if "decided" in forecasts.figures:
-        yield from _decisions(forecasts)
+    if forecasts.task in _FURTHER_CHECKS:
+        yield from _FURTHER_CHECKS[forecasts.task](forecasts)
     yield _referral(forecasts)
 
 
@@ -70,8 +69,8 @@ def _advice(level: Level, departure: Departure, fault: str) -> str:
 
 
 def _amount_of_evidence(forecasts: Forecasts) -> Iterator[Finding]:
-    rows, observed = forecasts.independent_rows, forecasts.outcomes[0] > 0
-    events = np.minimum(observed.sum(axis=0), (~observed).sum(axis=0))
+    rows, shares = forecasts.independent_rows, (forecasts.outcomes[0] > 0).mean(axis=0)
+    events = round(min(forecasts.scale.cases(len(forecasts), share) for share in shares))
     if not forecasts.scores.is_observed:
         text = "No row was followed until the time at which risks are checked."
         yield Finding("evidence", "caution", text)
@@ -79,8 +78,8 @@ def _amount_of_evidence(forecasts: Forecasts) -> Iterator[Finding]:
         unit = "row" if forecasts.clusters is None else "independent group"
         text = f"There are only {counted(rows, unit)}. A pass needs at least {_MIN_ROWS}."
         yield Finding("evidence", "caution", text)
-    elif forecasts.is_risk and events.min() < _MIN_EVENTS:
-        text = f"The rarest outcome has only {counted(int(events.min()), 'case')}."
+    elif events < _MIN_EVENTS:
+        text = f"The rarest outcome has only {counted(events, 'case')}."
         yield Finding("evidence", "caution", f"{text} A pass needs at least {_MIN_EVENTS}.")
 
 
@@ -103,10 +102,8 @@ def _gain(forecasts: Forecasts) -> Finding:
 def _compared(forecasts: Forecasts, column: int, level: Departure) -> str:
     """What was expected and what happened, to follow "it expected"."""
     name, horizon = forecasts.names[column], forecasts.scores.settings.get("at")
-    if not forecasts.is_risk:
-        return f"an average {name} of {level.ideal:.4g}, and it was {level.found:.4g}"
-    event = name if horizon is None else f"the event by time {horizon:.4g}"
-    return f"{event} in {level.ideal:.1%} of cases, and it came in {level.found:.1%}"
+    name = name if horizon is None else f"the event by time {horizon:.4g}"
+    return forecasts.scale.compared(name, level.ideal, level.found)
 
 
 def _level(forecasts: Forecasts) -> Finding:
@@ -144,8 +141,8 @@ def _parts(
         if len(rows) < _MIN_PART_ROWS:
             continue
         level = departures.of_level(part := forecasts[rows], column, _PART_SLACK)
-        rarer = max(min(share, 1 - share) for share in (level.found, level.ideal))
-        is_judged = max(rarer, abs(level.gap)) * len(rows) >= _MIN_PART_EVENTS or not part.is_risk
+        cases = [part.scale.cases(len(rows), mean) for mean in (level.found, level.ideal)]
+        is_judged = max(*cases, abs(level.gap) * len(rows)) >= _MIN_PART_EVENTS
         if is_judged and part.independent_rows >= _MIN_PART_EVENTS:
             found[name, column] = level
     if found:
@@ -198,3 +195,6 @@ def _referral(forecasts: Forecasts) -> Finding:
     if share > _NEARLY_ALL_REFERRED:
         return Finding("referral", "fail", f"{text} It would decide almost nothing.")
     return Finding("referral", "caution" if share > _MANY_REFERRED else "pass", text)
+
+
+_FURTHER_CHECKS = {REGRESSION: _intervals, CLASSIFICATION: _decisions}

@@ -45,8 +45,9 @@ class Table:
 
     def require_every_class(self, whole: FittedModel, folds: list[Fold]) -> None:
         """Refuse folds that could not learn a class."""
-        for train, _ in folds if (classes := whole.schema.classes) else ():
-            if absent := set(range(len(classes))) - set(self.targets.codes[train]):
+        classes = whole.schema.classes
+        for train, _ in folds:
+            if absent := set(range(len(classes))) - set(self.targets.values[train]):
                 raise InputError(
                     f"One fold has no row of {listing(classes[code] for code in absent)} to learn "
                     "from. Merge rare classes, or use fewer folds."

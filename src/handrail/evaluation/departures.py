@@ -9,10 +9,8 @@ from scipy import special, stats
 
 from handrail.evaluation.findings import Level
 from handrail.evaluation.forecasts import LEVELS, Forecasts
-from handrail.predictive.risk_scores import log_odds_of, logistic_fit
 
 _GROSS = 2.0  # times the tolerance: a pass must rule out a departure of this size
-_LOG_ODDS, _NOISE, _SHARE = 0.2, 0.2, 0.1  # the tolerances of a level
 _SLOPES = 0.8, 1.3
 _TOO_NARROW, _TOO_WIDE = 0.35, 0.8  # in the log odds of coverage
 
@@ -57,48 +55,29 @@ def _freedom(forecasts: Forecasts) -> float:
 
 def of_level(forecasts: Forecasts, column: int, slack: float = 1.0) -> Departure:
     """The average outcome, against the average prediction."""
-    observed, expected, variance = (a[:, column] for a in (*forecasts.outcomes, forecasts.variance))
-    mean, noise = forecasts.mean(expected), forecasts.mean(variance)
-    if forecasts.is_risk:
-        tolerance = max(_LOG_ODDS * noise, min(0.01, _SHARE * min(mean, 1 - mean)))
-    else:
-        # Noise that is claimed but not seen must not excuse a bias.
-        noise = min(noise, forecasts.mean((observed - expected) ** 2))
-        tolerance = min(
-            _NOISE * noise**0.5, _SHARE * mean if observed.min() >= 0 < mean else np.inf
-        )
-    error = forecasts.standard_error(observed - expected, variance)
-    if not forecasts.scores.is_observed:
-        error = np.inf
-    bounds = slack * tolerance, slack * tolerance
-    return Departure(forecasts.mean(observed), mean, error, *bounds, _freedom(forecasts))
+    rows = forecasts.of_one(column)
+    tolerance, error = slack * forecasts.scale.tolerance(rows), np.inf
+    if forecasts.scores.is_observed:
+        error = forecasts.standard_error(rows.observed - rows.expected, rows.variance)
+    averages = rows.mean(rows.observed), rows.mean(rows.expected)
+    return Departure(*averages, error, tolerance, tolerance, _freedom(forecasts))
 
 
 def of_slope(forecasts: Forecasts, column: int) -> Departure | None:
-    """How outcomes rise with predictions: in log odds for risks. None if the rows cannot tell."""
-    y, expected, variance = (each[:, column] for each in (*forecasts.outcomes, forecasts.variance))
-    is_open = variance > 0  # rather than settled by a hard rule
-    if not is_open.any() or not forecasts.scores.is_observed:
+    """How outcomes rise with predictions. None if the rows cannot tell."""
+    rows = forecasts.of_one(column)
+    if not rows.variance.any() or not forecasts.scores.is_observed:
         return None
-    if forecasts.is_risk:
-        x, precision, information = log_odds_of(expected), 1.0 * is_open, variance
-    else:
-        x = expected
-        information = precision = is_open / (variance + 0.1 * np.median(variance[is_open]))
-    x = x - forecasts.mean(information * x) / forecasts.mean(information)
-    if (spread := forecasts.mean(information * x * x)) < 1e-12:
+    x, precision, information = forecasts.scale.regressor(rows)
+    x = x - rows.mean(information * x) / rows.mean(information)
+    if (spread := rows.mean(information * x * x)) < 1e-12:
         return None
-    slope = 1 + forecasts.mean(precision * x * (y - expected)) / spread
-    # The error is that at a slope of 1, as in a score test.
-    terms = precision * x * (y - expected) / spread
-    error = forecasts.standard_error(terms, (precision * x / spread) ** 2 * variance)
-    if forecasts.is_risk:
-        design = np.column_stack([np.ones(len(x)), x])
-        if (line := logistic_fit(design, 0 * x, y, forecasts.weight * is_open)) is None:
-            return None
-        # The estimate is skewed, so the test keeps the score's own ratio to its error.
-        error *= abs(line[1] - 1) / abs(slope - 1) if slope != 1 else 1
-        slope = float(line[1])
+    terms = precision * x * (rows.observed - rows.expected) / spread
+    if (slope := forecasts.scale.slope(rows, x, 1 + (step := rows.mean(terms)))) is None:
+        return None
+    # The estimate is skewed, so the test keeps the ratio to its error that a score test has.
+    error = forecasts.standard_error(terms, (precision * x / spread) ** 2 * rows.variance)
+    error *= abs((slope - 1) / step) if abs(step) > 1e-6 else 1
     return Departure(slope, 1.0, error, 1 - _SLOPES[0], _SLOPES[1] - 1, _freedom(forecasts))
 
 

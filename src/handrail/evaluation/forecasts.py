@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from handrail.errors import InputError
+from handrail.evaluation.scales import NUMBER, RISK, Outcomes, Scale
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import referrals
@@ -61,7 +62,7 @@ class Forecasts:
         parts = []
         for predictive, targets, reasons in blocks:
             figures = {"doubt": predictive.doubt, "loss": predictive.losses(targets)}
-            figures |= {"reason": reasons, **_FIGURES[task](predictive, targets)}
+            figures |= {"reason": reasons, **_KINDS[task][1](predictive, targets)}
             ours, trivial = (
                 each.row_scores(targets, LEVELS[-1]) for each in (predictive, baseline)
             )
@@ -95,16 +96,20 @@ class Forecasts:
         """What happened and what was expected, each rows x `names`."""
         return self.scores.outcomes(self.weight)
 
-    @property
-    def is_risk(self) -> bool:
-        """Whether what was expected is a probability."""
-        return "variance" not in self.figures
+    def of_one(self, column: int) -> Outcomes:
+        """The outcomes of one of `names`."""
+        observed, expected = (each[:, column] for each in self.outcomes)
+        variance = self.figures.get("variance", expected * (1 - expected))
+        return Outcomes(observed, expected, variance, self.weight)
 
     @property
-    def variance(self) -> Floats:
-        """That of the outcomes, if the model is right."""
-        expected = self.outcomes[1]
-        return expected * (1 - expected) if self.is_risk else self.figures["variance"][:, None]
+    def scale(self) -> Scale:
+        """That of the outcomes."""
+        return _KINDS[self.task][0]
+
+    def interval(self, values: np.ndarray, scale: Scale = NUMBER) -> tuple[float, float]:
+        """The 95% interval of `mean`."""
+        return scale.interval(self.mean(values), self.standard_error(values), self.independent_rows)
 
     def mean(self, values: np.ndarray) -> float:
         """The weighted average."""
@@ -151,10 +156,10 @@ def _of_time(predictive: Any, targets: Targets) -> Figures:
     return {"curve": predictive.survival(np.minimum(horizon * CURVE_POINTS, predictive.follow_up))}
 
 
-_FIGURES: dict[Task, Callable[[Any, Targets], Figures]] = {
-    REGRESSION: _of_number,
-    CLASSIFICATION: lambda predictive, _: {"decided": predictive.proba.argmax(axis=1)},
-    SURVIVAL: _of_time,
+_KINDS: dict[Task, tuple[Scale, Callable[[Any, Targets], Figures]]] = {
+    REGRESSION: (NUMBER, _of_number),
+    CLASSIFICATION: (RISK, lambda predictive, _: {"decided": predictive.proba.argmax(axis=1)}),
+    SURVIVAL: (RISK, _of_time),
 }
 
 
@@ -165,8 +170,8 @@ def forecasts_of(
     if not len(kept := np.flatnonzero(targets.weight)):
         raise InputError("There are no rows to evaluate.")
     rows, targets, groups = rows[kept], targets[kept], None if groups is None else groups[kept]
-    target, labels = model.schema.target, model.plotted[1].values()
-    names = tuple(f"{target.name} = {label}" if target.categories else label for label in labels)
+    target = model.schema.target
+    names = tuple(model.task.outcome_name(target, label) for label in model.plotted[1].values())
     blocks = (
         (predictive, targets[block], referrals(model, rows[block], predictive))
         for block, predictive in model.blocks(rows, groups, also_per_row=CRPS_SAMPLES)

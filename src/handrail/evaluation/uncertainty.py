@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special, stats
 
 from handrail.evaluation.forecasts import Forecasts
+from handrail.predictive.metrics import share_interval
 from handrail.predictive.scores import RowScores
 
 _PARTS = 50
@@ -16,24 +17,6 @@ _SHARES = {"accuracy", "auc", "concordance", "coverage", "expected", "f1", "ks",
 _SIGNED = {"calibration_intercept", "calibration_slope", "log_likelihood"}
 _BELOW_ONE = {"gini", "r2"}
 Interval = tuple[float, float]
-
-
-def share_interval(share: float, rows: float) -> Interval:
-    """Wilson's."""
-    pull = stats.norm.ppf(0.975) ** 2 / rows
-    centre, half = share + pull / 2, np.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
-    return max(centre - half, 0) / (1 + pull), min((centre + half) / (1 + pull), 1)
-
-
-def mean_interval(forecasts: Forecasts, values: np.ndarray, is_share: bool) -> Interval:
-    """For a weighted average. A share gets Wilson's, for as many rows as its error implies."""
-    mean, error = forecasts.mean(values), forecasts.standard_error(values)
-    if is_share:
-        is_inside = 0 < mean < 1 and 0 < error < np.inf
-        rows = mean * (1 - mean) / error**2 if is_inside else forecasts.independent_rows
-        return share_interval(min(mean, 1), rows)
-    half = stats.t.ppf(0.975, max(forecasts.independent_rows - 1, 1)) * error
-    return mean - half, mean + half
 
 
 def score_intervals(forecasts: Forecasts) -> dict[str, Interval]:

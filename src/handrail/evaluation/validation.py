@@ -24,7 +24,7 @@ from handrail.evaluation.findings import Finding, Verdict
 from handrail.evaluation.folds import Fold, forward_folds, read_moments, shuffled_folds
 from handrail.evaluation.forecasts import Forecasts
 from handrail.evaluation.groupings import groupings_of
-from handrail.evaluation.uncertainty import mean_interval, score_table
+from handrail.evaluation.uncertainty import score_table
 from handrail.fitted.model import FittedModel
 from handrail.predictive.scores import RowScores
 from handrail.rules.kinds.parity import ParityRule
@@ -198,7 +198,7 @@ def _comparisons(forecasts: Forecasts, others: dict[str, RowScores]) -> Iterator
     name, ours = forecasts.scores.point_losses
     for check, scores in others.items():
         theirs, rival = scores.point_losses[1], CHALLENGERS[check]
-        low, high = mean_interval(forecasts, theirs - ours, is_share=False)
+        low, high = forecasts.interval(theirs - ours)
         figures = (
             f"(whose {name} is {forecasts.mean(theirs):.4g}, against {forecasts.mean(ours):.4g})"
         )
@@ -230,6 +230,6 @@ def _rule_effects(
         except RuleError:
             figures[statement.text] = (np.nan,) * 3
         else:
-            figures[statement.text] = forecasts.mean(gains), *mean_interval(forecasts, gains, False)
+            figures[statement.text] = forecasts.mean(gains), *forecasts.interval(gains)
     frame = pd.DataFrame(figures.values(), list(figures), ["gain", "low", "high"])
     return frame.rename_axis(columns=f"Fall in {name}")

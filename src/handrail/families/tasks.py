@@ -82,6 +82,10 @@ class Task(ABC):
     def plotted(self, target: Column, positive: int) -> tuple[str, dict[int, str]]:
         """An axis's title, and which entries of an expectation to draw, with their labels."""
 
+    def outcome_name(self, target: Column, label: str) -> str:
+        """What one of the `plotted` entries is an expectation of, in words."""
+        return label
+
     def observed_expectations(self, target: Column, targets: Targets) -> Floats:
         """For each row, what happened, in a form whose average rises with the expectation."""
         return targets.values
@@ -175,6 +179,9 @@ class Classification(Task):
 
     def expectation_range(self, target: Column) -> float:
         return 1.0
+
+    def outcome_name(self, target: Column, label: str) -> str:
+        return f"{target.name} = {label}"
 
     def observed_expectations(self, target: Column, targets: Targets) -> Floats:
         return np.eye(len(target.categories))[targets.codes]

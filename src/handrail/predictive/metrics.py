@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 
 from handrail.errors import InputError, require_count
 from handrail.tables.weights import read_weights
@@ -84,3 +85,10 @@ def brier_score(proba: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None 
     errors = proba - np.eye(proba.shape[1])[y]
     mean = np.average((errors**2).sum(axis=1), weights=read_weights(sample_weight, len(y)))
     return float(mean / (2 if proba.shape[1] == 2 else 1))
+
+
+def share_interval(share: float, rows: float) -> tuple[float, float]:
+    """Wilson's 95% interval."""
+    pull = stats.norm.ppf(0.975) ** 2 / rows
+    centre, half = share + pull / 2, np.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
+    return float(max(centre - half, 0) / (1 + pull)), float(min((centre + half) / (1 + pull), 1))

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from handrail.evaluation.forecasts import CURVE_POINTS, Forecasts
-from handrail.evaluation.uncertainty import mean_interval
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
 from handrail.plots.quality import draw_errors_by_doubt
 from handrail.plots.style import BASELINE, COLOURS, MODEL, axes
@@ -24,7 +23,7 @@ def _calibration(forecasts: Forecasts, column: int, ax: Axes) -> None:
     for rows in forecasts.bands(int(np.clip(len(forecasts) // _ROWS_A_BAND, 2, 10)), column):
         part = forecasts[rows]
         observed, expected = (each[:, column] for each in part.outcomes)
-        ends = mean_interval(part, observed, part.is_risk)
+        ends = part.interval(observed, part.scale)
         points.append([part.mean(expected), part.mean(observed), *ends])
     x, y, low, high = np.transpose(points)
     axes(ax, f"predicted: {forecasts.names[column][:40]}", "observed")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from handrail.evaluation.forecasts import Forecasts
 from handrail.evaluation.report.wording import GROUP_SCORES, SCORE_NAMES, shown
-from handrail.evaluation.uncertainty import mean_interval
+from handrail.evaluation.scales import RISK, Scale
 from handrail.fitted.model import FittedModel
 from handrail.utils.arrays import Floats, Ints
 
@@ -28,10 +28,9 @@ class Cell(NamedTuple):
 Table = list[dict[str, Cell]]  # each row's cells, under their headings
 
 
-def _estimate(forecasts: Forecasts, values: np.ndarray, is_share: bool) -> Cell:
-    write = "{:.1%}".format if is_share else shown
-    low, high = mean_interval(forecasts, values, is_share)
-    return Cell(write(forecasts.mean(values)), f"{write(low)} to {write(high)}")
+def _estimate(forecasts: Forecasts, values: np.ndarray, scale: Scale) -> Cell:
+    low, high = map(scale.written, forecasts.interval(values, scale))
+    return Cell(scale.written(forecasts.mean(values)), f"{low} to {high}")
 
 
 def scores(table: pd.DataFrame) -> Table:
@@ -52,12 +51,10 @@ def scores(table: pd.DataFrame) -> Table:
 
 
 def _observed_and_expected(part: Forecasts, column: int) -> dict[str, Cell]:
-    observed, expected = (each[:, column] for each in part.outcomes)
-    cells = {"Rows": Cell(f"{len(part):,}")}
-    if part.is_risk:
-        cells["Events"] = Cell(f"{np.count_nonzero(observed):,}")
-    mean = Cell(_estimate(part, expected, part.is_risk).text)
-    return cells | {"Predicted": mean, "Observed": _estimate(part, observed, part.is_risk)}
+    rows, scale = part.of_one(column), part.scale
+    cells = {title: Cell(f"{count:,}") for title, count in scale.counts(rows.observed).items()}
+    mean = Cell(scale.written(rows.mean(rows.expected)))
+    return cells | {"Predicted": mean, "Observed": _estimate(part, rows.observed, scale)}
 
 
 def deciles(forecasts: Forecasts, column: int) -> Table:
@@ -80,7 +77,7 @@ def groups(
         part = forecasts[members[label]]
         cells, figures = _observed_and_expected(part, column), part.scores.averages(part.weight)
         if "decided" in part.figures:
-            cells["Decided so"] = _estimate(part, part.figures["decided"] == positive, True)
+            cells["Decided so"] = _estimate(part, part.figures["decided"] == positive, RISK)
         cells |= {
             title: Cell(shown(figures[k])) for k, title in GROUP_SCORES.items() if k in figures
         }
