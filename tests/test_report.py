@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support import TRIVIAL, patients, with_rules
 
-from handrail import BNNClassifier
+from handrail import BNNClassifier, BNNRegressor, InputError
 from handrail.calibration.overlap import Overlap
 
 X, DOSE, DRUG = patients()
@@ -40,6 +40,15 @@ def test_a_broken_rule_or_overconfidence_is_a_problem(regressor, written):
     assert "Do not rely on this model yet" in page
     assert "“prefer dose &lt; 15” is broken" in page
     assert "It needs calibrating" in page
+
+
+@pytest.mark.exhaustive
+def test_a_table_too_wide_to_explain_still_gets_its_main_effect(written):
+    table = np.random.default_rng(0).normal(size=(800, 501))
+    model = BNNRegressor(noise=1.0, **TRIVIAL).fit(table, 5 * table[:, 40])
+    assert written(model).split("The effect of ")[1].startswith("x40")
+    with pytest.raises(InputError, match="at most 500 columns"):
+        model.explain(table[:1])
 
 
 def test_repeated_rows_are_not_mistaken_for_training_rows():

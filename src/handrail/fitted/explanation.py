@@ -14,7 +14,7 @@ from handrail.fitted.model import FittedModel
 from handrail.fitted.shapley import Shapley
 from handrail.utils.arrays import Floats, Ints
 
-MAX_BACKGROUND_ROWS = 200
+MAX_BACKGROUND_ROWS, MAX_COLUMNS = 200, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +103,8 @@ def explain_rows(
     """The same for rows that have been read."""
     if not len(rows):
         raise InputError("X holds no rows.")
+    if len(model.needed_columns) > MAX_COLUMNS:
+        raise InputError(f"Explanations take at most {MAX_COLUMNS} columns. Use plots.effect.")
     schema, target = model.schema, model.schema.target
     is_fixed = len(schema.classes) <= 2 or model.arguments.get("positive_class") is not None
     outputs = np.full(len(rows), model.positive) if is_fixed else _likeliest_classes(model, rows)

@@ -19,6 +19,7 @@ from handrail.plots.explanations import draw_importance
 from handrail.utils.arrays import Floats
 
 _MAX_EFFECTS = 6
+_MAX_EXPLAINED_COLUMNS = 100  # Shapley values of more would take minutes
 _MAX_EXPLAINED, _EXPLAINED_CELLS = 64, 600
 
 
@@ -39,13 +40,25 @@ def image(draw: Callable[[Axes], object]) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(printable).decode()
 
 
+def _by_importance(model: FittedModel, rows: Floats) -> tuple[list[int], list[tuple[str, str]]]:
+    """The columns that move the prediction, the largest first; and any chart of that."""
+    if len(model.needed_columns) > _MAX_EXPLAINED_COLUMNS:
+        few, sizes = rows[:: -(-len(rows) // 8)], {}
+        for index in model.encoder.columns[:_MAX_EXPLAINED_COLUMNS]:
+            if len(curve := effect_curve(model, few, index)[1]):
+                sizes[index] = float(np.ptp(curve.mean(axis=1), axis=0).max())
+        return [index for index in sorted(sizes, key=lambda i: -sizes[i]) if sizes[index]], []
+    count = int(np.clip(_EXPLAINED_CELLS // max(len(model.needed_columns), 1), 8, _MAX_EXPLAINED))
+    explained = explain_rows(model, rows[np.random.default_rng(0).permutation(len(rows))[:count]])
+    names = explained.importance.index[explained.importance > 0]
+    chart = "How much each column matters", image(lambda ax: draw_importance(explained, ax))
+    return [model.schema.names.index(name) for name in names], [chart]
+
+
 def effects(model: FittedModel, rows: Floats) -> list[tuple[str, str]]:
     """Titles and images: each column's importance, and then the main effects on one scale."""
-    count = int(np.clip(_EXPLAINED_CELLS // max(len(model.needed_columns), 1), 8, _MAX_EXPLAINED))
-    some = np.random.default_rng(0).permutation(len(rows))[:count]
-    explained = explain_rows(model, rows[some])
-    sizes = explained.importance[explained.importance > 0]
-    main = [model.schema.names.index(name) for name in sizes.index[:_MAX_EFFECTS]]
+    ranked, overall = _by_importance(model, rows)
+    main = ranked[:_MAX_EFFECTS]
     curves = {index: effect_curve(model, rows, index) for index in main}
     curves = {index: found for index, found in curves.items() if len(found[0])}
     shown = list(model.plotted[1])
@@ -63,6 +76,5 @@ def effects(model: FittedModel, rows: Floats) -> list[tuple[str, str]]:
             )
         )
 
-    overall = [("How much each column matters", image(lambda ax: draw_importance(explained, ax)))]
     each = [(f"The effect of {model.schema.names[index]}", drawn(index)) for index in curves]
     return overall + each if main else []
