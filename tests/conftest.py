@@ -6,6 +6,7 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 from support import QUICK, patients
+from threadpoolctl import threadpool_limits
 
 from handrail import BNNClassifier, BNNRegressor
 from handrail.cli import main
@@ -25,6 +26,7 @@ os.environ["HANDRAIL_CACHE"] = "off"  # commands that tests start leave nothing 
 if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, [cores[int(worker.removeprefix("gw")) % len(cores)]])
+    threadpool_limits(1, "openmp")  # boosting's threads would spin while they wait for that core
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import linen, nnx
 from sklearn.base import clone
 from support import SHORTER, cases, ignoring, line
 
@@ -62,7 +61,14 @@ def with_equinox():
     return (model, state), run(eqx.nn.inference_mode(model), state)[0]
 
 
+def from_flax(module):
+    """For a while after a release of JAX, the newest Flax may fail to import beside it."""
+    return pytest.importorskip(f"flax.{module}", exc_type=ImportError)
+
+
 def with_nnx():
+    nnx = from_flax("nnx")
+
     class Net(nnx.Module):
         def __init__(self, rngs):
             self.convolution = nnx.Conv(2, 3, (3, 3), padding="VALID", rngs=rngs)
@@ -79,6 +85,8 @@ def with_nnx():
 
 
 def with_linen():
+    linen = from_flax("linen")
+
     class Net(linen.Module):
         @linen.compact
         def __call__(self, x, train):
