@@ -11,7 +11,7 @@ from uci import scores
 
 from handrail import BNNClassifier, BNNRegressor
 from handrail.families import Categorical
-from handrail.methods import HMC, NUTS, svgd
+from handrail.methods import svgd
 from handrail.methods.base import METHODS
 from handrail.model import Data, Model
 from handrail.networks.mlp import MLP
@@ -48,23 +48,6 @@ def known_answers():
         )
 
 
-def long_chains():
-    """Given time, the exact samplers must match the reference posterior of the quartic toy."""
-    reference = table("reference/quartic_posterior.csv")
-    for method in (
-        HMC(chains=16, warmup=400, steps=1500, leapfrog_steps=200),
-        NUTS(chains=16, warmup=400, steps=1200, max_depth=8),
-    ):
-        model = BNNRegressor(method=method, random_state=0, **THESIS_TOY).fit(*quartic())
-        dist = model.predict_dist(reference[["x"]])
-        errors = {
-            "mean_error": np.abs(dist.mean - reference["mean"]).max(),
-            "spread_error": np.abs(dist.epistemic_std - reference["std"]).max(),
-        }
-        show(method.name, **errors)
-        assert max(errors.values()) < 0.25
-
-
 def svgd_step():
     """50 particles, two layers of 100, 62 rows. Both steps include gradients and the bandwidth."""
     rng, network = np.random.default_rng(0), MLP(9, (100, 100), 1, "rbf")
@@ -89,4 +72,4 @@ def svgd_step():
 
 
 if __name__ == "__main__":
-    run_named(concrete, known_answers, long_chains, svgd_step)
+    run_named(concrete, known_answers, svgd_step)

@@ -92,8 +92,7 @@ def test_python_and_command_examples_run(page, tmp_path, monkeypatch):
         if line.startswith("handrail "):
             with pytest.raises(SystemExit) as exit_:
                 main(shlex.split(line, comments=True)[1:])
-            # So short a chain may fail its validation.
-            assert (exit_.value.code or 0) <= line.startswith("handrail validate"), line
+            assert not exit_.value.code, line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -10,11 +10,11 @@ import pytest
 from blackjax import diagnostics
 from blackjax.mcmc import integrators
 from scipy import optimize, stats
-from support import LINEAR, line, linear_problem
+from support import LINEAR, THESIS_TOY, line, linear_problem, quartic
 
 from handrail import BNNRegressor
 from handrail.families import Normal
-from handrail.methods import NUTS, Laplace
+from handrail.methods import HMC, NUTS, Laplace
 from handrail.methods.base import Problem
 from handrail.methods.convergence.chains import effective_size, halves, r_hat
 from handrail.methods.mclmc import momentum_update
@@ -91,6 +91,22 @@ def test_nuts_matches_posteriordbs_sblri(data_folder):
     ).astype(float)
     assert (np.abs(draws.mean(axis=0) - reference["mean"]) / reference["std"]).max() < 0.15
     np.testing.assert_allclose(draws.std(axis=0), reference["std"], rtol=0.08)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        HMC(chains=16, warmup=400, steps=1500, leapfrog_steps=200),
+        NUTS(chains=16, warmup=400, steps=1200, max_depth=8),
+    ],
+    ids=["hmc", "nuts"],
+)
+@pytest.mark.exhaustive
+def test_long_chains_match_the_quartic_reference(data_folder, method):
+    reference = pd.read_csv(data_folder / "reference" / "quartic_posterior.csv")
+    dist = BNNRegressor(method=method, **THESIS_TOY).fit(*quartic()).predict_dist(reference[["x"]])
+    assert np.abs(dist.mean - reference["mean"]).max() < 0.25
+    assert np.abs(dist.epistemic_std - reference["std"]).max() < 0.25
 
 
 def test_the_plain_prior_has_the_moments_of_its_weights():

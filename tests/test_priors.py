@@ -152,6 +152,7 @@ def test_a_probabilistic_rule_on_a_number_includes_the_noise():
 def test_soft_monotone_rules_go_through_the_prior(rule):
     model = BNNRegressor([rule], noise=2.0, **QUICK).fit(X, DOSE)
     at = {weight: model.predict(NEW.assign(weight=float(weight))) for weight in (50, 80, 95, 115)}
+    assert np.mean(at[115] <= at[95]) > 0.97
     # The data rise by 3.3 and by 5. The rule flattens that, and the sign of what is left is chance.
     assert np.max(at[115] - at[95]) < 0.15
     rise = at[80] - at[50]
