@@ -40,7 +40,7 @@ class Data:
     ) -> Data:
         """By default, every row counts once."""
         weight = np.ones(inputs.shape[1]) if sample_weight is None else sample_weight
-        return cls(*(a.astype(np.float32) for a in (inputs, np.atleast_2d(targets), weight)))
+        return cls(*(np.asarray(a, np.float32) for a in (inputs, np.atleast_2d(targets), weight)))
 
     @property
     def rows(self) -> int:
@@ -71,8 +71,7 @@ class Data:
 
         A table that fits in one batch still does.
         """
-        step = max(_VECTOR, 1 << max(self.rows.bit_length() - 5, 0))  # at most a 16th is padding
-        length = -(-self.rows // step) * step
+        length = _padded_length(self.rows)
         if batch_size is not None and self.rows <= batch_size:
             length = min(length, batch_size)
         padding = (0, length - self.rows)
@@ -81,6 +80,11 @@ class Data:
         )
         weight = np.pad(self.sample_weight, padding)
         return Data(inputs, targets, weight, np.asarray(self.rows, np.int32))
+
+    def wrapped(self, size: int) -> Data:
+        """With its first rows again at the end, so that a `window` may start at any real row."""
+        rows = np.arange(_padded_length(self.rows + size)) % self.rows
+        return dataclasses.replace(self[rows], unpadded_rows=np.asarray(self.rows, np.int32))
 
     @property
     def real_rows(self) -> Array | int:
@@ -93,6 +97,11 @@ class Data:
             return self
         chosen = jax.random.randint(key, (size,), 0, self.real_rows)
         return self[chosen].weighted(self.real_rows / size)
+
+
+def _padded_length(rows: int) -> int:
+    step = max(_VECTOR, 1 << max(rows.bit_length() - 5, 0))  # at most a 16th is padding
+    return -(-rows // step) * step
 
 
 def flatten(arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -200,7 +209,8 @@ class Model:
         ends = np.cumsum([block.shape[1] for block in blocks])
         padding = jnp.zeros((len(data.inputs), -ends[-1] % _VECTOR))
         arrays, shared = self.split(weights)
-        inputs = jnp.concatenate([*blocks, padding], 1)
+        filled = [block for block in (*blocks, padding) if block.size]
+        inputs = filled[0] if len(filled) == 1 else jnp.concatenate([*blocks, padding], 1)
         outputs = self._through(self.network.apply_for_gradient, arrays, inputs)
         *parts, rest, _ = jnp.split(self.family.parameters(outputs, shared), ends, axis=1)
         total = jnp.sum(data.sample_weight * self.family.log_prob(rest, data.targets))

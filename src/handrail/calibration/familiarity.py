@@ -2,88 +2,135 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from handrail.predictive.base import Predictive
+from handrail.tables.columns import Column
+from handrail.tables.encoding import Feature
+from handrail.tables.robust import Distinct
 from handrail.tables.schema import Schema
 from handrail.utils.arrays import Bools, Floats
 
+MAX_VALUE = 1e100
 _MAX_COLUMNS = 300
 _MAX_ROWS = 50_000
 _RIDGE = 0.01  # keeps columns that move together in training from making any slip look huge
-_ROOM = 1.5  # times the training rows' 99th percentile
+_DISTANCE_ROOM, _SPREAD_ROOM = 1.5, 2.5  # times the training rows' 99th percentile
+_FALSE_ALARMS = 0.005  # the share of ordinary rows that may fall outside some column's bounds
+_MIN_ROOM, _DATE_ROOM = 0.25, 0.25  # in robust standard deviations; as a share of the range
+_MIN_TAIL_ROWS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Familiarity:
-    """Two tests on the numeric columns: each one's range, and the Mahalanobis distance of all."""
+    """Three tests: each column's bounds, the Mahalanobis distance of all, and the draws' spread.
 
-    columns: tuple[int, ...]
+    Attributes:
+        bounds: Columns x 2: the lowest and highest values that are not far from those seen.
+        features: The numeric columns on their robust scales, where distance is measured.
+        limit: Of the squared distance.
+        spread_limit: Of `spread_of_draws`. Older files have none.
+    """
+
+    bounds: Floats
+    features: tuple[Feature, ...]
     mean: Floats
     whitening: Floats
     limit: float
-    range_margin: float = 0.25  # how far past its range a value may lie, as a share of the range
+    spread_limit: float | None
 
     @classmethod
-    def of(cls, schema: Schema, columns: list[int], rows: Floats) -> Familiarity:
-        """Summarise the training rows."""
-        varying = [
-            c
-            for c in columns
-            if schema.columns[c].kind == "number"
-            and schema.columns[c].high - schema.columns[c].low > 1e-150
-        ]
-        # A rare 0/1 value is far from its mean, and yet nothing new.
-        chosen = [
-            c
-            for c in varying
-            if not (schema.columns[c].whole and schema.columns[c].high - schema.columns[c].low == 1)
-        ]
-        values = rows[:: -(-len(rows) // _MAX_ROWS), chosen[:_MAX_COLUMNS]]
-        present = ~np.isnan(values)
-        mean = np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1)
-        centred = np.where(present, values - mean, 0)
-        std = np.where(centred.std(axis=0) > 0, centred.std(axis=0), 1)
-        spreads, axes = np.linalg.eigh(
-            (centred / std).T @ (centred / std) / len(values) + _RIDGE * np.eye(len(std))
-        )
-        whitening = axes / np.sqrt(spreads) / std[:, None]
-        distance = ((centred @ whitening) ** 2).sum(axis=1)
-        # A training row has pulled the covariance toward itself; a new row has not.
-        left_out = distance / np.maximum(1 - distance / len(values), 1e-6)
-        return cls(
-            tuple(chosen[:_MAX_COLUMNS]),
-            mean,
-            whitening,
-            _ROOM * float(np.quantile(left_out, 0.99)),
-        )
+    def of(
+        cls, schema: Schema, columns: list[int], rows: Floats, predictive: Predictive
+    ) -> Familiarity:
+        """Summarise the training rows, and the model's answer for some of them."""
+        bounds, features = np.array([[c.low, c.high] for c in schema.columns]), []
+        numeric = [index for index in columns if schema.columns[index].kind != "category"]
+        for index in numeric:
+            column, distinct = schema.columns[index], Distinct.of(rows[:, index])
+            feature = Feature(index).made_robust(distinct, ramps=0)
+            bounds[index] += _room(column, distinct, feature, len(numeric)) * [-1, 1]
+            # A rare 0/1 value is far from its mean, and yet nothing new.
+            if column.kind == "number" and len(distinct) > 2 and feature.scaling.scale > 1e-150:
+                features.append(feature)
+        chosen = tuple(features[:_MAX_COLUMNS])
+        values = _robust_values(chosen, rows[:: -(-len(rows) // _MAX_ROWS)])
+        spread_limit = _SPREAD_ROOM * float(np.quantile(spread_of_draws(predictive), 0.99))
+        return cls(bounds, chosen, *_ellipsoid(values), spread_limit)
 
     def doubts(
-        self, schema: Schema, columns: list[int], rows: Floats
+        self, schema: Schema, columns: list[int], rows: Floats, predictive: Predictive
     ) -> Iterator[tuple[str, Bools]]:
         """Each reason in words, with the rows that it applies to."""
-        beyond = np.zeros(len(rows), bool)
+        named = np.zeros(len(rows), bool)
         for index in columns:
-            column, values = schema.columns[index], rows[:, index]
-            room = self.range_margin * (column.high - column.low)
-            if column.kind != "category" and np.any(
-                outside := (values < column.low - room) | (values > column.high + room)
-            ):
-                beyond |= outside
-                yield (
-                    f"{column.name} is far outside its training range ({column.summary})",
-                    outside,
-                )
-        centred = np.clip(np.nan_to_num(rows[:, list(self.columns)] - self.mean), -1e100, 1e100)
-        unusual = (((centred @ self.whitening) ** 2).sum(axis=1) > self.limit) & ~beyond
+            column, values, (low, high) = schema.columns[index], rows[:, index], self.bounds[index]
+            if column.kind != "category" and np.any(outside := (values < low) | (values > high)):
+                named |= outside
+                yield f"{column.name} is far outside its training range ({column.summary})", outside
+        centred = np.nan_to_num(_robust_values(self.features, rows) - self.mean)
+        unusual = (((centred @ self.whitening) ** 2).sum(axis=1) > self.limit) & ~named
         if unusual.any():
-            share = centred * (centred @ self.whitening @ self.whitening.T)
-            culprit = share.argmax(axis=1)
+            culprit = (centred * (centred @ self.whitening @ self.whitening.T)).argmax(axis=1)
             for position in np.unique(culprit[unusual]):
-                name = schema.columns[self.columns[position]].name
-                yield (
-                    f"{name} is unusual beside the row's other values",
-                    unusual & (culprit == position),
-                )
+                name = schema.names[self.features[position].column]
+                reason = f"{name} is unusual beside the row's other values"
+                yield reason, unusual & (culprit == position)
+        if self.spread_limit is not None:
+            unsure = (spread_of_draws(predictive) > self.spread_limit) & ~(named | unusual)
+            if unsure.any():
+                yield "the model's draws disagree far more than on training rows", unsure
+
+
+def spread_of_draws(predictive: Predictive) -> Floats:
+    """(rows,): the standard deviation of the mean, the risk, or the least settled probability."""
+    draws = np.atleast_3d(predictive.uncalibrated.expectation_draws)
+    return np.asarray((draws - draws[0]).std(axis=0).max(axis=1))  # exactly 0 if they are equal
+
+
+def _robust_values(features: tuple[Feature, ...], rows: Floats) -> Floats:
+    lines = [feature.value(rows[:, feature.column], MAX_VALUE) for feature in features]
+    return np.array(lines).reshape(len(features), len(rows)).T
+
+
+def _room(column: Column, distinct: Distinct, feature: Feature, columns: int) -> Floats:
+    """How far below and above its range a value may lie.
+
+    Each tail is taken to be exponential on the robust scale, so that a column that ends abruptly
+    gets little room at that end, and a long tail gets much.
+    """
+    extent = column.high - column.low
+    if column.kind == "date" or len(distinct) <= 2:
+        return np.full(2, _DATE_ROOM * extent)
+    tame, rows = distinct[~distinct.wild], distinct.counts.sum()
+    values, ends = feature.value(tame.values, MAX_VALUE), []
+    for sign in (-1, 1):
+        inward, counts = sign * values[::-sign], tame.counts[::-sign]
+        last = np.searchsorted(counts.cumsum(), max(0.05 * rows, _MIN_TAIL_ROWS))
+        size = min(int(last) + 1, len(tame) - 1)
+        decay = np.average(inward[:size] - inward[size], weights=counts[:size])
+        # One new row in `rows` passes the end; fewer, if many rows lie right at it.
+        steps = math.log(2 * columns / (rows * counts[0] * _FALSE_ALARMS))
+        ends.append(sign * (inward[0] + decay * max(steps, 0.5)))
+    reach = np.abs(feature.original(np.array(ends)) - tame.values[[0, -1]])
+    return np.minimum(np.maximum(reach, _MIN_ROOM * feature.scaling.scale), np.ptp(tame.values))
+
+
+def _ellipsoid(values: Floats) -> tuple[Floats, Floats, float]:
+    """The mean of rows x columns, the matrix that whitens them, and a limit on their distance."""
+    present = ~np.isnan(values)
+    mean = np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1)
+    centred = np.where(present, values - mean, 0)
+    std = np.where(centred.std(axis=0) > 0, centred.std(axis=0), 1)
+    spreads, axes = np.linalg.eigh(
+        (centred / std).T @ (centred / std) / len(values) + _RIDGE * np.eye(len(std))
+    )
+    whitening = axes / np.sqrt(spreads) / std[:, None]
+    distance = ((centred @ whitening) ** 2).sum(axis=1)
+    # A training row has pulled the covariance toward itself; a new row has not.
+    left_out = distance / np.maximum(1 - distance / len(values), 1e-6)
+    return mean, whitening, _DISTANCE_ROOM * float(np.quantile(left_out, 0.99))

@@ -36,9 +36,10 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, model: FittedModel, rows: Floats, targets: Targets) -> Rows:
-        """As the model's network sees them."""
-        inputs = model.encoder.inputs(model.schema.as_in_training(rows))
-        return cls(inputs[: model.encoder.width].T.astype(float), targets)
+        """As the model's network sees them, but with each number kept straight."""
+        encoder = model.encoder.straightened
+        inputs = encoder.inputs(model.schema.as_in_training(rows))
+        return cls(inputs[: encoder.width].T.astype(float), targets)
 
 
 def challengers(

@@ -13,7 +13,7 @@ from handrail.families.log_link import LogLink
 from handrail.families.mixture import NormalMixture, bounded, components
 from handrail.predictive.distributions import Distribution
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Floats, log_sum_exp, namespace, normal_cdf, softplus
+from handrail.utils.arrays import Floats, log_sum_exp, namespace, normal_cdf, pieces, softplus
 from handrail.utils.codecs import ARRAY, BOOLEAN, Codec
 from handrail.utils.jit import Array, pytree, static
 
@@ -136,18 +136,19 @@ class Amount(LogLink):
 
     def _distribution(self, mean: Any, log_exposure: Any, shape: Any) -> Hurdle:
         xp, mean = namespace(shape), namespace(shape).maximum(mean, 0)
+        log_rate, power, spread, own = pieces(shape, 1, 1, 1)
         if self.zeros:
             above_average = xp.log(mean + _TINY) - log_exposure - self.level
-            log_rate = shape[0] + shape[1] * above_average + log_exposure
+            log_rate = log_rate + power * above_average + log_exposure
             rate = xp.exp(xp.clip(log_rate, -_MAX_RATE, float(np.log(_MAX_RATE))))
             # No mean is made of rare amounts far above the largest seen. Without this, rows that
             # are all zero would say nothing of their mean.
             rate = xp.minimum(rate + mean * xp.exp(-self.knee), _MAX_RATE)
         else:
             rate = xp.zeros_like(mean) - xp.log(self.zero_share)
-        spread = bounded(softplus(shape[2]), _MAX_LOG_WIDTH) + _MIN_LOG_WIDTH
+        spread = bounded(softplus(spread), _MAX_LOG_WIDTH) + _MIN_LOG_WIDTH
         log_weights, offsets, widths = components(
-            spread, shape[3:], _MAX_RELATIVE_OFFSET * spread, _MIN_RELATIVE_WIDTH, _MIN_LOG_WIDTH
+            spread, own, _MAX_RELATIVE_OFFSET * spread, _MIN_RELATIVE_WIDTH, _MIN_LOG_WIDTH
         )
         rate = xp.where(mean > 0, rate, _TINY)  # no exposure, so no claim
         return Hurdle(mean, rate, log_weights, offsets, bounded(widths, _MAX_LOG_WIDTH))

@@ -15,7 +15,7 @@ from handrail.families.shaped import Shaped
 from handrail.predictive.distributions import Distribution
 from handrail.tables.encoding import Scaling
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Floats, log_sum_exp, namespace, normal_cdf, softplus
+from handrail.utils.arrays import Floats, log_sum_exp, namespace, normal_cdf, pieces, softplus
 from handrail.utils.codecs import ARRAY, Codec
 from handrail.utils.jit import Array, pytree
 
@@ -86,10 +86,11 @@ def components(
     Without `max_offset`, a far component of almost no weight could put the mean anywhere.
     """
     xp, count = namespace(shape), len(shape) // 3
-    log_weights = shape[:count] - log_sum_exp(shape[:count])
-    offsets = bounded(scale * shape[count : 2 * count], max_offset)
+    log_odds, offsets, widths = pieces(shape, count, count)
+    log_weights = log_odds - log_sum_exp(log_odds)
+    offsets = bounded(scale * offsets, max_offset)
     offsets = offsets - (xp.exp(log_weights) * offsets).sum(axis=0)
-    return log_weights, offsets, floor + scale * (min_width + softplus(shape[2 * count :]))
+    return log_weights, offsets, floor + scale * (min_width + softplus(widths))
 
 
 @pytree
@@ -123,9 +124,9 @@ class Mixture(Shaped):
         return output
 
     def _distribution(self, mean: Any, log_exposure: Any, shape: Any) -> NormalMixture:
-        scale = self.unit * softplus(shape[0])
+        level, own = pieces(shape, 1)
         limits = _MAX_OFFSET * self.unit, _MIN_RELATIVE_WIDTH, self.floor
-        return NormalMixture(mean, *components(scale, shape[1:], *limits))
+        return NormalMixture(mean, *components(self.unit * softplus(level), own, *limits))
 
     def _in_user_units(self, mean: Floats, log_exposure: Floats, shape: Floats) -> Distribution:
         return self._distribution(mean, log_exposure, shape).tempered(self.scaling.scale)

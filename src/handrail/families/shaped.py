@@ -18,7 +18,7 @@ from handrail.predictive.distributions import Distribution
 from handrail.predictive.intervals import Intervals
 from handrail.predictive.shaped import ShapedPredictive
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Bools, Floats, Ints, namespace
+from handrail.utils.arrays import Bools, Floats, Ints, namespace, pieces
 from handrail.utils.codecs import ARRAY, Codec, choice
 from handrail.utils.jit import Array, pytree, static
 
@@ -105,13 +105,13 @@ class Shaped(Family):
 
     def parameters(self, outputs: Array, shared: Array) -> Array:
         xp, drawn = namespace(outputs), self.drawn_parameters(outputs, shared)
-        mean = self._mean(drawn[0]) * xp.exp(drawn[1])
-        parameters: Array = xp.concatenate([mean[None], drawn[1:]])
+        output, log_exposure, shape = pieces(drawn, 1, 1)
+        mean = self._mean(output) * xp.exp(log_exposure)
+        parameters: Array = xp.concatenate([mean[None], log_exposure[None], shape])
         return parameters
 
     def log_prob(self, parameters: Array, targets: Array) -> Array:
-        distribution = self._distribution(parameters[0], parameters[1], parameters[2:])
-        log_prob: Array = distribution.log_prob(targets[0])
+        log_prob: Array = self._distribution(*pieces(parameters, 1, 1)).log_prob(targets[0])
         return log_prob
 
     def fisher_root(self, parameters: Array, targets: Array) -> Array:

@@ -115,11 +115,14 @@ def _risk_limit(
     model: FittedModel, rows: Floats, targets: Targets, max_error: float, confidence: float
 ) -> float:
     parts = [
-        (predictive.uncalibrated.doubt, predictive.uncalibrated.losses(targets[block]) > 0)
+        (
+            predictive.uncalibrated.doubt,
+            predictive.uncalibrated.losses(targets[block]) > 0,
+            in_words(unfamiliar(model, rows[block], predictive), len(predictive)) == "",
+        )
         for block, predictive in model.blocks(rows)
     ]
-    risks, wrong = (np.concatenate(column) for column in zip(*parts, strict=True))
-    answerable = in_words(unfamiliar(model, rows), len(rows)) == ""
+    risks, wrong, answerable = (np.concatenate(column) for column in zip(*parts, strict=True))
     limit = largest_safe_risk(
         risks[answerable], wrong[answerable], max_error, confidence, targets.weight[answerable]
     )

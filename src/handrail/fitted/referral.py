@@ -15,13 +15,15 @@ from handrail.predictive.base import Predictive
 from handrail.utils.arrays import Bools, Floats
 
 
-def unfamiliar(model: FittedModel, rows: Floats) -> Iterator[tuple[str, Bools]]:
-    """Each reason to refer rows that has nothing to do with the prediction itself."""
+def unfamiliar(
+    model: FittedModel, rows: Floats, predictive: Predictive
+) -> Iterator[tuple[str, Bools]]:
+    """Each reason to refer rows that does not depend on calibration."""
     for flag in model.predictor.flags(rows, model.guard):
         if flag.category is not None:
             yield flag.note, flag.rows
     for reason, mask in model.training.familiarity.doubts(
-        model.schema, model.encoder.columns, model.schema.as_in_training(rows)
+        model.schema, model.encoder.columns, model.schema.as_in_training(rows), predictive
     ):
         yield f"unfamiliar: {reason}", mask
 
@@ -36,7 +38,7 @@ def in_words(reasons: Iterable[tuple[str, Bools]], rows: int) -> np.ndarray:
 
 def referrals(model: FittedModel, rows: Floats, predictive: Predictive) -> np.ndarray:
     """Why each row should go to a person; "" if it need not."""
-    reasons, calibration = list(unfamiliar(model, rows)), model.calibration
+    reasons, calibration = list(unfamiliar(model, rows, predictive)), model.calibration
     if calibration and calibration.risk_limit is not None:
         reason = (
             "too uncertain: the risk of error is too high to keep errors within "

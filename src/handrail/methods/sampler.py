@@ -22,7 +22,7 @@ from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array
 
 _OPTIMIZER_STEPS = 500
-_SMALL_TABLE = 2000
+_SMALL_TABLE = 3000
 _LONGER = 3  # times the planned length, for chains that have not converged
 _MAX_SHORTENING = 25  # a deadline leaves at least one in this many of the planned steps
 _SHARE_FOR_SAMPLING = 0.9  # of the time that is left; the rest is for checking the draws
@@ -59,7 +59,7 @@ class Sampler(Method):
         steps: Steps of each chain after warm-up.
         draws: Evenly spaced draws kept from each chain's `steps`.
         optimizer_steps: Adam steps that take each chain near a mode before warm-up. None is 500,
-            or none at all for up to 2,000 rows without rules: there, warm-up gets as far in less
+            or none at all for up to 3,000 rows without rules: there, warm-up gets as far in less
             time than the optimiser takes to compile.
     """
 
@@ -135,8 +135,12 @@ class Sampler(Method):
     ) -> list[_Chain]:
         """Some steps of a run of `length`, over which the whole schedule is stretched."""
         pace = np.float32(self._length / length)
-        arguments = model, data.padded(getattr(self, "batch_size", None)), pace
+        arguments = model, self._laid_out(data), pace
         return run.iterate(label, Sampler._step, self, chains, arguments, steps)
+
+    def _laid_out(self, data: Data) -> Data:
+        """The rows as `_transition` reads them."""
+        return data.padded(getattr(self, "batch_size", None))
 
     def _affordable_steps(self, chains: list[_Chain], model: Model, data: Data, run: Run) -> int:
         """The planned length, or less if a trial shows that it would overrun the deadline."""

@@ -35,14 +35,14 @@ class SGHMC(Sampler):
     """Langevin dynamics with momentum, on minibatches (Chen, Fox and Guestrin, 2014).
 
     A step costs the same however long the table is. Warm-up begins with Adam's steps and lowers
-    them, along a cosine, to the sampler's (Zhang et al., 2020). There is no rejection test, and
-    the minibatches' own noise widens the posterior a little.
+    them, along a cosine, to the sampler's (Zhang et al., 2020). There is no rejection test. The
+    minibatches' own noise is estimated, and that much less is added.
 
     Args:
         batch_size: Rows in each step.
         learning_rate: Adam's, at the start of warm-up.
-        step_size: The variance that the minibatches' noise adds to each weight, as a share of
-            its posterior variance. Lower means less bias and slower mixing.
+        step_size: The share of the sampler's noise that the minibatches bring.
+            Lower means less bias and slower mixing.
         friction: The share of the momentum that each step replaces.
     """
 
@@ -65,6 +65,13 @@ class SGHMC(Sampler):
         self._require_counts("batch_size")
         self._require_positive("learning_rate", "step_size")
         self._require_positive("friction", below=1)
+
+    def _laid_out(self, data: Data) -> Data:
+        return (
+            data.wrapped(self.batch_size)
+            if data.rows > self.batch_size
+            else data.padded(self.batch_size)
+        )
 
     def infer(self, problem: Problem, run: Run) -> Posterior:
         # After one shuffle a minibatch is consecutive rows, which memory serves far faster.
@@ -101,7 +108,10 @@ class SGHMC(Sampler):
         )
         step = langevin_step + cosine_factor * (adam_step - langevin_step)
 
-        force = step * gradient + jnp.sqrt(2 * step) * unit_noise(key, model.size)
+        # The minibatch brings some of the noise itself: this is Chen, Fox and Guestrin's B.
+        left_out = jnp.maximum(1 - self.batch_size / jnp.maximum(data.real_rows, 1), 0)
+        variance = jnp.maximum(2 * step - left_out * step * step * squared, 0)
+        force = step * gradient + jnp.sqrt(variance) * unit_noise(key, model.size)
         velocity = state.velocity + self.friction * (force - state.velocity)
         position = state.position + velocity
         first_row = (state.first_row + self.batch_size) % jnp.maximum(data.real_rows, 1)
@@ -112,8 +122,7 @@ class SGHMC(Sampler):
         """An unbiased estimate of the log posterior's gradient."""
         size = min(self.batch_size, data.rows)
         if size < data.rows:
-            batch = data[(state.first_row + jnp.arange(size)) % data.real_rows]
-            data = batch.weighted(data.real_rows / size)
+            data = data.window(state.first_row, size).weighted(data.real_rows / size)
         points = sum(term.inputs.shape[1] for term in model.terms)
         every = min(round(2 * points / self.batch_size), _MAX_STEPS_BETWEEN_RULES)
         if every <= 1 or not size:

@@ -1,4 +1,4 @@
-"""A perceptron that learns how much of itself to use."""
+"""The default network: a perceptron that learns how much of itself to use."""
 
 from __future__ import annotations
 
@@ -15,24 +15,33 @@ from handrail.networks.base import Network
 from handrail.networks.layers import Dense
 from handrail.networks.mlp import MLP
 from handrail.networks.products import product
+from handrail.tables.encoding import INPUT_KINDS, InputGroup
 from handrail.utils.jit import Array
 
-_LINEAR_GAIN = 1.0
-_LOG_SCALE_STD = 1.0
+# The priors of the logs of the scales.
+_GROUP_STD, _OUTPUT_STD, _KIND_STD = 0.7, 1.0, 1.5
+_RAMP_VARIANCE = 3.0  # of a column's ramps together, which then vary half as much as its value
 
 
 @dataclass(frozen=True)
 class AdaptiveMLP(Network):
     """exp(s) x body(exp(r) x inputs) + a linear path, whose inputs have scales of their own.
 
-    The scales are sampled with the weights, so a noisy table gets nearly a linear model of the
-    inputs that matter. This is automatic relevance determination (Neal, 1996), non-centred.
+    The scales are sampled with the weights, so a noisy table gets nearly an additive model of the
+    inputs that matter. This is automatic relevance determination (Neal, 1996), non-centred. Each
+    of the `groups` of inputs has a scale, and so has each kind of group.
     Scales are positive, and the linear path has the body's signs, so hard trends stay exact.
 
-    Its arrays are the body's; the linear weights; and the logs of the scales.
+    Its arrays are the body's; the linear weights; and the logs of the scales of the groups, the
+    outputs and the kinds. Those have one line for the body, and one for the linear path.
     """
 
     body: MLP
+    groups: tuple[InputGroup, ...]
+
+    def __post_init__(self) -> None:
+        if min(self._sizes, default=0) < 1 or self._sizes.sum() != self.inputs:
+            raise ValueError("its groups of inputs do not fit its network")
 
     def __str__(self) -> str:
         return f"{self.body}, with learnt scales and a linear path"
@@ -54,47 +63,68 @@ class AdaptiveMLP(Network):
         return self.body.without_hidden_layers().layers[0]
 
     @property
+    def _sizes(self) -> np.ndarray:
+        return np.array([group.size for group in self.groups])
+
+    @property
+    def _own_shapes(self) -> list[tuple[int, ...]]:
+        scales = len(self.groups), self.outputs, len(INPUT_KINDS)
+        return [(self.outputs, self.inputs), *((2, count) for count in scales)]
+
+    @property
     def shapes(self) -> list[tuple[int, ...]]:
-        own = [(self.outputs, self.inputs), (2, self.inputs), (2, self.outputs), (1,)]
-        return [*self.body.shapes, *own]
+        return [*self.body.shapes, *self._own_shapes]
 
     @property
     def layers(self) -> Sequence[Dense]:
         return self.body.layers
 
+    @property
+    def prior_mean(self) -> list[np.ndarray]:
+        """However many ramps a column has, the function's prior spread is about the same."""
+        sizes, is_ramps = self._sizes, np.array([group.kind == "ramps" for group in self.groups])
+        # Weights of one sign add up, where others partly cancel.
+        is_signed = self.body.signed_inputs[sizes.cumsum() - 1]
+        variances = np.where(is_ramps, _RAMP_VARIANCE / sizes ** (1 + is_signed), 1)
+        means = super().prior_mean
+        means[-3] += np.log(variances * self.inputs / sizes[~is_ramps].sum()) / 2
+        return means
+
     def prior_std(self, gain: float) -> list[np.ndarray]:
-        stds = _LINEAR_GAIN / math.sqrt(self.inputs), *[_LOG_SCALE_STD] * 3
-        return [*self.body.prior_std(gain), *map(np.full, self.shapes[-4:], stds)]
+        stds = 1 / math.sqrt(self.inputs), _GROUP_STD, _OUTPUT_STD, _KIND_STD
+        return [*self.body.prior_std(gain), *map(np.full, self._own_shapes, stds)]
 
     def init(self, rng: np.random.Generator) -> list[np.ndarray]:
-        return [*self.body.init(rng), *(rng.normal(0, 0.05, shape) for shape in self.shapes[-4:])]
+        return [*self.body.init(rng), *(rng.normal(0, 0.05, shape) for shape in self._own_shapes)]
 
-    def _parts(self, arrays: Sequence[Array]) -> tuple[list[Array], Array, Array]:
+    def folded(self, arrays: Sequence[Array]) -> tuple[list[Array], Array, Array]:
         """The body's arrays with the inputs' scales folded in; its outputs' scales; the path."""
-        first, *rest, linear, of_inputs, of_outputs, of_all_inputs = arrays
-        first = self.body.layers[0].scaled(first, of_inputs[0] + of_all_inputs)
+        first, *rest, linear, of_groups, of_outputs, of_kinds = arrays
+        kinds = np.array([INPUT_KINDS.index(group.kind) for group in self.groups])
+        groups = np.repeat(np.arange(len(self.groups)), self._sizes)
+        of_inputs = (of_groups + of_kinds[:, kinds])[:, groups]
+        first = self.body.layers[0].scaled(first, of_inputs[0])
         path = self._linear.matrix(linear) * jnp.exp(of_outputs[1, :, None] + of_inputs[1])
         return [first, *rest], jnp.exp(of_outputs[0]), path
 
     def _forward(
-        self,
-        body: Callable[..., Array],
-        multiply: Callable[..., Array],
-        arrays: Sequence[Array],
-        inputs: Array,
+        self, multiply: Callable[..., Array], arrays: Sequence[Array], inputs: Array
     ) -> Array:
-        scaled, scales, path = self._parts(arrays)
-        return scales[:, None] * body(scaled, inputs) + multiply(path, inputs)
+        scaled, scales, path = self.folded(arrays)
+        # One product for both, since the inputs are the largest thing that a step reads.
+        both = multiply(jnp.concatenate([path, self.layers[0].matrix(scaled[0])]), inputs)
+        linear, first = jnp.split(both, [self.outputs])
+        return scales[:, None] * self.body.after_first_product(scaled, first, multiply) + linear
 
     def apply(self, arrays: Sequence[Array], inputs: Array) -> Array:
-        return self._forward(self.body.apply, operator.matmul, arrays, inputs)
+        return self._forward(operator.matmul, arrays, inputs)
 
     def apply_for_gradient(self, arrays: Sequence[Array], inputs: Array) -> Array:
-        return self._forward(self.body.apply_for_gradient, product, arrays, inputs)
+        return self._forward(product, arrays, inputs)
 
     def run(
         self, arrays: Sequence[Array], example: Array, perturbations: dict[int, Array]
     ) -> tuple[Array, dict[int, Array]]:
-        scaled, scales, path = self._parts(arrays)
+        scaled, scales, path = self.folded(arrays)
         outputs, entering = self.body.run(scaled, example, perturbations)
         return scales * outputs + path @ example, entering

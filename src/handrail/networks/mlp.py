@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import jax.numpy as jnp
+import numpy as np
 
 from handrail.networks.base import Network
 from handrail.networks.layers import Dense
 from handrail.networks.products import product
+from handrail.utils.arrays import Bools
 from handrail.utils.jit import Array
 
 
@@ -42,6 +44,11 @@ class MLP(Network):
     def shapes(self) -> list[tuple[int, ...]]:
         return [shape for layer in self.layers for shape in layer.shapes]
 
+    @property
+    def signed_inputs(self) -> Bools:
+        """(inputs,): those whose weights have a fixed sign."""
+        return np.zeros(self.inputs, bool)
+
     def without_hidden_layers(self) -> MLP:
         """The linear model with the same inputs, outputs and trends."""
         return MLP(self.inputs, (), self.outputs, self.activation)
@@ -58,6 +65,15 @@ class MLP(Network):
     ) -> tuple[Array, dict[int, Array]]:
         values = self._forward(arrays, example[:, None], operator.matmul, perturbations)
         return values[-1][:, 0], {i: jnp.append(values[i], 1.0)[None] for i in perturbations}
+
+    def after_first_product(
+        self, arrays: Sequence[Array], z: Array, multiply: Callable[[Array, Array], Array]
+    ) -> Array:
+        """The outputs, given the product of the first layer's matrix and the inputs."""
+        for layer, following in itertools.pairwise(self.layers):
+            entering = layer.activate(z + arrays[layer.arrays[1]][:, None])
+            z = multiply(following.matrix(arrays[following.arrays[0]]), entering)
+        return z + arrays[-1][:, None]
 
     def _forward(
         self,

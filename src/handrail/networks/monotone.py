@@ -97,6 +97,10 @@ class MonotoneMLP(MLP):
             math.sqrt(plain.inputs) / 2,  # starts a squared weight at about the size of a free one
         )
 
+    @property
+    def signed_inputs(self) -> Bools:
+        return np.asarray(np.any(self.towers, axis=0))
+
     def without_hidden_layers(self) -> MonotoneMLP:
         return dataclasses.replace(self, hidden=(), free_units=())
 
@@ -123,7 +127,7 @@ class MonotoneMLP(MLP):
     def _masked(self, depth: int, layer: Dense) -> MonotoneDense:
         owners = self._owners(depth)
         if depth == 0:
-            is_free = np.tile(np.count_nonzero(self.towers, axis=0) == 0, (len(owners), 1))
+            is_free = np.tile(~self.signed_inputs, (len(owners), 1))
             gains = np.array([*self.towers, [0] * self.inputs])[owners] * self.input_gain
         else:
             sources = self._owners(depth - 1)

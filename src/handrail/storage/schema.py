@@ -33,7 +33,7 @@ from handrail.rules.language.syntax import Custom, Statement
 from handrail.rules.ruleset import RuleSet
 from handrail.tables import times
 from handrail.tables.columns import Column
-from handrail.tables.encoding import Encoder, Exposure, Feature
+from handrail.tables.encoding import INPUT_KINDS, Encoder, Exposure, Feature, InputGroup
 from handrail.tables.schema import Schema
 from handrail.utils.codecs import (
     ARRAY,
@@ -77,7 +77,7 @@ COLUMN = record(
     observed_as=sequence(TEXT),
 )
 SCHEMA = record(Schema, columns=sequence(COLUMN), target=COLUMN, named=BOOLEAN)
-_FEATURE = record(
+FEATURE = record(
     Feature,
     column=INTEGER,
     scaling=SCALING,
@@ -85,10 +85,12 @@ _FEATURE = record(
     levels=sequence(INTEGER),
     cycles=sequence(NUMBER),
     marks_missing=BOOLEAN,
+    knee=NUMBER,
+    knots=sequence(NUMBER),
 )
 ENCODER = record(
     Encoder,
-    features=sequence(_FEATURE),
+    features=sequence(FEATURE),
     max_input=NUMBER,
     exposure=optional(record(Exposure, column=INTEGER, typical=NUMBER)),
 )
@@ -184,6 +186,11 @@ _PERCEPTRONS: dict[str, tuple[type, Codec]] = {
     "mlp": (MLP, record(MLP, **_WIDTHS)),
     "monotone_mlp": (MonotoneMLP, _MONOTONE_MLP),
 }
+_ADAPTIVE_MLP = record(
+    AdaptiveMLP,
+    body=one_of(_PERCEPTRONS),
+    groups=sequence(record(InputGroup, kind=choice(*INPUT_KINDS), size=INTEGER)),
+)
 _OUTLINE = record(
     dict, inputs=INTEGER, binary=BOOLEAN, shapes=sequence(sequence(INTEGER)), probe=ARRAY
 )
@@ -196,7 +203,7 @@ def network_codec(users_network: Any) -> Codec:
     return one_of(
         {
             **_PERCEPTRONS,
-            "adaptive_mlp": (AdaptiveMLP, record(AdaptiveMLP, body=one_of(_PERCEPTRONS))),
+            "adaptive_mlp": (AdaptiveMLP, _ADAPTIVE_MLP),
             "user_network": (UserNetwork, outline),
         }
     )

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from handrail.errors import InputError
 from handrail.tables.columns import Column
+from handrail.tables.robust import Distinct
 from handrail.tables.schema import Schema
 from handrail.utils.arrays import Floats
 
@@ -17,6 +21,17 @@ MAX_ENCODED_CATEGORIES = 100
 # Far beyond any data, and far enough below float32's limit that no layer overflows.
 _MAX_INPUT = 1e12
 _CYCLES_IN_DAYS = (365.2425, 7.0, 1.0)
+# The longer a column's tail, the sooner it is compressed, to bring the tail within this value.
+_KNEES, _MAX_TAME_VALUE = np.array([0.5, 0.75, 1, 1.5, 2, 3, 4]), 3.5
+
+INPUT_KINDS = ("value", "ramps", "code")
+
+
+class InputGroup(NamedTuple):
+    """Consecutive inputs that matter, or do not, together. `kind` is one of `INPUT_KINDS`."""
+
+    kind: str
+    size: int = 1
 
 
 @dataclass(frozen=True)
@@ -55,7 +70,13 @@ class Feature:
     """How one column becomes inputs of the network.
 
     A category gives one input for each of `levels`. Anything else gives its scaled value first,
-    with `fill` where it is missing, then a sine and cosine for each of a date's `cycles`.
+    with `fill` where it is missing; then its ramps; then a sine and cosine for each of a date's
+    `cycles`.
+
+    Attributes:
+        knee: Unless it is 0, the scaled value z becomes knee x asinh(z / knee), which grows like
+            a logarithm far from the centre.
+        knots: In the user's units. A ramp rises by 1 between each two, and is level elsewhere.
     """
 
     column: int
@@ -64,6 +85,8 @@ class Feature:
     levels: tuple[int, ...] = ()
     cycles: tuple[float, ...] = ()
     marks_missing: bool = False
+    knee: float = 0.0
+    knots: tuple[float, ...] = ()
 
     @classmethod
     def of(
@@ -87,10 +110,55 @@ class Feature:
         scaling = moments if standardize or column.kind == "date" else Scaling()
         return cls(index, scaling, moments.centre, (), cycles, marks_missing)
 
+    def made_robust(self, distinct: Distinct, ramps: int) -> Feature:
+        """The same feature, with a scale that wild values do not move, and up to so many ramps."""
+        if len(distinct) < 2:
+            return self
+        if len(distinct) == 2:  # as a one-hot code is: a rare value must not look extreme
+            low, high = distinct.values.tolist()
+            return dataclasses.replace(self, scaling=Scaling(self.fill, high - low))
+        tame = distinct[~distinct.wild]
+        knots = np.union1d(tame.knots(ramps), distinct.values[[0, -1]]) if ramps else np.zeros(0)
+        scaling = Scaling(*tame.centre_and_spread)
+        furthest = np.abs(np.clip(scaling.apply(tame.values[[0, -1]]), -1e100, 1e100)).max()
+        fits = _KNEES * np.arcsinh(furthest / _KNEES) <= _MAX_TAME_VALUE
+        return dataclasses.replace(
+            self,
+            scaling=scaling,
+            fill=float(np.average(tame.values, weights=tame.counts)),
+            knee=float(_KNEES[fits].max(initial=_KNEES[0])),
+            knots=tuple(knots.tolist()) if len(knots) > 2 else (),
+        )
+
+    @property
+    def ramps(self) -> int:
+        """The number of stretches between the `knots`."""
+        return max(len(self.knots) - 1, 0)
+
     @property
     def width(self) -> int:
         """The number of inputs."""
-        return (len(self.levels) or 1) + 2 * len(self.cycles) + self.marks_missing
+        return (len(self.levels) or 1) + self.ramps + 2 * len(self.cycles) + self.marks_missing
+
+    @property
+    def groups(self) -> list[InputGroup]:
+        """Its inputs in order. The ramps are one group."""
+        if self.levels:
+            return [InputGroup("code")] * self.width
+        ramps = [InputGroup("ramps", self.ramps)] if self.ramps else []
+        return [InputGroup("value"), *ramps, *[InputGroup("value")] * (self.width - 1 - self.ramps)]
+
+    def value(self, values: Floats, limit: float) -> Floats:
+        """A number's first input."""
+        scaled = np.clip(self.scaling.apply(values), -limit, limit)
+        return self.knee * np.arcsinh(scaled / self.knee) if self.knee else scaled
+
+    def original(self, values: Floats) -> Floats:
+        """The inverse of `value`."""
+        with np.errstate(over="ignore"):
+            return self.scaling.undo(
+                self.knee * np.sinh(values / self.knee) if self.knee else values
+            )
 
     def inputs(self, values: Floats, limit: float) -> Iterator[np.ndarray]:
         """Each input in turn, for all rows, cut to `limit` in size."""
@@ -98,8 +166,11 @@ class Feature:
         if self.levels:
             yield from (values == level for level in self.levels)
         else:
-            scaled = self.scaling.apply(np.where(missing, self.fill, values))
-            yield np.clip(scaled, -limit, limit)
+            filled = np.where(missing, self.fill, values)
+            yield self.value(filled, limit)
+            for step, (low, high) in enumerate(itertools.pairwise(self.knots)):
+                ramp = (np.clip(filled, low, high) - low) / (high - low)
+                yield ramp - 1 + (step + 0.5) / self.ramps
         for days in self.cycles:
             angle = 2 * np.pi * (values % days) / days
             yield from np.nan_to_num([np.sin(angle), np.cos(angle)])
@@ -141,6 +212,14 @@ class Encoder:
         features = (Feature.of(i, schema.columns[i], rows[:, i], standardize, weight) for i in used)
         return cls(tuple(features), exposure=exposure)
 
+    def made_robust(self, rows: Floats, weight: Floats | None, ramps: int) -> Encoder:
+        """The default network's encoding, with up to so many ramps for each number."""
+        features = (
+            f if f.levels else f.made_robust(Distinct.of(rows[:, f.column], weight), ramps)
+            for f in self.features
+        )
+        return dataclasses.replace(self, features=tuple(features))
+
     @property
     def columns(self) -> list[int]:
         """The columns that the network sees."""
@@ -156,9 +235,23 @@ class Encoder:
         """The number of inputs. Without any feature there is one, always zero."""
         return max(1, sum(feature.width for feature in self.features))
 
-    def position(self, column: int) -> int:
-        """The first input that comes from a column."""
-        return sum(feature.width for feature in self.features[: self.columns.index(column)])
+    @property
+    def groups(self) -> tuple[InputGroup, ...]:
+        """All the inputs, in groups."""
+        groups = tuple(group for feature in self.features for group in feature.groups)
+        return groups or (InputGroup("value"),)
+
+    @property
+    def straightened(self) -> Encoder:
+        """With each number as one input, in proportion to it."""
+        features = (dataclasses.replace(f, knee=0.0, knots=()) for f in self.features)
+        return dataclasses.replace(self, features=tuple(features))
+
+    def rising_inputs(self, column: int) -> slice:
+        """The inputs that come from a numeric column's value. None of them ever falls with it."""
+        index = self.columns.index(column)
+        start = sum(feature.width for feature in self.features[:index])
+        return slice(start, start + 1 + self.features[index].ramps)
 
     def inputs(self, rows: Floats) -> Floats:
         """float32, inputs x rows: the layout in which the network's products run fastest."""

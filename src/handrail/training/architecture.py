@@ -64,8 +64,8 @@ def _directions(rules: list[MonotoneRule], encoder: Encoder, family: Family) -> 
     first: dict[int, MonotoneRule] = {}
     for rule in rules:
         wanted = rule.sign * family.trend_directions(rule.subject)
-        position = encoder.position(rule.column)
-        so_far, earlier = directions[:, position], first.setdefault(rule.column, rule)
+        inputs = encoder.rising_inputs(rule.column)
+        so_far, earlier = directions[:, inputs.start], first.setdefault(rule.column, rule)
         # Beside one set of rising logits there is room for one separate set of falling ones.
         fits = (
             not (so_far * wanted).any()
@@ -85,5 +85,5 @@ def _directions(rules: list[MonotoneRule], encoder: Encoder, family: Family) -> 
                 f"The hard rules {earlier.text!r} and {rule.text!r} contradict each other or "
                 f"cannot both be built in. {advice}"
             )
-        directions[:, position] = np.where(wanted, wanted, so_far)
+        directions[:, inputs] = np.where(wanted, wanted, so_far)[:, None]
     return directions

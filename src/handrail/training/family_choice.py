@@ -43,7 +43,7 @@ def family_for(request: Request, table: TrainingTable, encoder: Encoder) -> type
     return family
 
 
-def _needs_plain_outputs(request: Request) -> bool:
+def needs_plain_outputs(request: Request) -> bool:
     """Whether the arguments describe one of the thesis's models, which its checks may be put to."""
     return (
         request.network is not None
@@ -64,7 +64,7 @@ def _for_classes(request: Request, table: TrainingTable, encoder: Encoder) -> ty
         directions.setdefault(rule.column, set()).add(rule.sign * rule.subject.direction(order))
     if any(each not in ({1}, {-1}) for each in directions.values()):
         return Categorical
-    if target.order and not _needs_plain_outputs(request):
+    if target.order and not needs_plain_outputs(request):
         return Ordered
     return (
         Categorical if can_build_trends(table.rules, encoder, Categorical(len(order))) else Ordered
@@ -78,8 +78,10 @@ def _for_number(request: Request, table: TrainingTable, encoder: Encoder) -> typ
         family = request.family
     elif encoder.exposure:
         return FAMILIES["count" if _is_count(y, evidence) else "amount"]
-    elif request.noise is None and not _needs_plain_outputs(request):
-        return FAMILIES[_likeliest(y, evidence)]
+    elif request.noise is None and not needs_plain_outputs(request):
+        name = _likeliest(y, evidence)
+        is_spoilt = table.has_wild_targets and not FAMILIES[name].takes_exposure
+        return FAMILIES["student" if is_spoilt else name]
     else:
         family = FAMILIES["normal"]
     if len(y) >= MIN_ROWS and (problem := _contradiction(family, y, evidence)):

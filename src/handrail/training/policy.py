@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handrail.errors import InputError
-from handrail.families.base import Family, FamilyOptions
+from handrail.families.base import FamilyOptions
 from handrail.methods import MCLMC, SGHMC, Laplace, Method
 from handrail.methods.optimiser import Optimiser
 from handrail.methods.sampler import Sampler
@@ -20,9 +20,10 @@ from handrail.networks.mlp import MLP
 from handrail.networks.user import UserNetwork
 from handrail.priors import Variational
 from handrail.tables.encoding import Encoder, Scaling
+from handrail.training import effort
 from handrail.training.architecture import imported_network, perceptron, require_outputs
 from handrail.training.arguments import Request
-from handrail.training.family_choice import family_for
+from handrail.training.family_choice import family_for, needs_plain_outputs
 from handrail.training.table import TrainingTable
 
 DEFAULT_HIDDEN: tuple[int, ...] = (32, 32)
@@ -71,7 +72,7 @@ def defaults_for(method: Method) -> Defaults:
 
 
 def choose(rows: int) -> tuple[tuple[int, ...], Method]:
-    """The layers and method of ``method="auto"``. It looks at nothing but the table's length."""
+    """The layers and method of ``method="auto"`` for a plain network."""
     if rows <= 500:  # steps are cheap, and few rows leave many modes for more chains to find
         return (24, 24, 24), MCLMC()
     if rows <= 2500:
@@ -87,10 +88,7 @@ def choose_for_groups(rows: int) -> tuple[tuple[int, ...], Method]:
 
 def plan_for(request: Request, table: TrainingTable, grouped: bool) -> Plan:
     """Settle all that the request leaves open."""
-    earlier, method, hidden = request.earlier_prior, request.method, DEFAULT_HIDDEN
-    if method is None:
-        hidden, method = (choose_for_groups if grouped else choose)(len(table.rows))
-    defaults, activation, source = defaults_for(method), request.activation, request.network
+    earlier, activation, source = request.earlier_prior, request.activation, request.network
     if earlier is None:
         encoder = Encoder.of(
             table.schema,
@@ -108,11 +106,21 @@ def plan_for(request: Request, table: TrainingTable, grouped: bool) -> Plan:
             )
         encoder = dataclasses.replace(earlier.encoder, exposure=table.exposure)
         scaling = earlier.target_scaling
-        if request.hidden is None and source is None:
-            if isinstance(earlier.network, UserNetwork):
-                source = earlier.network.source
-            elif isinstance(earlier.network, MLP):
-                hidden, activation = earlier.network.hidden, earlier.network.activation
+    kind, rows = family_for(request, table, encoder), len(table.rows)
+    if adapts := uses_default_network(request):
+        ramps = effort.ramps_for(rows, sum(not feature.levels for feature in encoder.features))
+        encoder = encoder.made_robust(table.rows, table.targets.sample_weight, ramps)
+        hidden, method = effort.layers_and_method(rows, encoder.width)
+    else:
+        hidden, method = (choose_for_groups if grouped else choose)(rows)
+    if request.method is not None:
+        hidden, method = DEFAULT_HIDDEN, request.method
+    defaults = defaults_for(method)
+    if earlier is not None and request.hidden is None and source is None:
+        if isinstance(earlier.network, UserNetwork):
+            source = earlier.network.source
+        elif isinstance(earlier.network, MLP):
+            hidden, activation = earlier.network.hidden, earlier.network.activation
     hidden = hidden if request.hidden is None else request.hidden
 
     imported = None if source is None else imported_network(source, table.rules, encoder)
@@ -123,7 +131,6 @@ def plan_for(request: Request, table: TrainingTable, grouped: bool) -> Plan:
     options = FamilyOptions(target.name, table.classes, scaling, noise, target.ranking)
     if given is None and hidden:
         options = options._replace(link_gain=LINK_GAIN, shape_gain=SHAPE_GAIN)
-    kind = family_for(request, table, encoder)
     family = kind.of(table.targets, options)
     if given is not None and request.noise is None:  # its outputs say whether the noise varies
         each = [kind.of(table.targets, options._replace(noise=n)) for n in ("constant", "varying")]
@@ -131,24 +138,27 @@ def plan_for(request: Request, table: TrainingTable, grouped: bool) -> Plan:
     if imported is not None:
         require_outputs(imported, family)
     network: Network = imported or perceptron(table.rules, encoder, family, hidden, activation)
-    if isinstance(network, MLP) and _adapts(request, method, family):
-        network = AdaptiveMLP(network)
+    if adapts and isinstance(network, MLP):
+        network = AdaptiveMLP(network, encoder.groups)
     if earlier is not None and network != earlier.network:
         raise InputError(
             f"The learnt prior is for {earlier.network} and its own noise model and monotone "
             "rules. Keep those as they were, or learn a new prior."
         )
     if request.prior_std is None:
-        model = Model.of(network, family, network.prior_std(defaults.prior_gain), tunable=True)
+        model = Model.of(
+            network, family, network.prior_std(defaults.prior_gain), tunable=not adapts
+        )
     else:
         model = Model.of(network, family, [np.full(s, request.prior_std) for s in network.shapes])
     return Plan(encoder, model, method)
 
 
-def _adapts(request: Request, method: Method, family: Family) -> bool:
-    """Whether the network learns its own scales, which only a sampler can average over."""
-    is_open = request.hidden is None and request.prior_std is None and request.standardize
-    return is_open and isinstance(method, Sampler) and not family.has_plain_outputs
+def uses_default_network(request: Request) -> bool:
+    """Whether the network is left to us. Only a sampler can average over the scales it learns."""
+    is_open = request.hidden is None and request.prior_std is None
+    is_sampled = request.method is None or isinstance(request.method, Sampler)
+    return is_open and is_sampled and not needs_plain_outputs(request)
 
 
 def _varies(
@@ -161,6 +171,6 @@ def _varies(
     return (
         defaults.varying_noise
         and bool(hidden)
-        and len(table.rows) >= _MIN_ROWS_FOR_VARYING_NOISE
+        and min(len(table.rows), table.targets.weight.sum()) >= _MIN_ROWS_FOR_VARYING_NOISE
         and not isinstance(request.rule_prior, Variational)
     )

@@ -46,6 +46,7 @@ class TrainingTable:
     classes: np.ndarray
     features: list[int]
     exposure: Exposure | None = None
+    has_wild_targets: bool = False
 
     @property
     def task(self) -> Task:

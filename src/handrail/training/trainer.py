@@ -15,6 +15,7 @@ from handrail.calibration.background import background_of
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.overlap import Overlap
 from handrail.errors import DataWarning, HandrailWarning, InputError, ModelFileError, warn
+from handrail.families import Student
 from handrail.families.tasks import Task, task_of
 from handrail.fitted.file_schema import LIVE_ARGUMENTS, arguments_codec
 from handrail.fitted.interest import class_code
@@ -27,13 +28,14 @@ from handrail.storage.checkpoint import Checkpoint
 from handrail.storage.container import fingerprint
 from handrail.tables.groups import MISSING_GROUP, group_codes
 from handrail.tables.reading.formats import formats_of
-from handrail.training import pipeline
-from handrail.training.arguments import deadline_for, kept_arguments, request_for, run_for
-from handrail.training.policy import Plan, plan_for
+from handrail.training import dirt, pipeline
+from handrail.training.arguments import Request, deadline_for, kept_arguments, request_for, run_for
+from handrail.training.policy import Plan, plan_for, uses_default_network
 from handrail.training.table import TrainingTable, in_standard_order, prepare
 from handrail.training.variational_prior import with_rules_of
 
 _MAX_MEAN_WEIGHT = 3.0
+_SAMPLED_ROWS = 512
 _LEEWAY = 0.25  # the share of a time budget by which a fit may overrun without a warning
 
 
@@ -72,6 +74,8 @@ def train(
     _warn_of_relative_weights(table.targets.weight)
     given = table
     groups = None if groups is None else _groups(X, groups, kept)
+    if not prior_only:
+        table = _cleaned(table, request, sample_weight is None and groups is None)
     table, groups = in_standard_order(table, groups)
     plan, checkpoint = plan_for(request, table, groups is not None), None
     if arguments["checkpoint"] is not None:
@@ -84,12 +88,15 @@ def train(
     if checkpoint is not None:
         checkpoint.finish()
     schema, columns, family = table.schema, plan.encoder.columns, plan.model.family
+    some = table.rows[np.random.default_rng(0).permutation(len(table.rows))[:_SAMPLED_ROWS]]
     formats = formats_of(y) | formats_of(X)
     summary = TrainingSummary(
         rows=len(given.rows),
         baseline=family.baseline(table.targets),
         margin=request.points.margin,
-        familiarity=Familiarity.of(schema, columns, table.rows),
+        familiarity=Familiarity.of(
+            schema, columns, table.rows, fit.predictor.predictive(some, guard=False)
+        ),
         overlap=Overlap.of(given.rows[:, columns], given.targets.values),
         formats={n: formats[n] for n in (*schema.target_names, *schema.names) if n in formats},
         likelihood_power=fit.likelihood_power,
@@ -98,6 +105,15 @@ def train(
         log_unit=float(table.targets.weight @ family.log_unit_of(table.targets)),
     )
     return FittedModel(stored, fit.method, fit.predictor, fit.diagnosis, summary, fit.learnt_prior)
+
+
+def _cleaned(table: TrainingTable, request: Request, may_have_copies: bool) -> TrainingTable:
+    """Dirt is always named. It is coped with only where the user has left the model to us."""
+    is_open = uses_default_network(request)
+    dirt.warn_of_wild_inputs(table, is_open)
+    if may_have_copies:
+        table = dirt.with_copies_counted_once(table, is_open)
+    return dirt.with_tame_targets(table, is_open and request.family in (None, Student))
 
 
 @contextlib.contextmanager

@@ -1,6 +1,5 @@
 """Names for NumPy's array types, and a way to write one formula for NumPy and JAX."""
 
-import functools
 import importlib
 import sys
 from typing import Any
@@ -26,10 +25,22 @@ def softplus(values: Any) -> Any:
 def log_sum_exp(values: Any) -> Any:
     """Along the first axis, which is short."""
     xp = namespace(values)
-    top = functools.reduce(xp.maximum, values)
+    top = values.max(axis=0)
     if xp is not np:  # the result does not depend on it
         top = sys.modules["jax"].lax.stop_gradient(top)
-    return top + xp.log(sum(xp.exp(line - top) for line in values))
+    return top + xp.log(xp.exp(values - top).sum(axis=0))
+
+
+def pieces(values: Any, *sizes: int) -> list[Any]:
+    """Along the first axis: a single line for each size of 1, a stack for any other, and the rest.
+
+    Unlike that of slices, its gradient compiles to vector instructions.
+    """
+    *leading, rest = namespace(values).split(values, np.cumsum(sizes))
+    return [
+        *(part[0] if size == 1 else part for part, size in zip(leading, sizes, strict=True)),
+        rest,
+    ]
 
 
 def normal_cdf(values: Any) -> Any:

@@ -59,7 +59,7 @@ def _fitted(state: Record, guard: bool) -> Record:
             "rows": state["rows"],
             "baseline": _baseline(state["baseline"]),
             "margin": state["margin"],
-            "familiarity": _untagged(state["familiarity"]) | {"range_margin": 0.25},
+            "familiarity": _familiarity(state["familiarity"], rules["schema"]["columns"]),
             "overlap": _untagged(state["overlap"]),
             "formats": _untagged(state["formats"]["items"]),
             "likelihood_power": state["likelihood_power"],
@@ -69,6 +69,19 @@ def _fitted(state: Record, guard: bool) -> Record:
         },
         "learnt_prior": state["vocp"] and _learnt_prior(state["vocp"]),
         "calibration": _calibration(state["calibration"], guard),
+    }
+
+
+def _familiarity(familiarity: Record, columns: list[Record]) -> Record:
+    """Columns were on their own scales, with room of a quarter of their range."""
+    ranges = np.array([[column["low"], column["high"]] for column in columns], float)
+    plain = {"scaling": {"centre": 0.0, "scale": 1.0}, "fill": 0.0, "levels": [], "cycles": []}
+    plain |= {"marks_missing": False, "knee": 0.0, "knots": []}
+    return {
+        **{key: familiarity[key] for key in ("mean", "whitening", "limit")},
+        "bounds": ranges + [-0.25, 0.25] * np.diff(ranges),
+        "features": [{"column": column, **plain} for column in familiarity["columns"]],
+        "spread_limit": None,
     }
 
 
@@ -108,7 +121,8 @@ def _method(method: Record) -> Record:
 
 
 def _encoder(encoder: Record) -> Record:
-    return {"features": _untagged(encoder["features"]), "max_input": 1e12, "exposure": None}
+    features = [feature | {"knee": 0.0, "knots": []} for feature in _untagged(encoder["features"])]
+    return {"features": features, "max_input": 1e12, "exposure": None}
 
 
 def _baseline(baseline: Record) -> Record:
