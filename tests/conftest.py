@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
-from support import QUICK, patients
+from support import QUICK, patients, swap_default
 from threadpoolctl import threadpool_limits
 
 from handrail import BNNClassifier, BNNRegressor
@@ -84,6 +84,6 @@ def handrail(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def brief(monkeypatch):
     """For tests of reading and writing, the default method is swapped for a few steps."""
-    monkeypatch.setattr("handrail.training.policy.choose", lambda _: ((32, 32), MAP(steps=200)))
+    swap_default(monkeypatch, (32, 32), MAP(steps=200))
     for name in ("cross_validate_noise", "cross_validate_shape"):
         monkeypatch.setattr(f"handrail.training.pipeline.{name}", lambda model, *_: model)

@@ -44,6 +44,12 @@ THESIS_TOY = {
 }
 
 
+def swap_default(monkeypatch, hidden, method):
+    """Make `method="auto"` quick."""
+    for name in ("policy.choose", "effort.layers_and_method"):
+        monkeypatch.setattr(f"handrail.training.{name}", lambda *_: (hidden, method))
+
+
 def cases(every, in_ci, name=lambda case: case):
     """Parameters of which only some run in CI. `make test-exhaustive` runs the rest."""
     return [

@@ -7,7 +7,7 @@ import socket
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from support import QUICK, patients
+from support import QUICK, patients, swap_default
 
 from handrail import BNNRegressor, FitError, InputError, load
 from handrail.cli import main
@@ -46,7 +46,7 @@ def test_a_cluster_gives_the_local_result_though_a_worker_dies(monkeypatch, tmp_
         here = BNNRegressor(rules, **QUICK).fit(X, DOSE)
         np.testing.assert_array_equal(there.predict_dist(X).draws, here.predict_dist(X).draws)
 
-        monkeypatch.setattr("handrail.training.policy.choose", lambda _: ((8,), QUICK["method"]))
+        swap_default(monkeypatch, (8,), QUICK["method"])
         X.assign(dose=DOSE).to_csv(tmp_path / "rows.csv", index=False)
         tasks = cluster.scheduler.n_tasks
         for name, more in [("here", []), ("there", ["--scheduler", cluster.scheduler_address])]:

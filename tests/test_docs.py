@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import QUICK
+from support import QUICK, swap_default
 
 from handrail import BNNClassifier, BNNRegressor
 from handrail.cli import main
@@ -71,7 +71,7 @@ def test_each_rule_in_the_guide_fits_and_is_kept(target, text):
 @pytest.mark.slow
 def test_python_and_command_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("handrail.training.policy.choose", lambda _: ((8,), QUICK["method"]))
+    swap_default(monkeypatch, (8,), QUICK["method"])
     (X, y), (X_new, y_new) = made_up("strength"), made_up("strength", 1)
     X.assign(strength=y).to_csv("mixes.csv", index=False)
     for name in ("new_mixes.csv", "calibration.csv"):

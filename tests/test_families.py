@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from support import QUICK, SHORTER, cases, estimator_for, outcome, with_rules
+from support import QUICK, SHORTER, cases, estimator_for, outcome, swap_default, with_rules
 
 from handrail import DataWarning, RuleError, load, plots
 from handrail.families.base import FAMILIES
@@ -32,7 +32,7 @@ def fitted(family):
     """With the default network, on a short chain."""
     rules = [f"{SUBJECTS.get(family, 'y')} increases with x", *GUARDS[FAMILIES[family].task]]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("handrail.training.policy.choose", lambda _: ((8,), QUICK["method"]))
+        swap_default(patch, (8,), QUICK["method"])
         return estimator_for(family, rules, random_state=0).fit(*outcome(family))
 
 

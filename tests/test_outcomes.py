@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from matplotlib.figure import Figure
 from scipy import stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
-from support import GRADES, QUICK, TRIVIAL, estimator_for, ignoring, outcome
+from support import GRADES, QUICK, TRIVIAL, estimator_for, ignoring, outcome, swap_default
 
 from handrail import (
     BNNClassifier,
@@ -180,7 +180,7 @@ def test_amounts_add_up_to_the_training_total(brief):
 
 @pytest.mark.slow
 def test_rows_that_are_always_zero_get_a_mean_near_zero(monkeypatch):
-    monkeypatch.setattr("handrail.training.policy.choose", lambda _: ((8,), QUICK["method"]))
+    swap_default(monkeypatch, (8,), QUICK["method"])
     X, y = outcome("amount")
     model = BNNRegressor(random_state=0).fit(X, y * (X["site"] == "north"))
     assert model.predict(X.assign(site="south")).mean() < 0.05 * y.mean()

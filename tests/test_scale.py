@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
-from support import LINEAR, QUICK, ignoring, line, linear_problem, patients
+from support import LINEAR, QUICK, ignoring, line, linear_problem, patients, swap_default
 
 from handrail import BNNRegressor, ConvergenceWarning, HandrailWarning, InputError
 from handrail.methods import MCLMC, SGHMC, Ensemble
@@ -88,7 +88,7 @@ def test_auto_goes_on_when_the_chains_have_not_converged(lengths, monkeypatch):
     with pytest.warns(ConvergenceWarning):
         first = BNNRegressor(method=short, hidden=(8,), random_state=0).fit(X, DOSE)
     assert lengths == [("Sampling", 120)]
-    monkeypatch.setattr("handrail.training.policy.choose", lambda _: ((8,), short))
+    swap_default(monkeypatch, (8,), short)
     with ignoring(ConvergenceWarning):
         longer = BNNRegressor(hidden=(8,), random_state=0).fit(X, DOSE)
     assert lengths[1:] == [("Sampling", 120), ("Sampling for longer", 360)]

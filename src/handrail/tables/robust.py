@@ -43,10 +43,11 @@ class Distinct:
         return Distinct(self.values[chosen], self.counts[chosen])
 
     def quantiles(self, levels: Floats | list[float]) -> Floats:
-        """Always values that the column holds."""
-        ends = np.cumsum(self.counts)
-        at = np.searchsorted(ends, np.multiply(levels, ends[-1]) * (1 - 1e-12))
-        return np.asarray(self.values[np.minimum(at, len(self) - 1)])
+        """An end, a value that several rows share, or a point between two: never one row's own."""
+        ends, last = np.cumsum(self.counts), len(self) - 1
+        at = np.minimum(np.searchsorted(ends, np.multiply(levels, ends[-1]) * (1 - 1e-12)), last)
+        between = self.values[at] / 2 + self.values[np.minimum(at + 1, last)] / 2
+        return np.where((self.counts[at] < _MIN_PILE) & (at > 0), between, self.values[at])
 
     @cached_property
     def wild(self) -> Bools:

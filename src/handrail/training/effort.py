@@ -16,15 +16,17 @@ _MAX_GRADIENTS, _MIN_GRADIENTS = 40_000, 8000  # of MCLMC, over all chains
 _SMALL_STEP = 250_000  # rows x weights, below which a gradient costs little beyond its overhead
 
 
-def ramps_for(rows: int, numeric_columns: int) -> int:
+def ramps_for(rows: int, independent_rows: int, numeric_columns: int) -> int:
     """How many ramps each numeric column may have."""
     in_all = min(_MAX_RAMPS_IN_ALL, _MAX_RAMP_CELLS / rows)
-    return int(min(_MAX_RAMPS, 0.4 * math.sqrt(rows), in_all / max(numeric_columns, 1)))
+    return int(min(_MAX_RAMPS, 0.4 * math.sqrt(independent_rows), in_all / max(numeric_columns, 1)))
 
 
-def layers_and_method(rows: int, inputs: int) -> tuple[tuple[int, ...], Method]:
+def layers_and_method(
+    rows: int, independent_rows: int, inputs: int
+) -> tuple[tuple[int, ...], Method]:
     """For ``method="auto"``. Where the method changes, the two take about as long."""
-    width = int(np.clip(8 * round(3 * (rows / 1500) ** 0.4), _MIN_WIDTH, _MAX_WIDTH))
+    width = int(np.clip(8 * round(3 * (independent_rows / 1500) ** 0.4), _MIN_WIDTH, _MAX_WIDTH))
     hidden = (width,) * (4 if width == _MAX_WIDTH else 3)
     if rows <= _MAX_FULL_BATCH_ROWS:
         step = rows * width * (inputs + 2 * width)

@@ -25,6 +25,7 @@ from handrail.training.architecture import imported_network, perceptron, require
 from handrail.training.arguments import Request
 from handrail.training.family_choice import family_for, needs_plain_outputs
 from handrail.training.table import TrainingTable
+from handrail.utils.arrays import Ints
 
 DEFAULT_HIDDEN: tuple[int, ...] = (32, 32)
 LINK_GAIN, SHAPE_GAIN = 0.3, 0.15
@@ -82,11 +83,11 @@ def choose(rows: int) -> tuple[tuple[int, ...], Method]:
 
 
 def choose_for_groups(rows: int) -> tuple[tuple[int, ...], Method]:
-    """Grouped rows say less than their number suggests, and weighing them takes 40 trial fits."""
+    """Grouped rows say less than their number suggests, and weighing them takes many trial fits."""
     return DEFAULT_HIDDEN, MCLMC() if rows <= 20_000 else choose(rows)[1]
 
 
-def plan_for(request: Request, table: TrainingTable, grouped: bool) -> Plan:
+def plan_for(request: Request, table: TrainingTable, groups: Ints | None) -> Plan:
     """Settle all that the request leaves open."""
     earlier, activation, source = request.earlier_prior, request.activation, request.network
     if earlier is None:
@@ -108,11 +109,13 @@ def plan_for(request: Request, table: TrainingTable, grouped: bool) -> Plan:
         scaling = earlier.target_scaling
     kind, rows = family_for(request, table, encoder), len(table.rows)
     if adapts := uses_default_network(request):
-        ramps = effort.ramps_for(rows, sum(not feature.levels for feature in encoder.features))
+        # Fine ramps would let the network recognise a group by a value that its rows share.
+        units = rows if groups is None else int(groups.max()) + 1
+        ramps = effort.ramps_for(rows, units, sum(not f.levels for f in encoder.features))
         encoder = encoder.made_robust(table.rows, table.targets.sample_weight, ramps)
-        hidden, method = effort.layers_and_method(rows, encoder.width)
+        hidden, method = effort.layers_and_method(rows, units, encoder.width)
     else:
-        hidden, method = (choose_for_groups if grouped else choose)(rows)
+        hidden, method = (choose if groups is None else choose_for_groups)(rows)
     if request.method is not None:
         hidden, method = DEFAULT_HIDDEN, request.method
     defaults = defaults_for(method)

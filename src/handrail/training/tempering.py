@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -26,6 +28,7 @@ _MAX_ROWS = 3000
 _MIN_GROUPS = 100
 _NEARLY_INDEPENDENT = 0.9  # groups for each row
 _POWERS = 5
+_CAUTION = 0.005  # log likelihood per row, for each factor of e in the power
 _PRIOR_SCALES = (1.0, 0.4)
 _PILOT = MCLMC(chains=2, warmup=400, steps=300, draws=15, optimizer_steps=100)
 
@@ -67,6 +70,17 @@ def _subsample(groups: Ints, rng: np.random.Generator) -> tuple[Ints, float]:
     return rows[:_MAX_ROWS], min(1.0, _MAX_ROWS / len(rows))
 
 
+def _peak(score: Callable[[float], float], candidates: list[float]) -> float:
+    """Climb from the middle candidate for as long as the score rises."""
+    best = len(candidates) // 2
+    for step in (1, -1):
+        while 0 <= best + step < len(candidates):
+            if score(candidates[best + step]) <= score(candidates[best]):
+                break
+            best += step
+    return candidates[best]
+
+
 def temper(model: Model, data: Data, groups: Ints, method: Method, run: Run) -> tuple[Model, float]:
     """The model with its default prior rescaled, and the power to raise the likelihood to."""
     # Trial fits cannot tell powers this close apart, and a group says at least what one row does.
@@ -78,26 +92,24 @@ def temper(model: Model, data: Data, groups: Ints, method: Method, run: Run) -> 
     # From every row counting fully, to a whole group counting as half a row.
     powers = np.geomspace(1, min(1, 0.5 * (groups.max() + 1) / len(chosen)), _POWERS)
     scales = _PRIOR_SCALES if model.prior.tunable else (1.0,)
-    fits = {}
-    for scale in scales:
-        for power in np.unique(powers).tolist():
-            tempered = sample.weighted(power)
-            fits[scale, power] = sum(
-                # The same seeds for every candidate, so that luck cancels in the comparison.
-                _held_out_fit(
-                    model.without_rules.with_prior_scaled(scale),
-                    tempered,
-                    fold == k,
-                    isinstance(method, Sampler),
-                    dataclasses.replace(
-                        run,
-                        rng=np.random.default_rng(k),
-                        shows_progress=False,
-                        deadline=None,
-                    ),
-                )
-                for k in np.unique(fold).tolist()
+    quiet = dataclasses.replace(run, shows_progress=False, deadline=None)
+
+    @functools.cache
+    def fit(scale: float, power: float) -> float:
+        # Trial fits are short, and overfit less than the real one, so near ties go to less weight.
+        return -_CAUTION * sample.rows * math.log(power) + sum(
+            # The same seeds for every candidate, so that luck cancels in the comparison.
+            _held_out_fit(
+                model.without_rules.with_prior_scaled(scale),
+                sample.weighted(power),
+                fold == k,
+                isinstance(method, Sampler),
+                dataclasses.replace(quiet, rng=np.random.default_rng(k)),
             )
-    scale, power = max(fits, key=lambda candidate: fits[candidate])
+            for k in np.unique(fold).tolist()
+        )
+
+    peaks = [(scale, _peak(functools.partial(fit, scale), powers.tolist())) for scale in scales]
+    scale, power = max(peaks, key=lambda candidate: fit(*candidate))
     # If even the sample wants full weight, the whole table's right power is between `share` and 1.
     return model.with_prior_scaled(scale), float(np.sqrt(share)) if power == 1 else power * share

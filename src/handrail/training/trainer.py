@@ -77,7 +77,7 @@ def train(
     if not prior_only:
         table = _cleaned(table, request, sample_weight is None and groups is None)
     table, groups = in_standard_order(table, groups)
-    plan, checkpoint = plan_for(request, table, groups is not None), None
+    plan, checkpoint = plan_for(request, table, groups), None
     if arguments["checkpoint"] is not None:
         digest = _fingerprint(stored, table, plan, groups, prior_only)
         checkpoint = Checkpoint(arguments["checkpoint"], digest, arguments["checkpoint_seconds"])
