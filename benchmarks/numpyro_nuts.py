@@ -63,7 +63,6 @@ def with_numpyro(hidden, X, y, test_X, test_y):
 
 FITS = {
     "handrail": with_handrail,
-    "numpyro": functools.partial(with_numpyro, (24, 24, 24)),
     "numpyro, 32 x 32": functools.partial(with_numpyro, (32, 32)),
 }
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from handrail.utils.arrays import Bools, Floats
 
-_MAX_ROWS = 100_000
+_MAX_ROWS = 30_000
 _NORMAL_10_TO_90 = 2.563  # standard deviations
 _MAX_WILD_VALUES = 3  # distinct ones at each end, unless they are few rows too
 _MAX_WILD_SHARE = 0.05
@@ -29,6 +29,7 @@ class Distinct:
     @classmethod
     def of(cls, values: Floats, weight: Floats | None = None) -> Distinct:
         """Missing values are left out. A long column is thinned, but keeps its extremes."""
+        values = np.ascontiguousarray(values)
         rows = np.flatnonzero(~np.isnan(values))
         if len(rows) > _MAX_ROWS:
             sample = np.random.default_rng(0).choice(rows, _MAX_ROWS)

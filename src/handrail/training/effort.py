@@ -11,7 +11,7 @@ from handrail.methods import MCLMC, SGHMC, Method
 _MAX_RAMPS, _MAX_RAMPS_IN_ALL = 32, 192
 _MAX_RAMP_CELLS = 24_000_000  # a table this long teaches the network steps without them
 _MIN_WIDTH, _MAX_WIDTH = 24, 48
-_MAX_FULL_BATCH_ROWS = 3000
+_MAX_FULL_BATCH_ROWS, _MAX_ROWS_FOR_FOUR_CHAINS = 3000, 250_000
 _MAX_GRADIENTS, _MIN_GRADIENTS = 40_000, 8000  # of MCLMC, over all chains
 _SMALL_STEP = 250_000  # rows x weights, below which a gradient costs little beyond its overhead
 
@@ -36,5 +36,7 @@ def layers_and_method(
         steps = 250 * round(gradients / chains / 500)  # few values, so that programs are shared
         return hidden, MCLMC(chains=chains, warmup=steps, steps=steps)
     thousands = min(round(rows / 400), 30)
-    draws = int(np.clip(32 * math.sqrt(5000 / rows), 4, 32))  # more rows, and draws differ less
-    return hidden, SGHMC(warmup=750 * thousands, steps=250 * thousands, draws=draws)
+    # The more rows, the less the draws and the chains differ.
+    draws = int(np.clip(32 * math.sqrt(5000 / independent_rows), 4, 32))
+    chains = 4 if independent_rows <= _MAX_ROWS_FOR_FOUR_CHAINS else 2
+    return hidden, SGHMC(chains=chains, warmup=750 * thousands, steps=250 * thousands, draws=draws)
