@@ -13,12 +13,14 @@ from scipy import stats
 
 from handrail.tables.encoding import Encoder
 from handrail.training.table import TrainingTable
-from handrail.utils.arrays import Floats
+from handrail.utils.arrays import Bools, Floats, Ints
 
 MIN_ROWS = 30
 _MAX_ROWS, _MAX_BANDS, _BAND_ROWS = 2000, 8, 60
 _TREES = 24
+_MAX_PROCESS_ROWS, _PROCESS_RAMPS, _PROCESS_NOISES = 1000, 16, np.geomspace(1e-6, 10, 15)
 _CLEAR_Z = 3.0
+_DEGREES = 4  # of freedom, as in the family "student"
 _MIN_VALUES_FOR_MIXTURE = 20  # a mixture can put a spike on each of a few values
 
 
@@ -35,13 +37,11 @@ class Evidence:
     @classmethod
     def of(cls, table: TrainingTable, encoder: Encoder) -> Evidence:
         """From a sample of the rows, in which each is as likely as its weight."""
-        rng, weight = np.random.default_rng(0), table.targets.weight
-        rows = np.argsort(rng.exponential(size=len(weight)) / weight)[:_MAX_ROWS]
+        rng = np.random.default_rng(0)
+        rows = _sample(table, rng)
         y = table.targets.values[rows]
         inputs = encoder.inputs(table.rows[rows]).T
         guess = _out_of_bag(inputs, y, rng)
-        bands = int(np.clip(len(y) // _BAND_ROWS, 1, _MAX_BANDS))
-        band = np.argsort(np.argsort(guess, kind="stable")) * bands // len(y)
         is_whole, values = np.array_equal(y, np.round(y)), np.unique(y)
         fits = {"normal": _rounded_normal if is_whole else _normal}
         fits |= {"amount": _hurdle} if y.min() >= 0 else {}
@@ -50,7 +50,7 @@ class Evidence:
             fits["mixture"] = _mixture
         log_probs: dict[str, Floats] = {name: np.zeros(len(y)) for name in fits}
         floor = 1e-3 * (y.std() or 1)
-        for members in (band == each for each in range(bands)):
+        for members in _bands(guess):
             for name, fit in fits.items():
                 log_probs[name][members] = fit(y[members], max(y[members].std(), floor))
         return cls(log_probs, 1 - float(np.mean((y - guess) ** 2) / (y.var() or 1)))
@@ -69,6 +69,51 @@ class Evidence:
         # A few wild rows are the clearest evidence of all, so they must not count as noise.
         error = np.minimum(gains, 3).std() / np.sqrt(len(gains))
         return bool(gains.mean() > _CLEAR_Z * error)
+
+
+def tail_evidence(table: TrainingTable, encoder: Encoder) -> tuple[float, float]:
+    """What Student's noise gains per row over normal noise, and how far off it leaves the mean.
+
+    The second is in standard deviations of the noise. A forest's errors on a smooth curve have
+    heavy tails of their own, so these are a Gaussian process's: each row's when it is left out,
+    over its predicted spread (Rasmussen and Williams, 2006, eq. 5.12).
+    """
+    rows = _sample(table, np.random.default_rng(0))[:_MAX_PROCESS_ROWS]
+    values, y = table.rows[rows], table.targets.values[rows]
+    y = (y - y.mean()) / (y.std() or 1)
+    plain = encoder.inputs(values).T.astype(float)
+    additive = encoder.made_robust(values, None, _PROCESS_RAMPS).inputs(values).astype(float)
+    lengths = np.sum(plain**2, axis=1)
+    distances = np.maximum(lengths[:, None] + lengths - 2 * plain @ plain.T, 0)  # squared
+    kernel = additive.T @ additive / _PROCESS_RAMPS + np.exp(-distances / (distances.mean() or 1))
+    spectrum, axes = np.linalg.eigh(kernel)
+    precisions = 1 / (np.maximum(spectrum, 0)[:, None] + _PROCESS_NOISES)
+    pulls, diagonals = axes @ (precisions * (y @ axes)[:, None]), axes**2 @ precisions
+    best = np.mean((pulls / diagonals) ** 2, axis=0).argmin()
+    errors = pulls[:, best] / np.sqrt(diagonals[:, best])
+    guess = y - pulls[:, best] / diagonals[:, best]
+    gain = offset = 0.0
+    for members in _bands(guess):
+        each = errors[members]
+        centre, scale = np.median(each), (std := each.std() + 1e-12)
+        for _ in range(20):  # expectation-maximisation
+            weight = (_DEGREES + 1) / (_DEGREES + ((each - centre) / scale) ** 2)
+            centre = np.average(each, weights=weight)
+            scale = np.sqrt(np.mean(weight * (each - centre) ** 2)) + 1e-12
+        gain += np.sum(stats.t.logpdf(each, _DEGREES, centre, scale) - _normal(each, std))
+        offset += np.sum(centre - each)
+    return gain / len(y), abs(offset) / len(y) / (errors.std() + 1e-12)
+
+
+def _sample(table: TrainingTable, rng: np.random.Generator) -> Ints:
+    weight = table.targets.weight
+    return np.argsort(rng.exponential(size=len(weight)) / weight)[:_MAX_ROWS]
+
+
+def _bands(guess: Floats) -> list[Bools]:
+    bands = int(np.clip(len(guess) // _BAND_ROWS, 1, _MAX_BANDS))
+    band = np.argsort(np.argsort(guess, kind="stable")) * bands // len(guess)
+    return [band == each for each in range(bands)]
 
 
 def _out_of_bag(inputs: Floats, y: Floats, rng: np.random.Generator) -> Floats:

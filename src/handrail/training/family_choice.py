@@ -9,15 +9,16 @@ import numpy as np
 from scipy import stats
 
 from handrail.errors import DataWarning, InputError, warn
-from handrail.families import Categorical, Family, Ordered, Survival
+from handrail.families import Categorical, Family, Ordered, Student, Survival
 from handrail.families.base import FAMILIES
 from handrail.families.subjects import ClassProbability
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
+from handrail.methods.sampler import Sampler
 from handrail.priors import Variational
 from handrail.tables.encoding import Encoder
 from handrail.training.architecture import can_build_trends
 from handrail.training.arguments import Request
-from handrail.training.evidence import MIN_ROWS, Evidence
+from handrail.training.evidence import MIN_ROWS, Evidence, tail_evidence
 from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Floats
 
@@ -25,6 +26,8 @@ from handrail.utils.arrays import Floats
 _MARGIN, _MIXTURE_MARGIN, _PLAIN_MARGIN = 0.05, 0.15, 0.2
 _MIN_PILE, _PLAIN_PILE = 0.02, 0.1  # shares of rows at exactly 0
 _SMALL_COUNT = 20
+_MIN_ROWS_FOR_TAILS = 500
+_MAX_OFFSET = 0.075
 _MAX_EXPLAINED = 0.9  # above it, the bands hold more signal than noise
 
 
@@ -43,7 +46,7 @@ def family_for(request: Request, table: TrainingTable, encoder: Encoder) -> type
     return family
 
 
-def needs_plain_outputs(request: Request) -> bool:
+def _needs_plain_outputs(request: Request) -> bool:
     """Whether the arguments describe one of the thesis's models, which its checks may be put to."""
     return (
         request.network is not None
@@ -51,6 +54,13 @@ def needs_plain_outputs(request: Request) -> bool:
         or request.activation in ("rbf", "tanh")
         or isinstance(request.points, Variational)
     )
+
+
+def uses_default_network(request: Request) -> bool:
+    """Whether the network is left to us. Only a sampler can average over the scales it learns."""
+    is_open = request.hidden is None and request.prior_std is None
+    is_sampled = request.method is None or isinstance(request.method, Sampler)
+    return is_open and is_sampled and not _needs_plain_outputs(request)
 
 
 def _for_classes(request: Request, table: TrainingTable, encoder: Encoder) -> type[Family]:
@@ -64,7 +74,7 @@ def _for_classes(request: Request, table: TrainingTable, encoder: Encoder) -> ty
         directions.setdefault(rule.column, set()).add(rule.sign * rule.subject.direction(order))
     if any(each not in ({1}, {-1}) for each in directions.values()):
         return Categorical
-    if target.order and not needs_plain_outputs(request):
+    if target.order and not _needs_plain_outputs(request):
         return Ordered
     return (
         Categorical if can_build_trends(table.rules, encoder, Categorical(len(order))) else Ordered
@@ -78,15 +88,28 @@ def _for_number(request: Request, table: TrainingTable, encoder: Encoder) -> typ
         family = request.family
     elif encoder.exposure:
         return FAMILIES["count" if _is_count(y, evidence) else "amount"]
-    elif request.noise is None and not needs_plain_outputs(request):
+    elif request.noise is None and not _needs_plain_outputs(request):
         name = _likeliest(y, evidence)
-        is_spoilt = table.has_wild_targets and not FAMILIES[name].takes_exposure
-        return FAMILIES["student" if is_spoilt else name]
+        if table.has_wild_targets and not FAMILIES[name].takes_exposure:
+            return Student
+        is_open = name == "normal" and uses_default_network(request)
+        return Student if is_open and _has_heavy_tails(table, encoder) else FAMILIES[name]
     else:
         family = FAMILIES["normal"]
     if len(y) >= MIN_ROWS and (problem := _contradiction(family, y, evidence)):
         warn(f"The targets contradict likelihood={family.name!r}: {problem}", DataWarning)
     return family
+
+
+def _has_heavy_tails(table: TrainingTable, encoder: Encoder) -> bool:
+    """Only tails that are about even count: Student's centre is not the mean of skewed noise."""
+    y = table.targets.values
+    if len(y) < _MIN_ROWS_FOR_TAILS or not 0 < len(encoder.features) <= encoder.width <= len(y) / 4:
+        return False
+    if len(np.unique(y)) <= _SMALL_COUNT:  # a rating's errors pile up at 0, whatever its tails
+        return False
+    gain, offset = tail_evidence(table, encoder)
+    return gain > 0 and offset < _MAX_OFFSET
 
 
 def _has_pile(y: Floats, share: float) -> bool:

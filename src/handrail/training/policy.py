@@ -23,7 +23,7 @@ from handrail.tables.encoding import Encoder, Scaling
 from handrail.training import effort
 from handrail.training.architecture import imported_network, perceptron, require_outputs
 from handrail.training.arguments import Request
-from handrail.training.family_choice import family_for, needs_plain_outputs
+from handrail.training.family_choice import family_for, uses_default_network
 from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Ints
 
@@ -155,13 +155,6 @@ def plan_for(request: Request, table: TrainingTable, groups: Ints | None) -> Pla
     else:
         model = Model.of(network, family, [np.full(s, request.prior_std) for s in network.shapes])
     return Plan(encoder, model, method)
-
-
-def uses_default_network(request: Request) -> bool:
-    """Whether the network is left to us. Only a sampler can average over the scales it learns."""
-    is_open = request.hidden is None and request.prior_std is None
-    is_sampled = request.method is None or isinstance(request.method, Sampler)
-    return is_open and is_sampled and not needs_plain_outputs(request)
 
 
 def _varies(

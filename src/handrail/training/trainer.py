@@ -30,7 +30,8 @@ from handrail.tables.groups import MISSING_GROUP, group_codes
 from handrail.tables.reading.formats import formats_of
 from handrail.training import dirt, pipeline
 from handrail.training.arguments import Request, deadline_for, kept_arguments, request_for, run_for
-from handrail.training.policy import Plan, plan_for, uses_default_network
+from handrail.training.family_choice import uses_default_network
+from handrail.training.policy import Plan, plan_for
 from handrail.training.table import TrainingTable, in_standard_order, prepare
 from handrail.training.variational_prior import with_rules_of
 
