@@ -35,15 +35,18 @@ class SGHMC(Sampler):
     """Langevin dynamics with momentum, on minibatches (Chen, Fox and Guestrin, 2014).
 
     A step costs the same however long the table is. Warm-up begins with Adam's steps and lowers
-    them, along a cosine, to the sampler's (Zhang et al., 2020). There is no rejection test. The
-    minibatches' own noise is estimated, and that much less is added.
+    them, along a cosine, to the sampler's (Zhang et al., 2020). There is no rejection test, and
+    the minibatches' own noise widens the posterior a little.
 
     Args:
         batch_size: Rows in each step.
         learning_rate: Adam's, at the start of warm-up.
-        step_size: The share of the sampler's noise that the minibatches bring.
-            Lower means less bias and slower mixing.
+        step_size: The variance that the minibatches' noise adds to each weight, as a share of
+            its posterior variance. Lower means less bias and slower mixing.
         friction: The share of the momentum that each step replaces.
+        corrects_noise: Whether to add less noise by as much as the minibatches bring (Chen, Fox
+            and Guestrin's B). Theirs partly cancels over a pass through the table, so this errs on
+            the narrow side: by up to a fifth of the spread, in a linear model.
     """
 
     name: ClassVar[str] = "sghmc"
@@ -57,6 +60,7 @@ class SGHMC(Sampler):
     learning_rate: float = 0.004
     step_size: float = 0.5
     friction: float = 0.1
+    corrects_noise: bool = False
 
     explores_prior: ClassVar[bool] = False  # its steps are sized for the noise of minibatches
 
@@ -108,9 +112,10 @@ class SGHMC(Sampler):
         )
         step = langevin_step + cosine_factor * (adam_step - langevin_step)
 
-        # The minibatch brings some of the noise itself: this is Chen, Fox and Guestrin's B.
-        left_out = jnp.maximum(1 - self.batch_size / jnp.maximum(data.real_rows, 1), 0)
-        variance = jnp.maximum(2 * step - left_out * step * step * squared, 0)
+        variance = 2 * step
+        if self.corrects_noise:
+            left_out = jnp.maximum(1 - self.batch_size / jnp.maximum(data.real_rows, 1), 0)
+            variance = jnp.maximum(variance - left_out * step * step * squared, 0)
         force = step * gradient + jnp.sqrt(variance) * unit_noise(key, model.size)
         velocity = state.velocity + self.friction * (force - state.velocity)
         position = state.position + velocity

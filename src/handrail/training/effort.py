@@ -39,4 +39,7 @@ def layers_and_method(
     # The more rows, the less the draws and the chains differ.
     draws = int(np.clip(32 * math.sqrt(5000 / independent_rows), 4, 32))
     chains = 4 if independent_rows <= _MAX_ROWS_FOR_FOUR_CHAINS else 2
-    return hidden, SGHMC(chains=chains, warmup=750 * thousands, steps=250 * thousands, draws=draws)
+    warmup, steps = 750 * thousands, 250 * thousands
+    return hidden, SGHMC(
+        chains=chains, warmup=warmup, steps=steps, draws=draws, corrects_noise=True
+    )
