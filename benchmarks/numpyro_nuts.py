@@ -1,4 +1,4 @@
-"""A default fit of concrete beside NumPyro's NUTS on the same model, and on a shallower one.
+"""A default fit of concrete beside NumPyro's NUTS on two plain layers of 32.
 
 Each fit has a fresh process, so each time includes compilation. Imports are left out of both.
 """

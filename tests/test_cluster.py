@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 
+import jax
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -39,6 +40,9 @@ def test_a_cluster_gives_the_local_result_though_a_worker_dies(monkeypatch, tmp_
             os.kill(client.run(os.getpid)[killed[0]], signal.SIGKILL)
         return state
 
+    # So that each worker, and the one that replaces the dead one, need not compile for itself.
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
     monkeypatch.setattr(backend.Cluster, "_result", kill_a_worker_once)
     with local_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
         there = BNNRegressor(rules, scheduler=client, **QUICK).fit(X, DOSE)

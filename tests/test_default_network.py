@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import QUICK, TRIVIAL, swap_default
 
-from handrail import BNNClassifier, BNNRegressor, DataWarning
+from handrail import BNNClassifier, BNNRegressor, ConvergenceWarning, DataWarning
 from handrail.families.tasks import CLASSIFICATION, REGRESSION
 from handrail.methods import MAP
 from handrail.networks.mlp import MLP
@@ -58,13 +58,15 @@ def test_wild_targets_are_named_and_do_not_spoil_the_fit():
     assert model.fitted_model_.training.rows == len(y)
 
 
+@pytest.mark.slow
 def test_copies_of_rows_do_not_narrow_the_posterior():
     X, y = made_up(60)
     copies = pd.concat([X] * 4), pd.concat([y] * 4)
     with pytest.warns(DataWarning, match="180 of the 240 rows are duplicates"):
         copied = BNNRegressor(random_state=0).fit(*copies)
     once = BNNRegressor(random_state=0).fit(X, y)
-    meant = BNNRegressor(random_state=0).fit(*copies, sample_weight=np.ones(240))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it memorises them
+        meant = BNNRegressor(random_state=0).fit(*copies, sample_weight=np.ones(240))
     spreads = [model.predict_dist(X).draws.std(axis=0).mean() for model in (copied, once, meant)]
     assert spreads[0] == pytest.approx(spreads[1], rel=0.2)
     assert spreads[2] < 0.8 * spreads[1]
@@ -107,7 +109,7 @@ def test_only_values_far_from_all_the_rest_are_wild(values, wild):
 
 def test_ramps_find_a_step_and_keep_a_trend_exact():
     X, _ = made_up()
-    y = 4 * (X.ratio > 0.5) + np.random.default_rng(1).normal(0, 0.3, len(X))
+    y = 4 * (X.ratio > 0.5).to_numpy() + np.random.default_rng(1).normal(0, 0.3, len(X))
     model = BNNRegressor(["y increases with ratio"], likelihood="normal", random_state=0).fit(X, y)
     near = model.predict(pd.DataFrame({"ratio": [0.1, 0.3, 0.7, 0.9], "other": 0.0}))
     assert near == pytest.approx([0, 0, 4, 4], abs=0.4)

@@ -69,6 +69,7 @@ def test_every_family(family, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.* rows are duplicates")
 def test_groups_widen_the_intervals():
     X, y = outcome("normal", 60)
     patient = np.repeat(np.arange(60), 8)
