@@ -22,7 +22,7 @@ MAX_ENCODED_CATEGORIES = 100
 _MAX_INPUT = 1e12
 _CYCLES_IN_DAYS = (365.2425, 7.0, 1.0)
 # The longer a column's tail, the sooner it is compressed, to bring the tail within this value.
-_KNEES, _MAX_TAME_VALUE = np.array([0.5, 0.75, 1, 1.5, 2, 3, 4]), 3.5
+_KNEES, _MAX_TAIL = np.array([0.5, 0.75, 1, 1.5, 2, 3, 4]), 3.5
 
 INPUT_KINDS = ("value", "ramps", "code")
 
@@ -120,8 +120,8 @@ class Feature:
         tame = distinct[~distinct.wild]
         knots = np.union1d(tame.knots(ramps), distinct.values[[0, -1]]) if ramps else np.zeros(0)
         scaling = Scaling(*tame.centre_and_spread)
-        furthest = np.abs(np.clip(scaling.apply(tame.values[[0, -1]]), -1e100, 1e100)).max()
-        fits = _KNEES * np.arcsinh(furthest / _KNEES) <= _MAX_TAME_VALUE
+        furthest = np.abs(np.clip(scaling.apply(distinct.values[[0, -1]]), -1e100, 1e100)).max()
+        fits = _KNEES * np.arcsinh(furthest / _KNEES) <= _MAX_TAIL
         return dataclasses.replace(
             self,
             scaling=scaling,
