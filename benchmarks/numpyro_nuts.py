@@ -11,7 +11,7 @@ import sys
 import numpy as np
 from common import last_is_target, peak_gb, show, standard_splits, timed
 
-SPLITS = 3
+SPLITS = 1
 
 
 def with_handrail(X, y, test_X, test_y):

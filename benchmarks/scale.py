@@ -36,7 +36,7 @@ def throughput():
     show("float32 product", numpy_gflops=numpys / 1e9, jax_gflops=jaxs / 1e9)
     rate = max(numpys, jaxs)
     for rows, hidden, method in [
-        (1000, *policy.choose(1000)),
+        (1000, *policy.choose(1000)),  # plain networks, whose operations are easy to count
         (10_000, *policy.choose(10_000)),
         (1000, (32, 32), MCLMC()),
         (10_000, (32, 32), MCLMC(warmup=500, steps=500, optimizer_steps=0)),
