@@ -61,7 +61,8 @@ class Schema:
         After those comes the UTC offset, in days, of each date column whose zone is unrecorded.
         """
         unrecorded = self._unrecorded_zones
-        rows = np.full((len(frame), len(self.columns) + len(unrecorded)), np.nan)
+        # Nearly everything reads a column at a time.
+        rows = np.full((len(frame), len(self.columns) + len(unrecorded)), np.nan, order="F")
         matched = match_names(self.names, frame.columns)
         missing = []
         for index in range(len(self.columns)) if needed is None else sorted(needed):

@@ -9,10 +9,10 @@ import pandas as pd
 
 from handrail.errors import DataWarning, counted, warn
 from handrail.tables.robust import Distinct
+from handrail.training.evidence import MIN_ROWS
 from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Floats, Ints
 
-_MIN_ROWS = 30
 _MAX_NAMED_COLUMNS = 5
 _MIN_SHARE_OF_COPIES = 0.2  # fewer hardly narrow an interval
 _MAX_CHANCE = 0.05  # that some other row would match a row by luck
@@ -29,7 +29,7 @@ def _described(distinct: Distinct) -> str:
 def warn_of_wild_inputs(table: TrainingTable, is_robust: bool) -> None:
     """Name the columns that hold values such as -999."""
     found = []
-    for index in table.features if len(table.rows) >= _MIN_ROWS else ():
+    for index in table.features if len(table.rows) >= MIN_ROWS else ():
         if (column := table.schema.columns[index]).kind == "number":
             distinct = Distinct.of(table.rows[:, index])
             if distinct.values[distinct.wild].any():  # a pile at 0 is most likely meant
@@ -52,7 +52,7 @@ def warn_of_wild_inputs(table: TrainingTable, is_robust: bool) -> None:
 def with_tame_targets(table: TrainingTable, may_cap: bool) -> TrainingTable:
     """The table with its wild numbers brought near the rest."""
     target, y = table.schema.target, table.targets.values
-    if target.kind != "number" or target.observed_as or len(y) < _MIN_ROWS:
+    if target.kind != "number" or target.observed_as or len(y) < MIN_ROWS:
         return table
     distinct = Distinct.of(y)
     wild = distinct.wild & (distinct.values != 0)
@@ -62,8 +62,12 @@ def with_tame_targets(table: TrainingTable, may_cap: bool) -> TrainingTable:
     exposure = table.targets.extras.get("exposure")  # a large one explains a large outcome
     if exposure is not None and not Distinct.of(y / np.maximum(exposure, 1)).wild.any():
         return table
-    low, high = tame.values[[0, -1]]
-    capped = np.where((y < low) | (y > high), np.clip(y, 2 * low - high, 2 * high - low), y)
+    # `distinct` is a sample of a long column, so ordinary rows may lie just outside its ends.
+    (low, high), wild_values = tame.values[[0, -1]], distinct.values[wild]
+    bottom = (low + wild_values[wild_values < low].max(initial=-np.inf)) / 2
+    top = (high + wild_values[wild_values > high].min(initial=np.inf)) / 2
+    is_wild = (y < bottom) | (y > top)
+    capped = np.where(is_wild, np.clip(y, 2 * low - high, 2 * high - low), y)
     effect = (
         "They count as if they lay only one such range beyond it. If they are real, name a "
         "likelihood, such as 'amount', to take them as they are."
@@ -71,7 +75,7 @@ def with_tame_targets(table: TrainingTable, may_cap: bool) -> TrainingTable:
         else "They will dominate this fit."
     )
     warn(
-        f"In {counted(int(np.sum((y < low) | (y > high))), 'row')} the target is wild: "
+        f"In {counted(int(is_wild.sum()), 'row')} the target is wild: "
         f"{target.name!r} holds {_described(distinct)}. {effect} Correct any slips.",
         DataWarning,
     )
@@ -88,7 +92,7 @@ def with_copies_counted_once(table: TrainingTable, may_weigh: bool) -> TrainingT
         return table
     effect = (
         "Each such row counts once, however often it appears. If they are separate observations, "
-        "say so with a sample_weight of 1 for every row."
+        "say so with a weight of 1 for every row (sample_weight, or --weight)."
         if may_weigh
         else "Unless they are separate observations, remove them, or intervals will be too narrow."
     )
@@ -126,7 +130,7 @@ def _copies(table: TrainingTable) -> Floats | None:
         return None
     codes = _codes([*inputs, *outcomes])
     first = np.unique(codes, return_index=True)[1]
-    if not _MIN_ROWS <= len(first) <= enough:
+    if not MIN_ROWS <= len(first) <= enough:
         return None
     rarest = np.ones((_TELLING_COLUMNS, len(first)))
     for column in (*inputs, *outcomes):

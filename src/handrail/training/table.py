@@ -141,11 +141,10 @@ def prepare(
     else:
         targets = targets[kept]
     features = [i for i in used if i not in hidden and i not in rules.ignored]
-    prepared = TrainingTable(ranged, schema.as_in_training(rows[kept]), targets, classes, features)
+    rows = rows if kept.all() else rows[kept]
+    prepared = TrainingTable(ranged, schema.as_in_training(rows), targets, classes, features)
     for position in exposed_to:
-        typical = Exposure(
-            position, float(np.average(rows[kept, position], weights=targets.weight))
-        )
+        typical = Exposure(position, float(np.average(rows[:, position], weights=targets.weight)))
         targets = targets.with_extras(exposure=typical.relative(prepared.rows))
         prepared = dataclasses.replace(prepared, targets=targets, exposure=typical)
     return prepared, kept
