@@ -11,7 +11,10 @@ from typing import Any
 import numpy as np
 
 from handrail.calibration.familiarity import Familiarity
+from handrail.calibration.histogram import Histogram
+from handrail.calibration.links import Link
 from handrail.calibration.overlap import Overlap
+from handrail.calibration.profile import Profile
 from handrail.errors import ModelFileError
 from handrail.families.tasks import task_of
 from handrail.fitted.model import FittedModel, TrainingSummary
@@ -59,6 +62,21 @@ _WITH_GAPS = record(dict, values=ARRAY, missing=ARRAY).converted(
     lambda array: {"values": np.nan_to_num(array), "missing": np.isnan(array)},
     lambda stored: np.where(stored["missing"], np.nan, stored["values"]),
 )
+# As lists: an array is a member of the archive, and a table may have thousands of columns.
+_NUMBERS = sequence(NUMBER).converted(np.ndarray.tolist, lambda values: np.array(values, float))
+_HISTOGRAM = record(
+    Histogram, edges=optional(_NUMBERS), counts=_NUMBERS, missing=NUMBER, design_effect=NUMBER
+)
+_LINK = record(
+    Link, column=INTEGER, label=INTEGER, other=INTEGER, other_label=INTEGER, correlation=NUMBER
+)
+_PROFILE = record(
+    Profile,
+    columns=sequence(optional(_HISTOGRAM)),
+    links=sequence(_LINK),
+    predictions=_HISTOGRAM,
+    referred=NUMBER,
+)
 _TRAINING = record(
     TrainingSummary,
     rows=INTEGER,
@@ -79,6 +97,7 @@ _TRAINING = record(
     log_unit=NUMBER,
     is_weighted=BOOLEAN,
     background=optional(_WITH_GAPS),
+    profile=optional(_PROFILE),
 )
 
 
@@ -174,7 +193,7 @@ def _check(fitted: FittedModel) -> None:
     schema, encoder, family = fitted.schema, fitted.encoder, fitted.family
     model, weights = fitted.posterior.model, fitted.posterior.weights
     scalings = family.scaling, *(feature.scaling for feature in encoder.features)
-    background = fitted.training.background
+    background, profile = fitted.training.background, fitted.training.profile
     agrees = (
         weights.ndim == 2
         and len(weights) > 0
@@ -191,6 +210,7 @@ def _check(fitted: FittedModel) -> None:
         and all(schema.columns[column].kind != "unused" for column in encoder.columns)
         and (encoder.exposure is None or 0 < encoder.exposure.typical < np.inf)
         and (background is None or background.shape[1:] == (len(schema.columns),))
+        and (profile is None or profile.fits(schema))
         and 0 <= fitted.positive < max(len(schema.classes), 1)
         and all(0 < scaling.scale < np.inf for scaling in scalings)
     )

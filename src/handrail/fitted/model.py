@@ -15,6 +15,7 @@ from handrail.calibration.calibrated import Calibration
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.level import Shiftable
 from handrail.calibration.overlap import Overlap
+from handrail.calibration.profile import Profile
 from handrail.errors import DataWarning, HandrailWarning, InputError, counted, warn
 from handrail.families import Family
 from handrail.families.tasks import Task
@@ -49,6 +50,7 @@ class TrainingSummary:
         likelihood_power: How much each row counted for; None unless the fit had groups.
         log_unit: What the rows' log likelihood loses when it is put in the user's units.
         background: Made-up typical rows, which explanations compare with. Older files have none.
+        profile: What new rows are compared with, to find drift. Older files have none.
     """
 
     rows: int
@@ -61,6 +63,7 @@ class TrainingSummary:
     log_unit: float
     is_weighted: bool
     background: Floats | None
+    profile: Profile | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from handrail.families.tasks import Task, task_of
 from handrail.fitted.file_schema import LIVE_ARGUMENTS, arguments_codec
 from handrail.fitted.interest import class_code
 from handrail.fitted.model import FittedModel, TrainingSummary
+from handrail.fitted.profiler import with_profile
 from handrail.methods.runtime import Run
 from handrail.methods.runtime.cluster import connected
 from handrail.rules.language.source import read_rules
@@ -74,7 +75,7 @@ def train(
         class_code(table.schema.target, arguments["positive_class"], "positive_class")
     _warn_of_relative_weights(table.targets.weight)
     given = table
-    groups = None if groups is None else _groups(X, groups, kept)
+    groups = given_groups = None if groups is None else _groups(X, groups, kept)
     if not prior_only:
         table = _cleaned(table, request, sample_weight is None and groups is None)
     table, groups = in_standard_order(table, groups)
@@ -105,7 +106,8 @@ def train(
         is_weighted=bool(np.any(given.targets.weight != 1)),
         log_unit=float(table.targets.weight @ family.log_unit_of(table.targets)),
     )
-    return FittedModel(stored, fit.method, fit.predictor, fit.diagnosis, summary, fit.learnt_prior)
+    model = FittedModel(stored, fit.method, fit.predictor, fit.diagnosis, summary, fit.learnt_prior)
+    return with_profile(model, given.rows, given.targets.weight, given_groups)
 
 
 def _cleaned(table: TrainingTable, request: Request, may_have_copies: bool) -> TrainingTable:

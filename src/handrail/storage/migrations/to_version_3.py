@@ -65,6 +65,7 @@ def _fitted(state: Record, guard: bool) -> Record:
             "likelihood_power": state["likelihood_power"],
             "is_weighted": False,
             "background": None,
+            "profile": None,
             "log_unit": state["rows"] * math.log(predictor["encoder"]["target"]["scale"]),
         },
         "learnt_prior": state["vocp"] and _learnt_prior(state["vocp"]),
