@@ -4,10 +4,10 @@ import pytest
 from support import patients
 
 from handrail import Rule, RuleError
+from handrail.rules.binding import bind
 from handrail.rules.language.grammar import parse
 from handrail.rules.language.logic import holds
 from handrail.rules.language.source import read_rules
-from handrail.rules.ruleset import bind
 from handrail.tables.columns import Column
 from handrail.tables.schema import Schema
 

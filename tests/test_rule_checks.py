@@ -7,9 +7,9 @@ from support import ignoring, patients
 from handrail import BNNClassifier, BNNRegressor, RuleError, RuleWarning
 from handrail.families.tasks import CLASSIFICATION, REGRESSION
 from handrail.methods.runtime import Run
+from handrail.rules.binding import bind
 from handrail.rules.language.grammar import parse
 from handrail.rules.region import Region
-from handrail.rules.ruleset import bind
 from handrail.training.table import prepare
 
 X, DOSE, DRUG = patients()

@@ -20,7 +20,18 @@ class InputError(HandrailError, ValueError):
 
 
 class RuleError(InputError):
-    """A rule cannot be read, or cannot be kept."""
+    """A rule cannot be read, or cannot be kept.
+
+    Attributes:
+        suggestion: A sentence that the table accepts and that most likely means the same, or None.
+    """
+
+    def __init__(self, message: str = "", *details: object, suggestion: str | None = None) -> None:
+        offer = "".join(f"\n  {line}" for line in (suggestion or "").splitlines())
+        super().__init__(
+            f"{message}\nThis would be accepted:{offer}" if offer else message, *details
+        )
+        self.suggestion = suggestion
 
 
 class ModelFileError(InputError):

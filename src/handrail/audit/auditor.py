@@ -13,12 +13,13 @@ from handrail.audit.findings import Audit, Input, RuleAudit
 from handrail.audit.groups import audit_parity
 from handrail.errors import InputError, RuleWarning, require_between, require_count, warn
 from handrail.fitted.model import FittedModel
-from handrail.rules.consistency import can_undo
+from handrail.rules.interplay import can_bend, can_undo
 from handrail.rules.kinds.base import BoundRule
 from handrail.rules.kinds.order import OrderRule
 from handrail.rules.kinds.pairs import PairRule
 from handrail.rules.kinds.parity import ParityRule
-from handrail.rules.kinds.restriction import RestrictionRule
+from handrail.rules.kinds.restriction import GuardRule, RestrictionRule
+from handrail.rules.kinds.shapes import ShapeRule
 from handrail.rules.region import Region
 from handrail.rules.search import climb
 from handrail.tables.weights import read_weights
@@ -84,6 +85,7 @@ class Auditor:
         )
         return dataclasses.replace(
             found,
+            standard_form=rule.standard_form,
             unchecked_rows=int(self.model.rules.unchecked(rule, rows).sum()),
             conflicting_rows=conflicts,
         )
@@ -109,18 +111,24 @@ class Auditor:
         model = self.model if guard else dataclasses.replace(self.model, guard=False)
         return self._each(rule, rows, lambda part: rule.excess(part, model.predictive)[0])
 
-    def _guarantee(self, rule: BoundRule) -> str | None:
+    def _guarantee(self, rule: BoundRule) -> tuple[str | None, str | None]:
+        """What makes it hold for every input; and how far the structure keeps it, if not wholly."""
         guards = self.model.rules.guards if self.model.guard else []
         undone = any(can_undo(guard, rule) for guard in guards)
-        return (
-            None
-            if undone or (rule.guarantee == "guard" and not self.model.guard)
-            else rule.guarantee
-        )
+        if undone or (rule.guarantee == "guard" and not self.model.guard):
+            return None, None
+        if not isinstance(rule, ShapeRule) or not rule.is_built_in:
+            return rule.guarantee, None
+        limits = [self.model.family.concave_scope] if rule.curvature < 0 else []
+        if rule.curvature and any(can_bend(guard, rule) for guard in guards):
+            limits.append("wherever the guard does not hold the answer at a bound")
+        if scope := ", and ".join(filter(None, limits)):
+            return None, scope
+        return rule.guarantee, rule.scope
 
     def _audit_pointwise(self, rule: BoundRule, rows: Floats) -> RuleAudit:
         region = Region(rule.condition, rule.schema, self.margin)
-        guarantee = self._guarantee(rule)
+        guarantee, scope = self._guarantee(rule)
         # Each point of a pair rule costs several predictions.
         fresh = region.sample(
             max(1, self.points // 5) if isinstance(rule, PairRule) else self.points, self.rng
@@ -140,6 +148,7 @@ class Auditor:
             rule.kind,
             holds=worst_excess <= 0,
             guarantee=guarantee if worst_excess <= 0 else None,
+            scope=scope if worst_excess <= 0 else None,
             violation_rate=_share(np.append(on_fresh, on_rows)) or 0.0,
             fresh_violation_rate=_share(on_fresh),
             row_violation_rate=_share(on_rows),
@@ -148,6 +157,9 @@ class Auditor:
             worst=self._describe(rule, worst),
             worst_excess=worst_excess if np.isfinite(worst_excess) else None,
         )
+        if isinstance(rule, GuardRule) and guarantee:
+            alone = [_share(self._excess(rule, part, guard=False)) for part in (fresh, rows)]
+            found = dataclasses.replace(found, guard_rate=alone[0], row_guard_rate=alone[1])
         if not isinstance(rule, RestrictionRule):
             return found
         mass = self._each(
@@ -157,13 +169,9 @@ class Auditor:
         )
         on_fresh = mass[: len(fresh)][np.isfinite(mass[: len(fresh)])]
         average = float(on_fresh.mean()) if len(on_fresh) else None
-        found = dataclasses.replace(
+        return dataclasses.replace(
             found, violating_mass=average, max_violating_mass=float(mass.max(initial=0))
         )
-        if guarantee is None:
-            return found
-        alone = [_share(self._excess(rule, part, guard=False)) for part in (fresh, rows)]
-        return dataclasses.replace(found, guard_rate=alone[0], row_guard_rate=alone[1])
 
     def _search(
         self, rule: BoundRule, region: Region, inputs: Floats, excess: Floats, steps: int
@@ -179,16 +187,18 @@ class Auditor:
         )
         return found[scores.argmax()], float(scores.max())
 
-    def _describe(self, rule: BoundRule, row: Floats) -> Input | tuple[Input, Input]:
+    def _describe(self, rule: BoundRule, row: Floats) -> Input | tuple[Input, ...]:
         schema = self.model.schema
         shown = self.model.needed_columns | rule.columns
         if not isinstance(rule, PairRule):
             return schema.describe(row, shown)
-        option = rule.excess_by_partner(row[None], self.model.predictive, each_draw=False).argmax()
-        first, second = sorted(
-            [row, rule.partners(row[None])[option, 0]], key=lambda r: r[rule.column]
+        with np.errstate(invalid="ignore"):
+            option = rule.excess_by_option(row[None], self.model.predictive, False).argmax()
+        compared = sorted(
+            rule.compared(row, int(option)),
+            key=lambda each: [schema.columns[c].to_ranks(each[c]).item() for c in rule.varied],
         )
-        return schema.describe(first, shown), schema.describe(second, shown)
+        return tuple(schema.describe(each, shown) for each in compared)
 
 
 def _share(excess: Floats) -> float | None:

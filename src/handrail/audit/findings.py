@@ -47,11 +47,13 @@ class RuleAudit:
         guard_rate: The share of fresh points where the network alone breaks the rule, so that
             the guard has to step in; `row_guard_rate` is that of the given rows.
         worst: The input that breaks the rule most, or comes nearest, in the user's units. For
-            a monotone or `ignores` rule it is a pair of rows.
+            a monotone or `ignores` rule it is a pair of rows, and for curvature three.
         worst_excess: By how much, in the target's units or in probability; 0 or less if it holds.
         unchecked_rows: Given rows where a missing value kept the rule from being evaluated.
         conflicting_rows: Given rows whose observed target breaks the rule.
         groups: For a parity rule, each group's rates.
+        standard_form: The rule as it was understood.
+        scope: How far the network's structure keeps it, where that is not for every input.
     """
 
     text: str
@@ -67,11 +69,13 @@ class RuleAudit:
     max_violating_mass: float | None = None
     guard_rate: float | None = None
     row_guard_rate: float | None = None
-    worst: Input | tuple[Input, Input] | None = None
+    worst: Input | tuple[Input, ...] | None = None
     worst_excess: float | None = None
     unchecked_rows: int = 0
     conflicting_rows: int | None = None
     groups: tuple[GroupRate, ...] = ()
+    standard_form: str | None = None
+    scope: str | None = None
 
     @property
     def guaranteed(self) -> bool:
@@ -87,6 +91,8 @@ class RuleAudit:
             return "BROKEN"
         if self.groups:
             return "holds on the given rows; other populations may differ"
+        if self.scope:
+            return f"no violation found; the network's structure keeps it {self.scope}"
         return (
             f"holds, {_BASIS[self.guarantee]}"
             if self.guarantee
@@ -95,7 +101,9 @@ class RuleAudit:
 
     def details(self) -> list[str]:
         """The figures, a sentence each."""
-        lines = []
+        lines = (
+            [] if self.standard_form in (None, self.text) else [f"read as: {self.standard_form}"]
+        )
         if self.fresh_violation_rate is not None:
             lines.append(
                 f"broken at {self.fresh_violation_rate:.2%} of "
@@ -145,7 +153,7 @@ class RuleAudit:
         return "\n  ".join([self.text, self.verdict, *self.details()])
 
 
-def _at(worst: Input | tuple[Input, Input] | None) -> str:
+def _at(worst: Input | tuple[Input, ...] | None) -> str:
     def cells(row: Input) -> str:
         return ", ".join(
             f"{name} = {cell:.6g}" if isinstance(cell, float) else f"{name} = {cell!r}"
@@ -153,8 +161,9 @@ def _at(worst: Input | tuple[Input, Input] | None) -> str:
         )
 
     if isinstance(worst, tuple):
-        changed = {name: cell for name, cell in worst[1].items() if cell != worst[0][name]}
-        return f" between {cells(worst[0])} and the same with {cells(changed)}"
+        first, *others = worst
+        changes = ({n: cell for n, cell in each.items() if cell != first[n]} for each in others)
+        return f" between {cells(first)} and the same with {' and '.join(map(cells, changes))}"
     return f" at {cells(worst)}" if worst else ""
 
 

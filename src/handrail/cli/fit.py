@@ -18,6 +18,8 @@ from handrail.errors import InputError, counted, listing
 from handrail.estimators.base import BNN
 from handrail.estimators.loader import ESTIMATORS
 from handrail.methods.base import choose_method
+from handrail.rules.kinds.base import BoundRule
+from handrail.rules.kinds.shapes import ShapeRule
 from handrail.rules.language.source import read_rules
 from handrail.rules.language.syntax import Name
 from handrail.tables.columns import Column
@@ -90,6 +92,9 @@ def run(data: str, reading: Reading, fitting: Fitting, output: Path) -> None:
     sys.stdout.flush()
     model.fit(*given).save(output)
     family = model.fitted_model_.family
+    if rules := model.fitted_model_.rules.rules:
+        say("Rules, as they were understood:")
+        say(aligned([(rule.standard_form, _promise(rule)) for rule in rules]))
     say(f"Likelihood: {family.name}, {family.description}.")
     if fitting.roles["group"] is not None:
         say(
@@ -99,6 +104,12 @@ def run(data: str, reading: Reading, fitting: Fitting, output: Path) -> None:
     say(f"{model.diagnose()}\nSaved {output}")
 
 
+def _promise(rule: BoundRule) -> str:
+    if isinstance(rule, ShapeRule) and rule.is_built_in and rule.scope:
+        return f"hard {rule.scope}"
+    return "hard" if rule.guarantee else "audited"
+
+
 def understood(data: str, reading: Reading, fitting: Fitting, **also: str | None) -> Training:
     """Read the table, choose its columns and its task, and say what was chosen.
 
@@ -106,7 +117,7 @@ def understood(data: str, reading: Reading, fitting: Fitting, **also: str | None
     """
     roles, (_, rules, task, arguments) = Roles(**fitting.roles), fitting
     choose_method(arguments["method"])
-    statements = read_rules(rules)
+    statements = read_rules(rules, waits=True)
     table = RawTable.open(data, ReadOptions(**reading), [roles.target])
     roles = roles.found_in(table)
     hidden = roles.unseen

@@ -51,6 +51,12 @@ class Draws(NamedTuple):
     closed_form: tuple[Floats, Floats] | None = None  # their mean, and the outputs' variance
     exposure: Floats | None = None  # each row's, in float64, where the parameters have none
 
+    @property
+    def average(self) -> Draws:
+        """One draw, of the average parameters."""
+        by_row = np.ascontiguousarray(self.parameters.transpose(1, 2, 0), float)
+        return Draws(by_row.mean(axis=2)[None], None, self.exposure)
+
     def plus(self, offsets: Floats) -> Draws:
         """With the leading parameters raised, each by its offset."""
         added = np.pad(offsets, (0, self.parameters.shape[1] - len(offsets)))[:, None]
@@ -150,6 +156,19 @@ class Family(ABC):
 
         Any further outputs have no bearing on the subject.
         """
+
+    def curved_outputs(self, subject: Any) -> Ints:
+        """`trend_directions` for curvature, which only one output can carry."""
+        return self.trend_directions(subject)
+
+    def for_curvature(self) -> Self:
+        """The same family, with a link that passes its first output's curvature on."""
+        return self
+
+    @property
+    def concave_scope(self) -> str | None:
+        """Where that link keeps a concave output concave, if not everywhere."""
+        return None
 
     @abstractmethod
     def parameters(self, outputs: Array, shared: Array) -> Array:

@@ -130,7 +130,7 @@ class Categorical(Family):
             logits, variance = draws.closed_form
             pooled = probit(logits - logits.mean(axis=0), variance).T
         logits = draws.parameters.transpose(2, 1, 0)
-        return ClassPredictive(logits, self.labels, allowed.mask, unchecked, pooled)
+        return ClassPredictive(logits, self.labels, allowed.mask, unchecked, pooled, allowed)
 
     def level_link(self, expectation: Floats) -> Floats:
         return np.log(np.maximum(expectation, 1e-9))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+import dataclasses
+import math
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,13 +13,16 @@ from handrail.families.base import Draws, FamilyOptions
 from handrail.families.baseline import FamilyBaseline
 from handrail.families.shaped import Shaped
 from handrail.predictive.baselines import Baseline
+from handrail.predictive.intervals import Intervals
+from handrail.predictive.shaped import ShapedPredictive
 from handrail.tables.encoding import Scaling
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, namespace
-from handrail.utils.codecs import ARRAY, NUMBER, Codec
+from handrail.utils.codecs import ARRAY, BOOLEAN, NUMBER, Codec
 from handrail.utils.jit import Array, pytree, static
 
 _MIN_LOG_MEAN = -30.0
+LINEAR_FLOOR = 0.05
 
 
 @pytree
@@ -25,6 +30,10 @@ class LogLink(Shaped):
     """log mean = `level` + `gain` x output, up to `knee`. Past that the mean is linear in it.
 
     Far from the data, an exponential would let one draw swamp the average.
+
+    Attributes:
+        is_linear: Whether the mean is instead exp(`level`) x (1 + `gain` x output), as rules about
+            curvature need. Below `LINEAR_FLOOR` of the average it decays, and so stays positive.
     """
 
     takes_exposure = True
@@ -33,11 +42,13 @@ class LogLink(Shaped):
         "level": ARRAY,
         "knee": ARRAY,
         "gain": NUMBER,
+        "is_linear": BOOLEAN,
     }
 
     level: Array
     knee: Array
     gain: float = static()
+    is_linear: bool = static(default=False, kw_only=True)
 
     @classmethod
     def _link_for(cls, targets: Targets, options: FamilyOptions) -> dict[str, Any]:
@@ -63,9 +74,28 @@ class LogLink(Shaped):
             )
 
     def _mean(self, output: Any) -> Any:
-        xp, log_mean = namespace(output), self.level + self.gain * output
-        past_knee = xp.maximum(log_mean - self.knee, 0)
-        return xp.exp(xp.clip(log_mean, _MIN_LOG_MEAN, self.knee)) * (1 + past_knee)
+        xp, log_mean, knee = namespace(output), self.level + self.gain * output, self.knee
+        if self.is_linear:
+            knee = self.level + math.log(LINEAR_FLOOR)
+            log_mean = knee + (1 + self.gain * output) / LINEAR_FLOOR - 1
+        past_knee = xp.maximum(log_mean - knee, 0)
+        return xp.exp(xp.clip(log_mean, _MIN_LOG_MEAN, knee)) * (1 + past_knee)
+
+    def for_curvature(self) -> Self:
+        return dataclasses.replace(self, is_linear=True)
+
+    @property
+    def concave_scope(self) -> str | None:
+        return f"wherever the mean is above {LINEAR_FLOOR:.0%} of its training average"
+
+    def predictive(
+        self, draws: Draws, allowed: Intervals, unchecked: Bools, seed: int
+    ) -> ShapedPredictive:
+        predictive = super().predictive(draws, allowed, unchecked, seed)
+        if self.is_linear:
+            is_low = (1 + self.gain * draws.parameters[:, 0] < LINEAR_FLOOR).any(axis=0)
+            predictive.is_held = predictive.is_held | is_low
+        return predictive
 
     def level_link(self, expectation: Floats) -> Floats:
         return np.log(np.maximum(np.atleast_1d(expectation), 1e-300))

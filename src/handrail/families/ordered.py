@@ -80,6 +80,10 @@ class Ordered(Categorical):
             raise RuleError("A hard trend in ordered classes is about those above or below one.")
         return np.full(self.outputs, direction)
 
+    def curved_outputs(self, subject: ClassProbability) -> Ints:
+        """The odds are then proportional in that column."""
+        return self.trend_directions(subject) * (np.arange(self.outputs) == 0)
+
     def drawn_parameters(self, outputs: Array, shared: Array) -> Array:
         """The log of each step's term in the odds."""
         own = self.gain * outputs[1:] if self.gain else 0
@@ -97,7 +101,7 @@ class Ordered(Categorical):
         self, draws: Draws, allowed: ClassSets, unchecked: Bools, seed: int
     ) -> OrderedPredictive:
         terms = draws.parameters.transpose(1, 2, 0)
-        return OrderedPredictive(terms, self.order, self.labels, allowed.mask, unchecked)
+        return OrderedPredictive(terms, self.order, self.labels, allowed, unchecked)
 
     def level_link(self, expectation: Floats) -> Floats:
         return _steps(np.maximum(expectation[list(self.order)], 1e-9))

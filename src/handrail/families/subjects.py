@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
@@ -22,6 +23,12 @@ def log_odds(log_proba: Array, chosen: Array) -> Array:
     return inside - jax.nn.logsumexp(jnp.where(chosen, -1e30, log_proba), axis=-2)
 
 
+def _log_ratio(yes: Floats, no: Floats) -> Floats:
+    """NaN where either has lost its digits."""
+    logs = np.log(np.where(np.minimum(yes, no) > 1e-290, [yes, no], np.nan))
+    return np.asarray(logs[0] - logs[1])
+
+
 class Subject(ABC):
     """It reads a family's distribution parameters in training, and expectations afterwards."""
 
@@ -36,6 +43,14 @@ class Subject(ABC):
     @abstractmethod
     def values(self, expectations: Floats) -> Floats:
         """The subject in the user's units, from `Predictive.draws` or `Predictive.expectation`."""
+
+    def shape_score(self, parameters: Array) -> Array:
+        """(points,): `shape_values` in the network's units."""
+        return self.score(parameters)
+
+    def shape_values(self, expectations: Floats) -> Floats:
+        """What curvature and slopes speak of: the mean itself, or a probability's log odds."""
+        return self.values(expectations)
 
     @abstractmethod
     def parity_measures(self, predictive: Predictive) -> dict[str, Floats]:
@@ -71,6 +86,12 @@ class Risk(Mean):
 
     max_gap, typical_std, parity_strength = 1.0, 0.25, 16.0
 
+    def shape_score(self, parameters: Array) -> Array:
+        return jax.scipy.special.logit(jnp.clip(parameters[0], 1e-6, 1 - 1e-6))
+
+    def shape_values(self, expectations: Floats) -> Floats:
+        return _log_ratio(expectations, np.where(expectations < 1 - 1e-9, 1 - expectations, 0))
+
 
 @pytree
 class ClassProbability(Subject):
@@ -90,6 +111,10 @@ class ClassProbability(Subject):
 
     def values(self, expectations: Floats) -> Floats:
         return np.asarray(expectations[..., self.chosen].sum(axis=-1))
+
+    def shape_values(self, expectations: Floats) -> Floats:
+        others = dataclasses.replace(self, chosen=~self.chosen)
+        return _log_ratio(self.values(expectations), others.values(expectations))
 
     def parity_measures(self, predictive: Predictive) -> dict[str, Floats]:
         proba = predictive.expectation

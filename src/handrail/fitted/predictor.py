@@ -82,7 +82,13 @@ class Predictor:
 
         def predictive(shift: tuple[float, ...]) -> Predictive:
             moved = self.family.shifted(draws, np.array(shift)) if any(shift) else draws
-            return self.family.predictive(moved, allowed, unchecked, self.seed)
+            found = self.family.predictive(moved, allowed, unchecked, self.seed)
+            if not self.rules.curves:
+                return found
+            # Averaging after the link or the guard would not keep the curvature.
+            return found.centred_on(
+                self.family.predictive(moved.average, allowed, unchecked, self.seed)
+            )
 
         return predictive
 
@@ -95,6 +101,10 @@ class Predictor:
                     "it names. Correct that, or check those rows by hand."
                 )
                 yield Flag(f"rule not checked: {rule.text}", mask, advice, RuleWarning)
+        for shape in self.rules.shapes:
+            if np.any(mask := ~shape.defined(rows)):
+                advice = f"It holds only {shape.scope}. Check those rows by hand."
+                yield Flag(f"rule not checked: {shape.text}", mask, advice, RuleWarning)
         for index in sorted(self.needed_columns(guard)):
             column = self.schema.columns[index]
             if column.kind == "category" and np.any(mask := rows[:, index] == UNSEEN):

@@ -87,7 +87,7 @@ class AdaptiveMLP(Network):
         is_signed = self.body.signed_inputs[sizes.cumsum() - 1]
         variances = np.where(is_ramps, _RAMP_VARIANCE / sizes ** (1 + is_signed), 1)
         means = super().prior_mean
-        means[-3] += np.log(variances * self.inputs / sizes[~is_ramps].sum()) / 2
+        means[-3] += np.log(variances * self.inputs / max(sizes[~is_ramps].sum(), 1)) / 2
         return means
 
     def prior_std(self, gain: float) -> list[np.ndarray]:

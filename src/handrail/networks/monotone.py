@@ -3,6 +3,10 @@
 Each hidden layer is divided. Free units see only free inputs. The units of a tower see the
 free units through any weights, but see their own inputs and their own tower only through
 squared ones, and have rising activations. Every step is monotone in floating point too.
+
+A curved tower also takes the inputs of columns in which its output must be concave (or convex).
+Those inputs are concave, as are its activations, and a sum of such things with positive weights is
+concave. It sees its output's ordinary tower, and only that output sees it.
 """
 
 from __future__ import annotations
@@ -12,17 +16,25 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from handrail.errors import InputError
 from handrail.networks.layers import Dense
 from handrail.networks.mlp import MLP
 from handrail.utils.arrays import Bools, Floats, Ints
 from handrail.utils.jit import Array
 
 _FREE = -1
+
+
+class CurvedTower(NamedTuple):
+    """`curvature` is 1 for convex and -1 for concave. `directions` are as an ordinary tower's."""
+
+    output: int
+    curvature: int
+    directions: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +45,13 @@ class MonotoneDense(Dense):
         is_free: Units x inputs: the weights that are used as they are.
         gains: Units x inputs: what multiplies the square of each other weight. It may be 0.
         free_units: How many of the first units have the ordinary activation.
+        curved_units: For each curved tower, its curvature and its number of units. They come last.
     """
 
     is_free: Bools
     gains: Floats
     free_units: int
+    curved_units: tuple[tuple[int, int], ...] = ()
 
     def matrix(self, weights: Array) -> Array:
         return jnp.where(self.is_free, weights, self.gains * weights * weights)
@@ -48,6 +62,13 @@ class MonotoneDense(Dense):
     def activate(self, z: Array) -> Array:
         if self.activation is None:
             return z
+        parts, stop = [], len(z)
+        for curvature, size in reversed(self.curved_units):
+            parts.append(curvature * _convex(curvature * z[stop - size : stop]))
+            stop -= size
+        return jnp.concatenate([self._uncurved(z[:stop]), *parts[::-1]])
+
+    def _uncurved(self, z: Array) -> Array:
         # Convex, concave and S-shaped units in turn: positive sums of one shape keep that shape.
         unit = np.arange(len(z))[:, None] - self.free_units
         shape = unit % 3
@@ -74,32 +95,50 @@ class MonotoneMLP(MLP):
     unconstrained: tuple[int, ...]
     free_units: tuple[int, ...]
     input_gain: float
+    curved: tuple[CurvedTower, ...] = ()
 
     keeps_trends = True
 
     @classmethod
-    def of(cls, plain: MLP, directions: Ints) -> MonotoneMLP:
-        """`directions` is leading outputs x inputs: 1 where the output must rise, -1 fall."""
-        towers = sorted({tuple(row) for row in directions.tolist() if any(row)})
-        if min(plain.hidden, default=len(towers)) < len(towers):
-            raise InputError(
-                f"These monotone rules need hidden layers at least {len(towers)} wide."
-            )
-        feeds = [towers.index(tuple(row)) if any(row) else None for row in directions.tolist()]
-        others = tuple(range(len(feeds), plain.outputs))
+    def of(cls, plain: MLP, directions: Ints, curvatures: Ints, tower_units: int) -> MonotoneMLP:
+        """`directions` is leading outputs x inputs: 1 where the output must rise, -1 fall.
+
+        `curvatures` is 1 where it must be convex in the input's column, and -1 concave. A layer is
+        widened if it lacks `tower_units` for each tower.
+        """
+        straight = np.where(curvatures, 0, directions).tolist()
+        towers = sorted({tuple(row) for row in straight if any(row)})
+        feeds = [towers.index(tuple(row)) if any(row) else None for row in straight]
+        curved = tuple(
+            CurvedTower(output, sign, tuple(np.where(bends == -sign, 0, row).tolist()))
+            for output, (row, bends) in enumerate(zip(directions, curvatures, strict=True))
+            for sign in (-1, 1)
+            if sign in bends
+        )
+        others, needed = range(len(feeds), plain.outputs), tower_units * (len(towers) + len(curved))
         has_free_inputs = not directions.any(axis=0).all()
+        hidden = tuple(
+            max(w, needed + has_free_inputs * (w // 2) * (tower_units > 1)) for w in plain.hidden
+        )
         return cls(
-            *(plain.inputs, plain.hidden, plain.outputs, plain.activation),
+            *(plain.inputs, hidden, plain.outputs, plain.activation),
             tuple(towers),
             (*feeds, *[None] * len(others)),
-            others,
-            tuple(min(w // 2, w - len(towers)) if has_free_inputs else 0 for w in plain.hidden),
+            tuple(others),
+            tuple(min(w // 2, w - needed) if has_free_inputs else 0 for w in hidden),
             math.sqrt(plain.inputs) / 2,  # starts a squared weight at about the size of a free one
+            curved,
         )
 
     @property
     def signed_inputs(self) -> Bools:
-        return np.asarray(np.any(self.towers, axis=0))
+        return np.asarray(self._directions.any(axis=0))
+
+    @cached_property
+    def _directions(self) -> Ints:
+        """For each tower, ordinary and then curved; and last, zeros for the free units."""
+        curved = (tower.directions for tower in self.curved)
+        return np.array([*self.towers, *curved, [0] * self.inputs])
 
     def without_hidden_layers(self) -> MonotoneMLP:
         return dataclasses.replace(self, hidden=(), free_units=())
@@ -110,7 +149,8 @@ class MonotoneMLP(MLP):
             return np.array([_FREE if tower is None else tower for tower in self.feeds])
         free = self.free_units[depth]
         rest = self.hidden[depth] - free
-        return np.concatenate([np.full(free, _FREE), np.arange(rest) * len(self.towers) // rest])
+        towers = len(self.towers) + len(self.curved)
+        return np.concatenate([np.full(free, _FREE), np.arange(rest) * towers // rest])
 
     @cached_property
     def _plain(self) -> MLP:
@@ -125,22 +165,44 @@ class MonotoneMLP(MLP):
         return [self._masked(depth, layer) for depth, layer in enumerate(self._plain.layers)]
 
     def _masked(self, depth: int, layer: Dense) -> MonotoneDense:
-        owners = self._owners(depth)
+        owners, is_last = self._owners(depth), depth == len(self.hidden)
+        curved = list(enumerate(self.curved, len(self.towers)))
         if depth == 0:
             is_free = np.tile(~self.signed_inputs, (len(owners), 1))
-            gains = np.array([*self.towers, [0] * self.inputs])[owners] * self.input_gain
+            gains = self._directions[owners]
+            for index, tower in curved if is_last else ():
+                gains[tower.output] = np.sign(gains[tower.output] + self._directions[index])
         else:
             sources = self._owners(depth - 1)
             is_free = np.tile(sources == _FREE, (len(owners), 1))
-            gains = (owners[:, None] == sources) & ~is_free
-        if depth == len(self.hidden):
+            gains = owners[:, None] == sources
+            for index, tower in curved:
+                if is_last:
+                    gains[tower.output] |= sources == index
+                else:
+                    gains[owners == index] |= sources == self.feeds[tower.output]
+            gains &= ~is_free
+        if is_last:
             is_free[list(self.unconstrained)] = True
         return MonotoneDense(
             *(layer.arrays, layer.start, layer.units, layer.inputs, layer.activation),
             is_free,
-            gains.astype(np.float32),
+            (gains * (1 if depth else self.input_gain)).astype(np.float32),
             int(np.sum(owners == _FREE)),
+            tuple((tower.curvature, int(np.sum(owners == index))) for index, tower in curved),
         )
+
+
+def _convex(z: Array) -> Array:
+    """Rising and convex. Half of the units are a soft maximum of their own and a neighbour's.
+
+    A convex function of a sum makes its inputs reinforce each other; in a maximum, each dulls the
+    other. A tower needs both to follow the data.
+    """
+    excess, pairs = jnp.maximum(z + 1, 0), len(z) // 2
+    squares = excess * excess
+    neighbours = jnp.concatenate([squares[len(z) - pairs :], jnp.zeros_like(z[pairs:])])
+    return jnp.sqrt(1 + squares + neighbours) - 1.5
 
 
 def _ramp(z: Array) -> Array:

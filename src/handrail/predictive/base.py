@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -39,11 +40,22 @@ class Predictive(ABC):
     """
 
     unchecked: Bools
+    _centre: Any = None
     _uncalibrated: Any = None
     _thresholds: Thresholds | None = None
 
     @abstractmethod
     def __len__(self) -> int: ...
+
+    @cached_property
+    def is_held(self) -> Bools:
+        """The rows whose answer is held at a bound, where it cannot keep its curvature."""
+        return np.zeros(len(self), bool)
+
+    def centred_on(self, centre: Any) -> Self:
+        """Itself, predicting what the distribution of a single draw does."""
+        self._centre, self.is_held = centre, centre.is_held
+        return self
 
     @property
     @abstractmethod

@@ -1,28 +1,134 @@
-"""A set of classes for each row. It is to a classifier what `Intervals` is to a regressor."""
+"""What a classifier may answer for each row. It is to one what `Intervals` is to a regressor."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from handrail.utils.arrays import Bools
+from handrail.errors import RuleError
+from handrail.utils.arrays import Bools, Floats, Ints
+
+MARGIN = 1e-13  # inside a bound, so that rounding and averaging cannot cross it
+ROOM = 0.05  # by which neighbouring bounds differ, so that the classes between stay possible
+TINY = 1e-300
+
+
+class Bound(NamedTuple):
+    """Each row's floor and ceiling on the probability of some classes."""
+
+    chosen: Bools
+    floor: Floats
+    ceiling: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class ClassSets:
-    """`mask` is rows x classes."""
+    """`mask` is rows x classes: those that are allowed. `ranking` is their order, if any."""
 
     mask: Bools
+    bounds: tuple[Bound, ...] = ()
+    ranking: tuple[int, ...] = ()
 
     def __and__(self, other: ClassSets) -> ClassSets:
-        return ClassSets(self.mask & other.mask)
+        bounds = self.bounds + other.bounds
+        return ClassSets(self.mask & other.mask, bounds, self.ranking or other.ranking)
 
     @property
     def is_empty(self) -> Bools:
-        """The rows in which no class is allowed."""
-        return np.asarray(~self.mask.any(axis=1))
+        """The rows in which no answer is allowed."""
+        is_empty = ~self.mask.any(axis=1)
+        return np.asarray(
+            is_empty | np.greater(*self._limits).any(axis=0) if self.bounds else is_empty
+        )
 
     def differs_from(self, other: ClassSets) -> Bools:
-        """The rows in which the two sets are not the same."""
-        return np.asarray((self.mask != other.mask).any(axis=1))
+        """The rows in which the two, made by the same rules, are not the same."""
+        differs = (self.mask != other.mask).any(axis=1)
+        for ours, theirs in zip(self.bounds, other.bounds, strict=True):
+            differs |= (ours.floor != theirs.floor) | (ours.ceiling != theirs.ceiling)
+        return np.asarray(differs)
+
+    @cached_property
+    def levels(self) -> Ints:
+        """A level for each class, such that every bound is on the classes above or below one."""
+        events = np.array([bound.chosen for bound in self.bounds])
+        if self.ranking and (np.diff(events[:, list(self.ranking)]).sum(axis=1) == 1).all():
+            return np.argsort(self.ranking)
+        for lowest in events.T:
+            sets = np.unique(events ^ lowest[:, None], axis=0)
+            levels = sets.sum(axis=0)
+            if all(levels[each].min() > levels[~each].max() for each in sets):
+                return np.asarray(levels)
+        raise RuleError(
+            "Hard bounds on probabilities can be about two separate sets of classes, or about sets "
+            "that lie inside each other. These are not. Put 'prefer' before some of them."
+        )
+
+    @cached_property
+    def _is_open(self) -> Bools:
+        """Levels x rows: whether some class of that level is allowed."""
+        each = range(self.levels.max() + 1)
+        return np.array([self.mask[:, self.levels == level].any(axis=1) for level in each])
+
+    def _spread(self, floors: Floats, ceilings: Floats) -> tuple[Floats, Floats]:
+        """No tail is below a shorter one, and across a forbidden level the two are equal."""
+        for level, is_open in enumerate(self._is_open):
+            floors[level + 1] = np.maximum(floors[level + 1], ~is_open * floors[level])
+            ceilings[level + 1] = np.minimum(ceilings[level + 1], ceilings[level])
+        for level, is_open in reversed(list(enumerate(self._is_open))):
+            floors[level] = np.maximum(floors[level], floors[level + 1])
+            ceilings[level] = np.minimum(ceilings[level], np.maximum(ceilings[level + 1], is_open))
+        return floors, ceilings
+
+    @cached_property
+    def _limits(self) -> tuple[Floats, Floats]:
+        """Floors and ceilings on each P(level >= k), from 0 to one past the last."""
+        floors = np.zeros((len(self._is_open) + 1, len(self.mask)))
+        ceilings = np.ones_like(floors)
+        floors[0], ceilings[-1] = 1, 0
+        for chosen, floor, ceiling in self.bounds:
+            floor = np.minimum(floor + MARGIN * (floor > 0), 1)
+            ceiling = np.maximum(ceiling - MARGIN * (ceiling < 1), 0)
+            if not self.levels[chosen].min():
+                chosen, floor, ceiling = ~chosen, 1 - ceiling, 1 - floor
+            level = self.levels[chosen].min()
+            floors[level] = np.maximum(floors[level], floor)
+            ceilings[level] = np.minimum(ceilings[level], ceiling)
+        return self._spread(floors, ceilings)
+
+    @cached_property
+    def _roomy_limits(self) -> tuple[Floats, Floats]:
+        """The same, tightened so that no allowed level is squeezed out."""
+        floors, ceilings = (each.copy() for each in self._limits)
+        for level in range(len(floors) - 3, 0, -1):
+            raised = floors[level + 1] * (1 + ROOM * (1 - floors[level + 1]) * self._is_open[level])
+            floors[level] = np.maximum(floors[level], np.minimum(raised, ceilings[level]))
+        for level in range(2, len(floors) - 1):
+            above = ceilings[level - 1]
+            lowered = above * (1 - ROOM * (1 - above) * self._is_open[level - 1])
+            ceilings[level] = np.minimum(ceilings[level], np.maximum(lowered, floors[level]))
+        return self._spread(floors, ceilings)
+
+    def bounded(self, log_proba: Floats) -> Floats:
+        """Rows x classes x draws, with each tail cut to its limits. Odds within a level stay."""
+        if not self.bounds:
+            return log_proba
+        members = [self.levels == level for level in range(len(self._is_open))]
+        totals = np.array([special.logsumexp(log_proba[:, each], axis=1) for each in members])
+        tails = np.minimum(np.exp(totals)[::-1].cumsum(axis=0)[::-1], 1)
+        floors, ceilings = (each[:, :, None] for each in self._roomy_limits)
+        # With no allowed level below it, a tail is 1 but for rounding.
+        tails[np.cumsum(self._is_open, axis=0) == self._is_open] = 1
+        tails = np.concatenate([tails, np.zeros_like(tails[:1])])
+        cut = np.clip(tails, floors, ceilings)
+        is_moved = ((cut != tails)[:-1] | (cut != tails)[1:]) & self._is_open[:, :, None]
+        wanted = np.log(np.maximum(cut[:-1] - cut[1:], TINY))
+        within = log_proba - np.where(self._is_open[:, :, None], totals, 0)[self.levels].swapaxes(
+            0, 1
+        )
+        moved = within + wanted[self.levels].swapaxes(0, 1)
+        return np.where(is_moved[self.levels].swapaxes(0, 1), moved, log_proba)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +22,7 @@ class ClassPredictive(Predictive):
     """p(class | x, data) for each row: the average of the draws' probabilities (thesis, eq. 1.17).
 
     Under a hard rule a forbidden class gets probability 0 in every draw, and the rest is
-    renormalised.
+    renormalised. A probability that passes a hard bound is moved to it, in every draw.
 
     Attributes:
         classes: (classes,) the labels, in the order of the last axis of every array.
@@ -35,19 +36,25 @@ class ClassPredictive(Predictive):
         allowed: Bools,
         unchecked: Bools,
         pooled: Floats | None = None,
+        limits: ClassSets | None = None,
     ) -> None:
         """`logits` is rows x classes x draws, before the guard; `allowed` is rows x classes.
 
         `pooled`, rows x classes, holds logits of the average where that has a closed form.
+        `limits` has any bounds on probabilities.
         """
         self._logits, self._allowed, self._pooled = logits, allowed, pooled
+        self._limits = limits or ClassSets(allowed)
 
-        def guarded(logits: Floats) -> Floats:
+        def renormalised(logits: Floats) -> Floats:
             kept = np.where(allowed[:, :, None], np.ascontiguousarray(logits, float), -np.inf)
             return special.log_softmax(kept, axis=1)
 
-        self._log_draws = guarded(logits)
-        self._log_averaged = self._log_draws if pooled is None else guarded(pooled[:, :, None])
+        self._log_draws = self._log_averaged = self._limits.bounded(free := renormalised(logits))
+        if self._limits.bounds:
+            self.is_held = (self._log_draws != free).any(axis=(1, 2))
+        if pooled is not None:
+            self._log_averaged = self._limits.bounded(renormalised(pooled[:, :, None]))
         self.classes = classes
         self.unchecked = unchecked
 
@@ -169,8 +176,18 @@ class ClassPredictive(Predictive):
             for name, end in ends.items()
         ]
 
+    def centred_on(self, centre: Any) -> Self:
+        self._log_averaged = centre._log_draws  # noqa: SLF001
+        return super().centred_on(centre)
+
     def tempered(self, temperature: float) -> ClassPredictive:
+        tempered, centre = self._tempered(temperature), self._centre
+        return tempered if centre is None else tempered.centred_on(centre.tempered(temperature))
+
+    def _tempered(self, temperature: float) -> ClassPredictive:
         """Every draw's logits are divided."""
         pooled = None if self._pooled is None else self._pooled / temperature
         logits = self._logits.astype(float) / temperature
-        return ClassPredictive(logits, self.classes, self._allowed, self.unchecked, pooled)
+        return ClassPredictive(
+            logits, self.classes, self._allowed, self.unchecked, pooled, self._limits
+        )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.classification import ClassPredictive
 from handrail.utils.arrays import Bools, Floats, namespace, softplus
 
@@ -30,11 +31,12 @@ class OrderedPredictive(ClassPredictive):
         terms: Floats,
         order: tuple[int, ...],
         classes: np.ndarray,
-        allowed: Bools,
+        limits: ClassSets,
         unchecked: Bools,
     ) -> None:
         """`terms` is steps x rows x draws: see `log_proba_by_rank`."""
         self._terms, self._order = np.ascontiguousarray(terms, float), order
+        allowed = limits.mask
         by_rank = log_proba_by_rank(self._terms, np.logaddexp.accumulate(self._terms))
         ranks = np.arange(len(order))
         distance = np.where(allowed[:, None, list(order)], np.abs(ranks[:, None] - ranks), np.inf)
@@ -43,11 +45,12 @@ class OrderedPredictive(ClassPredictive):
             by_rank[nearest[rows], rows] = np.logaddexp(
                 by_rank[nearest[rows], rows], by_rank[rank, rows]
             )
-        super().__init__(by_rank[np.argsort(order)].transpose(1, 0, 2), classes, allowed, unchecked)
+        logits = by_rank[np.argsort(order)].transpose(1, 0, 2)
+        super().__init__(logits, classes, allowed, unchecked, limits=limits)
 
-    def tempered(self, temperature: float) -> OrderedPredictive:
+    def _tempered(self, temperature: float) -> OrderedPredictive:
         """The log odds of every P(class >= k) are divided."""
         log_odds = np.logaddexp.accumulate(self._terms) / temperature
         steps = np.maximum(np.diff(log_odds, axis=0, prepend=-np.inf), 1e-300)
         terms = log_odds + np.log(-np.expm1(-steps))
-        return OrderedPredictive(terms, self._order, self.classes, self._allowed, self.unchecked)
+        return OrderedPredictive(terms, self._order, self.classes, self._limits, self.unchecked)

@@ -48,7 +48,7 @@ class RegressionPredictive(Predictive):
         They stand in for the draws in the rows that no rule restricts.
         """
         self._draws = allowed.nearest(np.ascontiguousarray(draws))
-        self._is_guarded = (self._draws != draws).any(axis=1)
+        self._is_guarded = self.is_held = (self._draws != draws).any(axis=1)
         centre, scale = self._draws, np.ascontiguousarray(noise_std)
         self._closed_variance = np.zeros(len(draws))
         if gaussian is not None:
@@ -74,6 +74,8 @@ class RegressionPredictive(Predictive):
     @property
     def mean(self) -> Floats:
         """(rows,): the function's posterior mean, at the nearest allowed value. It is `predict`."""
+        if self._centre is not None:
+            return np.asarray(self._centre.mean)
         return self._mixture.allowed.nearest(self._mixture.centre.mean(axis=1))
 
     @property

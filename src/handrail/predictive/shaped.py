@@ -47,7 +47,7 @@ class ShapedPredictive(RegressionPredictive):
         ends = possible.lower[:, :1], possible.upper.max(axis=1, keepdims=True)
         self._means = np.clip(np.ascontiguousarray(means), *ends)
         self._draws = possible.nearest(self._means)
-        self._is_guarded = (self._draws != means).any(axis=1)
+        self._is_guarded = self.is_held = (self._draws != means).any(axis=1)
         self._shaped, self._allowed, self._power = shaped, possible, power
         self._closed_variance = np.zeros(len(means))
         self._rng = np.random.default_rng(seed)
@@ -60,6 +60,8 @@ class ShapedPredictive(RegressionPredictive):
     @property
     def mean(self) -> Floats:
         """(rows,): the mean of y, at the nearest allowed value. It is `predict`."""
+        if self._centre is not None:
+            return np.asarray(self._centre.mean)
         return self._allowed.nearest(self._means.mean(axis=1))
 
     def _conformal_interval(self, below: Floats, above: Floats) -> tuple[Floats, Floats]:

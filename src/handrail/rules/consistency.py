@@ -7,16 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from handrail.errors import RuleError, RuleWarning, warn
-from handrail.families.subjects import ClassProbability
-from handrail.rules.kinds.base import BoundRule
-from handrail.rules.kinds.classes import class_mask
-from handrail.rules.kinds.monotone import MonotoneRule
-from handrail.rules.kinds.proportion import ProportionRule
-from handrail.rules.kinds.ranges import RangeRule
-from handrail.rules.kinds.restriction import RestrictionRule
-from handrail.rules.language.logic import MIRRORED, holds
-from handrail.rules.language.syntax import TARGET, AllOf, Cell, Compare, Node
+from handrail.errors import RuleError, RuleWarning, counted, warn
+from handrail.rules.interplay import can_undo
+from handrail.rules.language.logic import holds
+from handrail.rules.language.syntax import AllOf
 from handrail.rules.region import Region
 from handrail.rules.ruleset import RuleSet
 from handrail.utils.arrays import Floats
@@ -39,6 +33,14 @@ def check_rules(ruleset: RuleSet, rows: Floats) -> None:
             )
     _check_guards(ruleset, rows, [samples[rule] for rule in ruleset.guards], rng)
     _check_structure(ruleset)
+    for shape in ruleset.shapes:
+        if np.any(outside := ~shape.defined(rows)):
+            warn(
+                f"The rule {shape.text!r} holds only {shape.scope}, which is not so in "
+                f"{counted(int(outside.sum()), 'training row')}. Such rows will be referred. To "
+                "avoid that, give each column a trend of its own.",
+                RuleWarning,
+            )
     for rule, doubts in ruleset.doubtful_labels.items():
         for doubt in doubts:
             warn(
@@ -86,7 +88,7 @@ def _check_guards(
         rules = tuple(ruleset.clashing(row))
         # Bounds taken from the row, as in `low <= y <= high`, may cross only for rows that cannot
         # occur.
-        has_fixed_bounds = all(_has_fixed_bounds(rule) for rule in rules)
+        has_fixed_bounds = all(rule.has_fixed_bounds for rule in rules)
         if has_fixed_bounds or ruleset.allowed(joint(rules), rules).is_empty.all():
             raise RuleError(f"{ruleset.describe_clash(row)} {advice}")
         if rules not in reported:
@@ -99,14 +101,6 @@ def _check_guards(
             )
 
 
-def _comparisons(condition: Node) -> list[Compare]:
-    return [node for node, _ in condition.walk() if isinstance(node, Compare)]
-
-
-def _has_fixed_bounds(rule: RestrictionRule[Any]) -> bool:
-    return all(c.columns == {TARGET} for c in _comparisons(rule.demand) if TARGET in c.columns)
-
-
 def _check_structure(ruleset: RuleSet) -> None:
     for guard in ruleset.guards:
         for column in guard.columns & set(ruleset.ignored):
@@ -115,56 +109,10 @@ def _check_structure(ruleset: RuleSet) -> None:
                 "each other: the second makes the output depend on "
                 f"{ruleset.schema.names[column]!r}."
             )
-        for rule in (*ruleset.monotone, *ruleset.proportions):
+        for rule in (*ruleset.shapes, *ruleset.proportions):
             if can_undo(guard, rule):
                 warn(
                     f"The guard for {guard.text!r} can undo {rule.text!r}, and the guard wins. "
                     "Run audit() to look for a pair of rows where it does.",
                     RuleWarning,
                 )
-
-
-def keeps_proportions(guard: RestrictionRule[Any], exposure: int) -> bool:
-    """Whether the guard allows every number from 0, or 0 alone, whatever the exposure."""
-    bounds = guard.fixed_bounds() if isinstance(guard, RangeRule) else None
-    if bounds is None:
-        return False
-    ends = bounds.lower[0, 0], bounds.upper[0, 0]
-    is_zero = ends == (0, 0) and bounds.present.sum() == 1 and exposure not in guard.columns
-    return bool(is_zero or (ends[0] <= 0 and ends[1] == np.inf))
-
-
-def can_undo(guard: RestrictionRule[Any], rule: BoundRule) -> bool:
-    """False only where the guard provably keeps what the model's structure promises.
-
-    For a trend, that is so when it does not mention the column, or when it is a ceiling that lifts
-    (or a floor that appears) as the column moves the way that raises the subject.
-    """
-    if isinstance(rule, ProportionRule):
-        return not keeps_proportions(guard, rule.column)
-    if not isinstance(rule, MonotoneRule) or rule.column not in guard.columns:
-        return False
-    comparisons = _comparisons(guard.implication)
-    on_target = {_pushes(c, rule) for c in comparisons if TARGET in c.columns}
-    on_column = {
-        _direction(c, rule.column) * rule.sign for c in comparisons if rule.column in c.columns
-    }
-    return (on_target, on_column) not in (({-1}, {1}), ({1}, {-1}))
-
-
-def _direction(comparison: Compare, column: int) -> int:
-    """1 if raising the column can only make the comparison true, -1 if false, 0 if unknown."""
-    sides = (comparison.left, comparison.operator, comparison.right)
-    for side, operator, other in (sides, (sides[2], MIRRORED[sides[1]], sides[0])):
-        if side == Cell(column) and not other.columns & {column, TARGET}:
-            return {">": 1, "<": -1}.get(operator[0], 0)
-    return 0
-
-
-def _pushes(comparison: Compare, rule: MonotoneRule) -> int:
-    """1 if the comparison is a floor for the rule's subject, -1 if a ceiling, 0 if neither."""
-    if not isinstance(rule.subject, ClassProbability):
-        return _direction(comparison, TARGET)
-    tails = np.atleast_2d(rule.subject.chosen)
-    allowed = class_mask(comparison, np.zeros((1, 0)), tails.shape[1])[0]
-    return int((allowed == tails).all(axis=1).any()) - int((allowed != tails).all(axis=1).any())

@@ -8,8 +8,8 @@ from scipy import stats
 from handrail.errors import RuleWarning, counted, warn
 from handrail.families.tasks import task_of
 from handrail.rules.kinds.base import BoundRule
-from handrail.rules.kinds.monotone import MonotoneRule
 from handrail.rules.kinds.ranges import RangeRule
+from handrail.rules.kinds.shapes import ShapeRule, Stretch
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats
@@ -37,12 +37,13 @@ def warn_of_conflicts(ruleset: RuleSet, rows: Floats, targets: Targets, dropping
                 RuleWarning,
             )
     step = -(-len(rows) // _MAX_ROWS)
-    for rule in ruleset.monotone:
-        if _runs_against(rule, rows[::step], targets[::step]):
-            opposite = "decreases" if rule.sign > 0 else "increases"
+    for rule, stretch in ruleset.trends:
+        if _runs_against(rule, stretch, rows[::step], targets[::step]):
+            opposite = "decreases" if stretch.sign > 0 else "increases"
             warn(
                 f"The training rows plainly run against the rule {rule.text!r}. It will be kept, "
-                f"so that column will have almost no effect. Did you mean '{opposite}'?",
+                f"so {ruleset.schema.names[stretch.column]!r} will have almost no effect"
+                f"{'' if stretch.is_whole else ' there'}. Did you mean '{opposite}'?",
                 RuleWarning,
             )
 
@@ -56,24 +57,27 @@ def _on_the_bound(rule: BoundRule, rows: Floats, targets: Targets, conflicts: Bo
     return advice if is_just_outside.mean() > 0.5 else ""
 
 
-def _runs_against(rule: MonotoneRule, rows: Floats, targets: Targets) -> bool:
+def _runs_against(rule: ShapeRule, stretch: Stretch, rows: Floats, targets: Targets) -> bool:
     """Whether ranks do, both alone and once the other columns are allowed for."""
     schema = rule.schema
     seen = task_of(schema.target).observed_expectations(schema.target, targets)
     observed = np.atleast_2d(rule.subject.values(seen).T).sum(axis=0)
-    kept = ~np.isnan(rows[:, rule.column]) & (targets.weight > 0)
+    ranks = schema.columns[stretch.column].to_ranks(rows[:, stretch.column])
+    kept = (ranks >= stretch.low) & (ranks <= stretch.high) & (targets.weight > 0)
     others = [np.ones(len(rows))]
     for index, column in enumerate(schema.columns):
+        if index == stretch.column:
+            continue
         if column.kind == "category":
             others += [rows[:, index] == code for code in range(min(len(column.categories), 20))]
-        elif index != rule.column:
+        else:
             others.append(np.nan_to_num(stats.rankdata(rows[:, index], nan_policy="omit")))
     if (freedom := kept.sum() - len(others := others[:_MAX_COLUMNS])) < 30:
         return False
-    pair = stats.rankdata([rows[kept, rule.column], observed[kept]], axis=1).T
+    pair = stats.rankdata([ranks[kept], observed[kept]], axis=1).T
     design = np.array(others, float).T[kept]
     left = pair - design @ np.linalg.lstsq(design, pair)[0]
     if left.std(axis=0).min() < 1e-6:
         return False
-    weakest = min(-rule.sign * np.corrcoef(each.T)[0, 1] for each in (pair, left))
+    weakest = min(-stretch.sign * np.corrcoef(each.T)[0, 1] for each in (pair, left))
     return bool(weakest > max(_PLAIN_CORRELATION, _PLAIN_Z / np.sqrt(freedom)))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from handrail.rules.kinds.restriction import RestrictionRule
+from handrail.rules.kinds.restriction import GuardRule
 from handrail.rules.language.syntax import TARGET
 from handrail.tables.columns import Column
 from handrail.tables.labels import missing_words, spelling
@@ -21,7 +21,7 @@ from handrail.utils.arrays import Bools, Floats
 class DoubtfulLabel(NamedTuple):
     """The category `code` at `position` may mean the category `meant`; or, for None, nothing."""
 
-    rule: RestrictionRule[Any]
+    rule: GuardRule[Any]
     position: int
     code: int
     meant: int | None
@@ -44,12 +44,12 @@ class DoubtfulLabel(NamedTuple):
         return np.asarray(affected)
 
 
-def _column(rule: RestrictionRule[Any], position: int) -> Column:
+def _column(rule: GuardRule[Any], position: int) -> Column:
     return rule.schema.target if position == TARGET else rule.schema.columns[position]
 
 
 def doubtful_labels(
-    rule: RestrictionRule[Any], named: Collection[tuple[int, int]]
+    rule: GuardRule[Any], named: Collection[tuple[int, int]]
 ) -> Iterator[DoubtfulLabel]:
     """A label that some rule has `named` is known to the user, and so is in no doubt."""
     for position in sorted({position for position, _ in rule.named_labels}):

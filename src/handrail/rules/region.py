@@ -27,10 +27,13 @@ class _Branch:
 
     limits: dict[int, Intervals]
     coupled: tuple[Node, ...] = ()
+    missing: frozenset[int] = frozenset()
 
     def __and__(self, other: _Branch) -> _Branch:
         both = {c: self.limits.get(c, EVERYTHING) & limit for c, limit in other.limits.items()}
-        return _Branch(self.limits | both, self.coupled + other.coupled)
+        return _Branch(
+            self.limits | both, self.coupled + other.coupled, self.missing | other.missing
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +91,10 @@ class Region:
         if not columns:
             return [_Branch({})] if holds(condition, blank)[0] else []
         if len(columns) == 1:
+            empty = [_Branch({}, (), columns)] if holds(condition, blank + np.nan)[0] else []
             try:
-                return self._possible([_Branch({c: solve(condition, c, blank) for c in columns})])
+                limits = {c: solve(condition, c, blank) for c in columns}
+                return self._possible([_Branch(limits), *empty])
             except NotSolvableError:
                 pass
         if isinstance(condition, AnyOf):
@@ -104,7 +109,11 @@ class Region:
         return branches
 
     def _possible(self, branches: list[_Branch]) -> list[_Branch]:
-        kept = [b for b in branches if all(len(self.span(c, s).lower) for c, s in b.limits.items())]
+        kept = [
+            b
+            for b in branches
+            if all(c not in b.missing and len(self.span(c, s).lower) for c, s in b.limits.items())
+        ]
         return kept[:: max(1, -(-len(kept) // _MAX_BRANCHES))]
 
     def _place(
@@ -123,6 +132,7 @@ class Region:
                 stays = limits.contains(part[:, column]) & keep
                 fresh = self.span(column, limits).at(fraction[:, column])
                 part[:, column] = np.where(stays, part[:, column], fresh)
+            part[:, sorted(branch.missing)] = np.nan
             if onto_edge:
                 self._snap_to_edge(part, branch, rng)
             if branch.coupled:

@@ -12,50 +12,19 @@ import numpy as np
 
 from handrail.errors import RuleError, listing
 from handrail.families.tasks import task_of
+from handrail.rules.anchors import widen_anchors
+from handrail.rules.binding import bind
 from handrail.rules.doubtful_labels import DoubtfulLabel, doubtful_labels
-from handrail.rules.kinds.about import AboutRule
 from handrail.rules.kinds.base import BoundRule
-from handrail.rules.kinds.classes import ClassRule
-from handrail.rules.kinds.custom import CustomRule
 from handrail.rules.kinds.invariance import InvarianceRule
-from handrail.rules.kinds.monotone import MonotoneRule
-from handrail.rules.kinds.order import OrderRule
-from handrail.rules.kinds.parity import ParityRule
-from handrail.rules.kinds.probability import ClassProbabilityRule, RangeProbabilityRule
 from handrail.rules.kinds.proportion import ProportionRule
-from handrail.rules.kinds.ranges import RangeRule
-from handrail.rules.kinds.restriction import RestrictionRule
-from handrail.rules.language.binder import Binder
+from handrail.rules.kinds.restriction import GuardRule
+from handrail.rules.kinds.shapes import ShapeRule, Stretch
 from handrail.rules.language.syntax import Statement
 from handrail.tables.schema import Schema
 from handrail.utils.arrays import Bools, Floats
 
-KINDS: tuple[type[BoundRule], ...] = (
-    RangeRule,
-    ClassRule,
-    MonotoneRule,
-    InvarianceRule,
-    AboutRule,
-    ClassProbabilityRule,
-    RangeProbabilityRule,
-    ParityRule,
-    CustomRule,
-    OrderRule,
-    ProportionRule,
-)
 MAX_RULES = 200
-
-
-def bind(statement: Statement, schema: Schema) -> BoundRule:
-    """Tie one parsed rule to a table."""
-    binder = Binder(statement.text, schema)
-    for kind in KINDS:
-        if kind.accepts(statement, task_of(schema.target)):
-            return kind(statement, binder)
-    raise binder.error(
-        "a risk depends on its horizon, so a rule cannot bound it or give its value. It can have "
-        "a trend ('risk increases with age'), ignore a column, or have parity."
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +39,9 @@ class RuleSet:
         """Bind every statement."""
         if len(statements) > MAX_RULES:
             raise RuleError(f"A model may have {MAX_RULES:,} rules, not {len(statements):,}.")
-        return cls(tuple(bind(statement, schema) for statement in statements), schema)
+        ruleset = cls(tuple(bind(statement, schema) for statement in statements), schema)
+        widen_anchors(ruleset.guards, [stretch for _, stretch in ruleset.trends])
+        return ruleset
 
     @property
     def statements(self) -> list[Statement]:
@@ -83,9 +54,9 @@ class RuleSet:
         return frozenset[int]().union(*(rule.columns for rule in self.rules))
 
     @property
-    def guards(self) -> list[RestrictionRule[Any]]:
-        """The hard range and class rules."""
-        return [r for r in self.rules if isinstance(r, RestrictionRule) and r.guarantee]
+    def guards(self) -> list[GuardRule[Any]]:
+        """The hard rules on ranges, classes and probabilities."""
+        return [r for r in self.rules if isinstance(r, GuardRule) and r.guarantee]
 
     @property
     def ignored(self) -> dict[int, InvarianceRule]:
@@ -93,16 +64,26 @@ class RuleSet:
         return {r.column: r for r in self.rules if isinstance(r, InvarianceRule) and r.guarantee}
 
     @property
-    def monotone(self) -> list[MonotoneRule]:
-        """The monotone rules that the network's structure keeps."""
-        return [r for r in self.rules if isinstance(r, MonotoneRule) and r.guarantee]
+    def shapes(self) -> list[ShapeRule]:
+        """The rules whose trends and curvature the network's structure keeps."""
+        return [r for r in self.rules if isinstance(r, ShapeRule) and r.is_built_in]
+
+    @property
+    def trends(self) -> list[tuple[ShapeRule, Stretch]]:
+        """Each trend of those."""
+        return [(rule, stretch) for rule in self.shapes for stretch in rule.stretches]
+
+    @property
+    def curves(self) -> list[ShapeRule]:
+        """Those that have a curvature."""
+        return [rule for rule in self.shapes if rule.curvature]
 
     @property
     def proportions(self) -> list[ProportionRule]:
         """The rules that name an exposure."""
         return [rule for rule in self.rules if isinstance(rule, ProportionRule)]
 
-    def allowed(self, rows: Floats, guards: Iterable[RestrictionRule[Any]]) -> Any:
+    def allowed(self, rows: Floats, guards: Iterable[GuardRule[Any]]) -> Any:
         """What all of `guards` permit: `Intervals` or `ClassSets`."""
         target = self.schema.target
         anything = task_of(target).any_output(target, len(rows))
@@ -134,7 +115,7 @@ class RuleSet:
             unchecked = unchecked | doubt.matters(rows)
         return unchecked
 
-    def clashing(self, row: Floats) -> list[RestrictionRule[Any]]:
+    def clashing(self, row: Floats) -> list[GuardRule[Any]]:
         """A smallest set of rules that leaves this row no output."""
         rules = [rule for rule in self.guards if rule.covers(row[None])[0]]
         for rule in list(rules):

@@ -23,7 +23,7 @@ from handrail.methods.posterior import Posterior, Trace
 from handrail.model import Model
 from handrail.networks.adaptive import AdaptiveMLP
 from handrail.networks.mlp import MLP
-from handrail.networks.monotone import MonotoneMLP
+from handrail.networks.monotone import CurvedTower, MonotoneMLP
 from handrail.networks.user import UserNetwork
 from handrail.predictive.baselines import NormalBaseline, SharesBaseline
 from handrail.priors import Conditional, Variational
@@ -33,7 +33,7 @@ from handrail.rules.language.syntax import Custom, Statement
 from handrail.rules.ruleset import RuleSet
 from handrail.tables import times
 from handrail.tables.columns import Column
-from handrail.tables.encoding import INPUT_KINDS, Encoder, Exposure, Feature, InputGroup
+from handrail.tables.encoding import INPUT_KINDS, Encoder, Exposure, Feature, InputGroup, Piece
 from handrail.tables.schema import Schema
 from handrail.utils.codecs import (
     ARRAY,
@@ -77,6 +77,16 @@ COLUMN = record(
     observed_as=sequence(TEXT),
 )
 SCHEMA = record(Schema, columns=sequence(COLUMN), target=COLUMN, named=BOOLEAN)
+_PIECE = record(
+    Piece,
+    low=optional(NUMBER),
+    high=optional(NUMBER),
+    scaling=SCALING,
+    kind=choice(*INPUT_KINDS),
+    knee=NUMBER,
+    side=INTEGER,
+    offset=NUMBER,
+)
 FEATURE = record(
     Feature,
     column=INTEGER,
@@ -87,6 +97,8 @@ FEATURE = record(
     marks_missing=BOOLEAN,
     knee=NUMBER,
     knots=sequence(NUMBER),
+    pieces=sequence(_PIECE),
+    ranks=sequence(INTEGER),
 )
 ENCODER = record(
     Encoder,
@@ -107,9 +119,11 @@ def _without_code(statement: Statement) -> Statement:
 
 
 STATEMENT = record(
-    lambda text, weight: dataclasses.replace(parse(text), weight=float(weight)),
+    lambda source, **fields: dataclasses.replace(parse(source), **fields),
     text=TEXT,
-    weight=NUMBER,
+    source=TEXT,
+    weight=NUMBER.converted(float, float),
+    is_audited=BOOLEAN,
 ).converted(_without_code, lambda statement: statement)
 RULES = record(RuleSet.of, statements=sequence(STATEMENT), schema=SCHEMA)
 
@@ -181,6 +195,9 @@ _MONOTONE_MLP = record(
     unconstrained=sequence(INTEGER),
     free_units=sequence(INTEGER),
     input_gain=NUMBER,
+    curved=sequence(
+        record(CurvedTower, output=INTEGER, curvature=INTEGER, directions=sequence(INTEGER))
+    ),
 )
 _PERCEPTRONS: dict[str, tuple[type, Codec]] = {
     "mlp": (MLP, record(MLP, **_WIDTHS)),

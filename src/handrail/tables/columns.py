@@ -25,7 +25,7 @@ from handrail.tables.labels import (
     spelling,
     tidy,
 )
-from handrail.utils.arrays import Floats
+from handrail.utils.arrays import Floats, looked_up
 
 Kind = Literal["number", "boolean", "category", "date", "unused"]
 
@@ -120,6 +120,14 @@ class Column:
         if self.order or any(isinstance(label, str) for label in self.categories):
             return self.order
         return tuple(np.argsort(self.categories).tolist())
+
+    def to_ranks(self, values: Floats) -> Floats:
+        """Codes as places in the `ranking`, NaN for an unseen one. Numbers stay as they are."""
+        return looked_up(np.argsort(self.ranking), values) if self.ranking else values
+
+    def from_ranks(self, ranks: Floats) -> Floats:
+        """The inverse of `to_ranks`."""
+        return looked_up(self.ranking, ranks) if self.ranking else ranks
 
     def values(self, cells: pd.Series) -> Floats:
         """Numbers as they are, categories as codes, dates as days since 1970; NaN if missing."""

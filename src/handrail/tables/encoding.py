@@ -14,7 +14,7 @@ from handrail.errors import InputError
 from handrail.tables.columns import Column
 from handrail.tables.robust import Distinct
 from handrail.tables.schema import Schema
-from handrail.utils.arrays import Floats
+from handrail.utils.arrays import Floats, looked_up
 
 # Rarer categories share the all-zero code, which keeps the first layer a workable size.
 MAX_ENCODED_CATEGORIES = 100
@@ -66,6 +66,39 @@ class Scaling:
 
 
 @dataclass(frozen=True)
+class Piece:
+    """An input that rises with a number from `low` to `high`, and is level elsewhere.
+
+    Attributes:
+        low, high: None where it goes on rising.
+        kind: One of `INPUT_KINDS`.
+        knee: As in `Feature`; but only above the centre if `side` is 1, or below if -1.
+        offset: Taken off last, to centre it.
+    """
+
+    low: float | None
+    high: float | None
+    scaling: Scaling
+    kind: str = "ramps"
+    knee: float = 0.0
+    side: int = 0
+    offset: float = 0.0
+
+    @property
+    def curvature(self) -> int:
+        """Of a piece made for a curved column: 1 if it is convex, and -1 if concave."""
+        return -self.side or (1 if self.high is None else -1)
+
+    def value(self, values: Floats, limit: float) -> Floats:
+        """The input, before any rounding."""
+        ends = -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+        z = np.clip(self.scaling.apply(np.clip(values, *ends)), -limit, limit)
+        if self.knee:
+            z = np.where(self.side * z >= 0, self.knee * np.arcsinh(z / self.knee), z)
+        return z - self.offset
+
+
+@dataclass(frozen=True)
 class Feature:
     """How one column becomes inputs of the network.
 
@@ -77,6 +110,8 @@ class Feature:
         knee: Unless it is 0, the scaled value z becomes knee x asinh(z / knee), which grows like
             a logarithm far from the centre.
         knots: In the user's units. A ramp rises by 1 between each two, and is level elsewhere.
+        pieces: Where rules give the column a shape, these stand for its value and its ramps.
+        ranks: For a category that is taken as a number, each code's place in the order.
     """
 
     column: int
@@ -87,6 +122,8 @@ class Feature:
     marks_missing: bool = False
     knee: float = 0.0
     knots: tuple[float, ...] = ()
+    pieces: tuple[Piece, ...] = ()
+    ranks: tuple[int, ...] = ()
 
     @classmethod
     def of(
@@ -138,15 +175,20 @@ class Feature:
     @property
     def width(self) -> int:
         """The number of inputs."""
-        return (len(self.levels) or 1) + self.ramps + 2 * len(self.cycles) + self.marks_missing
+        own = len(self.levels) or len(self.pieces) or 1 + self.ramps
+        return own + 2 * len(self.cycles) + self.marks_missing
 
     @property
     def groups(self) -> list[InputGroup]:
         """Its inputs in order. The ramps are one group."""
         if self.levels:
             return [InputGroup("code")] * self.width
-        ramps = [InputGroup("ramps", self.ramps)] if self.ramps else []
-        return [InputGroup("value"), *ramps, *[InputGroup("value")] * (self.width - 1 - self.ramps)]
+        kinds = [piece.kind for piece in self.pieces] or ["value", *["ramps"] * self.ramps]
+        groups = []
+        for kind, run in itertools.groupby(kinds + ["value"] * (self.width - len(kinds))):
+            size = len(list(run))
+            groups += [InputGroup(kind, size)] if kind == "ramps" else [InputGroup(kind)] * size
+        return groups
 
     def value(self, values: Floats, limit: float) -> Floats:
         """A number's first input."""
@@ -165,6 +207,10 @@ class Feature:
         missing = np.isnan(values)
         if self.levels:
             yield from (values == level for level in self.levels)
+        elif self.pieces:
+            numbers = looked_up(self.ranks, values) if self.ranks else values
+            filled = np.where(np.isnan(numbers), self.fill, numbers)
+            yield from (piece.value(filled, limit) for piece in self.pieces)
         else:
             filled = np.where(missing, self.fill, values)
             yield self.value(filled, limit)
@@ -244,14 +290,17 @@ class Encoder:
     @property
     def straightened(self) -> Encoder:
         """With each number as one input, in proportion to it."""
-        features = (dataclasses.replace(f, knee=0.0, knots=()) for f in self.features)
+        features = (
+            dataclasses.replace(f, knee=0.0, knots=(), pieces=f.pieces if f.ranks else ())
+            for f in self.features
+        )
         return dataclasses.replace(self, features=tuple(features))
 
     def rising_inputs(self, column: int) -> slice:
         """The inputs that come from a numeric column's value. None of them ever falls with it."""
         index = self.columns.index(column)
-        start = sum(feature.width for feature in self.features[:index])
-        return slice(start, start + 1 + self.features[index].ramps)
+        start, feature = sum(each.width for each in self.features[:index]), self.features[index]
+        return slice(start, start + (len(feature.pieces) or 1 + feature.ramps))
 
     def inputs(self, rows: Floats) -> Floats:
         """float32, inputs x rows: the layout in which the network's products run fastest."""

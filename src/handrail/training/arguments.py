@@ -182,7 +182,7 @@ def constructor_arguments(model: FittedModel) -> dict[str, Any]:
     """A model's arguments as a user would write them."""
 
     def as_written(statement: Statement) -> str | Rule:
-        extra = statement.weight / parse(statement.text).weight
+        extra = statement.weight / parse(statement.source).weight
         return statement.text if extra == 1 else Rule(statement.text, extra)
 
     rules, names = model.arguments["rules"], model.arguments["rule_only"]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from handrail.errors import DataWarning, InputError, warn
+from handrail.rules.binding import bind
 from handrail.rules.kinds.order import OrderRule
 from handrail.rules.language.binder import Binder
 from handrail.rules.language.syntax import Compare, Name, Order, Statement, Text
@@ -73,7 +74,8 @@ def with_orders(
             columns[position] = columns[position].ordered_as(cells.cat.categories.tolist())
     declared: dict[int, tuple[int, ...]] = {}
     for statement in (each for each in statements if isinstance(each.demand, Order)):
-        rule = OrderRule(statement, binder := Binder(statement.text, schema))
+        rule, binder = bind(statement, schema), Binder(statement.text, schema)
+        assert isinstance(rule, OrderRule)
         try:
             columns[rule.position] = column = columns[rule.position].ordered_as(rule.labels)
         except InputError as error:

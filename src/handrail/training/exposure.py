@@ -13,7 +13,7 @@ from handrail.errors import (
     suggestion,
     warn,
 )
-from handrail.rules.consistency import keeps_proportions
+from handrail.rules.interplay import keeps_proportions
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.schema import find_name
 from handrail.utils.arrays import Bools, Floats
@@ -35,9 +35,9 @@ def exposure_columns(name: str | None, rules: RuleSet) -> set[int]:
     column = schema.columns[position := columns.pop()]
     if column.kind != "number":
         raise InputError(f"The exposure, {column.name!r}, must be a number, not a {column.kind}.")
-    falling = [rule for rule in rules.monotone if rule.sign < 0]
-    for rule in (*rules.ignored.values(), *falling):
-        if rule.column == position:
+    falling = [(stretch.column, rule) for rule, stretch in rules.trends if stretch.sign < 0]
+    for place, rule in (*rules.ignored.items(), *falling):
+        if place == position:
             raise RuleError(
                 f"The rule {rule.text!r} cannot hold, since the mean is proportional to "
                 f"{column.name!r}. Remove the rule or the exposure."

@@ -11,13 +11,13 @@ from scipy import stats
 from handrail.errors import DataWarning, InputError, warn
 from handrail.families import Categorical, Family, Ordered, Student, Survival
 from handrail.families.base import FAMILIES
-from handrail.families.subjects import ClassProbability
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
 from handrail.methods.sampler import Sampler
 from handrail.priors import Variational
 from handrail.tables.encoding import Encoder
-from handrail.training.architecture import can_build_trends
+from handrail.training.architecture import can_build_shapes
 from handrail.training.arguments import Request
+from handrail.training.bases import with_shapes
 from handrail.training.evidence import MIN_ROWS, Evidence, tail_evidence
 from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Floats
@@ -64,21 +64,17 @@ def uses_default_network(request: Request) -> bool:
 
 
 def _for_classes(request: Request, table: TrainingTable, encoder: Encoder) -> type[Family]:
-    target, trends = table.schema.target, table.rules.monotone
+    target = table.schema.target
     order = target.ranking
     if len(order) < 3 or isinstance(request.points, Variational):
         return Categorical
-    directions: dict[int, set[int]] = {}
-    for rule in trends:
-        assert isinstance(rule.subject, ClassProbability)
-        directions.setdefault(rule.column, set()).add(rule.sign * rule.subject.direction(order))
-    if any(each not in ({1}, {-1}) for each in directions.values()):
+    encoder = with_shapes(encoder, table)
+    if not can_build_shapes(table.rules, encoder, Ordered(len(order), order=order)):
         return Categorical
     if target.order and not _needs_plain_outputs(request):
         return Ordered
-    return (
-        Categorical if can_build_trends(table.rules, encoder, Categorical(len(order))) else Ordered
-    )
+    fits = can_build_shapes(table.rules, encoder, Categorical(len(order)))
+    return Categorical if fits else Ordered
 
 
 def _for_number(request: Request, table: TrainingTable, encoder: Encoder) -> type[Family]:
@@ -90,6 +86,8 @@ def _for_number(request: Request, table: TrainingTable, encoder: Encoder) -> typ
         return FAMILIES["count" if _is_count(y, evidence) else "amount"]
     elif request.noise is None and not _needs_plain_outputs(request):
         name = _likeliest(y, evidence)
+        if name == "amount" and table.rules.curves and y.min() > 0:
+            name = "normal"  # whose mean keeps its curvature all the way down
         if table.has_wild_targets and not FAMILIES[name].takes_exposure:
             return Student
         is_open = name == "normal" and uses_default_network(request)

@@ -161,7 +161,7 @@ def shaping_rules(rules: RuleSet, encoder: Encoder, family: Family) -> list[Boun
                 f"{rules.schema.names[unseen[0]]!r}, so it cannot learn this rule. Let it see "
                 "that column, or remove the rule."
             )
-        if not unseen and rule.guarantee != "structure" and not _is_moot(rule, family):
+        if not unseen and rule.has_penalty and not _is_moot(rule, family):
             shaping.append(rule)
     return shaping
 

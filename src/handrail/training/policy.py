@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handrail.errors import InputError
+from handrail.errors import InputError, RuleWarning, warn
 from handrail.families.base import FamilyOptions
 from handrail.methods import MCLMC, SGHMC, Laplace, Method
 from handrail.methods.optimiser import Optimiser
@@ -23,6 +23,7 @@ from handrail.tables.encoding import Encoder, Scaling
 from handrail.training import effort
 from handrail.training.architecture import imported_network, perceptron, require_outputs
 from handrail.training.arguments import Request
+from handrail.training.bases import with_shapes
 from handrail.training.family_choice import family_for, uses_default_network
 from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Ints
@@ -30,6 +31,7 @@ from handrail.utils.arrays import Ints
 DEFAULT_HIDDEN: tuple[int, ...] = (32, 32)
 LINK_GAIN, SHAPE_GAIN = 0.3, 0.15
 _MIN_ROWS_FOR_VARYING_NOISE = 100
+_TOWER_UNITS = 6
 
 
 class Defaults(NamedTuple):
@@ -112,9 +114,12 @@ def plan_for(request: Request, table: TrainingTable, groups: Ints | None) -> Pla
         # Fine ramps would let the network recognise a group by a value that its rows share.
         units = rows if groups is None else int(groups.max()) + 1
         ramps = effort.ramps_for(rows, units, sum(not f.levels for f in encoder.features))
-        encoder = encoder.made_robust(table.rows, table.targets.sample_weight, ramps)
+        encoder = with_shapes(
+            encoder.made_robust(table.rows, table.targets.sample_weight, ramps), table
+        )
         hidden, method = effort.layers_and_method(rows, units, encoder.width)
     else:
+        encoder = with_shapes(encoder, table) if earlier is None else encoder
         hidden, method = (choose if groups is None else choose_for_groups)(rows)
     if request.method is not None:
         hidden, method = DEFAULT_HIDDEN, request.method
@@ -140,7 +145,13 @@ def plan_for(request: Request, table: TrainingTable, groups: Ints | None) -> Pla
         family = next((family for family in each if family.outputs == given.outputs), each[0])
     if imported is not None:
         require_outputs(imported, family)
-    network: Network = imported or perceptron(table.rules, encoder, family, hidden, activation)
+    family = family.for_curvature() if table.rules.curves else family
+    tower_units = _TOWER_UNITS if adapts else 1
+    network: Network = imported or perceptron(
+        table.rules, encoder, family, hidden, activation, tower_units
+    )
+    if isinstance(network, MLP) and request.hidden not in (None, network.hidden):
+        warn(f"These rules need hidden={network.hidden}, so that was used.", RuleWarning)
     if adapts and isinstance(network, MLP):
         network = AdaptiveMLP(network, encoder.groups)
     if earlier is not None and network != earlier.network:

@@ -31,8 +31,9 @@ from handrail.tables.groups import MISSING_GROUP, group_codes
 from handrail.tables.reading.formats import formats_of
 from handrail.training import dirt, pipeline
 from handrail.training.arguments import Request, deadline_for, kept_arguments, request_for, run_for
+from handrail.training.fallback import buildable_plan
 from handrail.training.family_choice import uses_default_network
-from handrail.training.policy import Plan, plan_for
+from handrail.training.policy import Plan
 from handrail.training.table import TrainingTable, in_standard_order, prepare
 from handrail.training.variational_prior import with_rules_of
 
@@ -54,7 +55,7 @@ def train(
     request = request_for(arguments, task)
     deadline = deadline_for(arguments, request)
     run = dataclasses.replace(run_for(arguments, request.seed), deadline=deadline)
-    statements, earlier = read_rules(arguments["rules"]), request.earlier_prior
+    statements, earlier = read_rules(arguments["rules"], waits=True), request.earlier_prior
     if earlier is not None and task_of(earlier.schema.target) is not task:
         raise InputError(f"The learnt prior is not one for {task.name}.")
     stored = kept_arguments(arguments, statements, request)
@@ -79,7 +80,7 @@ def train(
     if not prior_only:
         table = _cleaned(table, request, sample_weight is None and groups is None)
     table, groups = in_standard_order(table, groups)
-    plan, checkpoint = plan_for(request, table, groups), None
+    (plan, table), checkpoint = buildable_plan(request, table, groups), None
     if arguments["checkpoint"] is not None:
         digest = _fingerprint(stored, table, plan, groups, prior_only)
         checkpoint = Checkpoint(arguments["checkpoint"], digest, arguments["checkpoint_seconds"])

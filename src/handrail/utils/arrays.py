@@ -52,3 +52,9 @@ def normal_cdf(values: Any) -> Any:
 def weighted_quantile(values: Floats, weight: Floats, levels: Any) -> Floats:
     """The smallest values up to which these shares of the weight lie."""
     return np.asarray(np.quantile(values, levels, weights=weight, method="inverted_cdf"))
+
+
+def looked_up(table: Any, codes: Floats) -> Floats:
+    """The table's entry for each code; NaN for one that is missing or negative."""
+    entries = np.append(np.asarray(table, float), np.nan)
+    return np.asarray(entries[np.where(codes >= 0, codes, -1).astype(int)])

@@ -16,6 +16,7 @@ from handrail.families.tasks import Task, task_of
 from handrail.predictive.base import Predictive
 from handrail.rules.language.binder import Binder
 from handrail.rules.language.logic import holds
+from handrail.rules.language.printer import standard_form
 from handrail.rules.language.syntax import TARGET, Statement
 from handrail.tables.encoding import Encoder
 from handrail.utils.arrays import Bools, Floats
@@ -92,6 +93,7 @@ class BoundRule(ABC):
     def __init__(self, statement: Statement, binder: Binder) -> None:
         self.statement = statement
         self.text = statement.text
+        self.standard_form = standard_form(statement)
         self.weight = statement.weight
         self.schema = binder.schema
         self.task = task_of(binder.schema.target)
@@ -99,6 +101,12 @@ class BoundRule(ABC):
         self.columns = self.condition.columns - {TARGET}
         self.named_labels = binder.named_labels  # which the subclass goes on to add to
         self.guarantee: Guarantee | None = None
+        self.scope: str | None = None  # what the guarantee leaves out, if anything
+
+    @property
+    def has_penalty(self) -> bool:
+        """Whether it gets a factor in the prior."""
+        return self.guarantee != "structure"
 
     @classmethod
     @abstractmethod

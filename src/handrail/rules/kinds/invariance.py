@@ -44,8 +44,8 @@ class InvarianceRule(PairRule):
     kind = "ignores"
 
     def __init__(self, statement: Statement, binder: Binder) -> None:
-        super().__init__(statement, binder)
         assert isinstance(statement.demand, Ignoring)
+        super().__init__(statement, binder, statement.demand.column)
         require_target(statement.demand.subject, binder)
         if isinstance(statement.demand.subject, Chance) and len(self.schema.classes) != 2:
             raise binder.error(
@@ -56,7 +56,7 @@ class InvarianceRule(PairRule):
     def accepts(cls, statement: Statement, task: Task) -> bool:
         return isinstance(statement.demand, Ignoring)
 
-    def _other_values(self, values: Floats) -> Floats:
+    def _other_values(self, column: int, values: Floats) -> Floats:
         span = Region(self.condition, self.schema).extent(self.column)
         options = np.unique(span.at(np.linspace(0, 1 - 1e-9, _MAX_OPTIONS)))
         return np.repeat(options[:, None], len(values), axis=1)
@@ -64,7 +64,7 @@ class InvarianceRule(PairRule):
     def _watched(self, predictive: Predictive, each_draw: bool) -> Floats:
         return answers(predictive, each_draw)
 
-    def _pair_excess(self, before: Floats, after: Floats, change: Floats) -> Floats:
+    def _pair_excess(self, before: Floats, after: Floats, rows: Floats, partner: Floats) -> Floats:
         gap = np.abs(before - after).max(axis=tuple(range(2, before.ndim)))  # over any classes
         unit = self.task.expectation_range(self.schema.target)
         return np.asarray(gap - (0.0 if self.guarantee else _SOFT_TOLERANCE * unit))

@@ -1,27 +1,36 @@
-"""Monotone rules: `strength increases with age`."""
+"""Trends: `strength increases with age`, with a ratio, or up to a peak and down after it."""
 
 from __future__ import annotations
 
-from functools import cached_property
+import math
 
 import jax.numpy as jnp
 import numpy as np
 
 from handrail.families.subjects import Subject
 from handrail.families.tasks import Task
-from handrail.predictive.base import Predictive
-from handrail.rules.kinds.base import WALL_WIDTH, Term, TermContext, answers, soft_hinge
-from handrail.rules.kinds.pairs import PairRule
-from handrail.rules.kinds.subjects import bind_trend_subject
+from handrail.rules.kinds.base import WALL_WIDTH, Term, TermContext, soft_hinge
+from handrail.rules.kinds.shapes import ShapeRule, Stretch, require_order
 from handrail.rules.language.binder import Binder
-from handrail.rules.language.syntax import Statement, Trend
-from handrail.rules.region import Region
-from handrail.utils.arrays import Floats
+from handrail.rules.language.directions import direction
+from handrail.rules.language.logic import holds
+from handrail.rules.language.printer import bound_text
+from handrail.rules.language.syntax import (
+    TARGET,
+    AllOf,
+    Compare,
+    Name,
+    Node,
+    Number,
+    Peak,
+    Statement,
+    Text,
+    Trend,
+)
+from handrail.utils.arrays import Bools, Floats
 from handrail.utils.jit import Array, pytree
 
-_STEPS = np.array([0.02, 0.3, -0.05, -0.6])  # as shares of the column's extent
-# Summing probabilities from their logs, in float64, can move a tie by some of its last bits.
-_ROUNDING = 1e-12
+_STEPS = np.array([-0.6, -0.05, 0.02, 0.3])  # as shares of the column's extent
 
 
 @pytree
@@ -40,52 +49,134 @@ class MonotoneTerm(Term):
         return -self.strength * soft_hinge(statistic, WALL_WIDTH)
 
 
-class MonotoneRule(PairRule):
-    """Raising one column never lowers (or never raises) the subject. Ties are allowed."""
+class StretchRule(ShapeRule):
+    """Within each of its stretches, the subject moves one way only. Ties are allowed."""
+
+    domain: Node = AllOf(())  # outside it, the stretches need not say what the sentence does
+
+    @property
+    def varied(self) -> list[int]:
+        return sorted({stretch.column for stretch in self.stretches})
+
+    def defined(self, rows: Floats) -> Bools:
+        return holds(self.domain, rows, unknown=True)
+
+    def _other_values(self, column: int, values: Floats) -> Floats:
+        if self.schema.columns[column].kind == "boolean":
+            return 1 - values[None]
+        return self._stepped(column, values, _STEPS)
+
+    def _steps(self, rows: Floats, partner: Floats) -> tuple[Floats, Floats]:
+        """Each pair's change, signed as the subject should move; and as a share of the extent.
+
+        Both are 0 for a pair that no stretch holds.
+        """
+        changes, shares = np.zeros((2, len(rows)))
+        for column, sign, low, high in self.stretches:
+            first, second = self._ranks(column, rows), self._ranks(column, partner)
+            inside = (np.minimum(first, second) >= low) & (np.maximum(first, second) <= high)
+            change = np.where(inside, sign * (second - first), 0)
+            changes, shares = (
+                changes + change,
+                shares + np.abs(change) / (self._extent(column) or 1),
+            )
+        return changes, shares
+
+    def _pair_excess(self, before: Floats, after: Floats, rows: Floats, partner: Floats) -> Floats:
+        change = self._steps(rows, partner)[0]
+        return np.where(change, self._fall(before, after, np.sign(change)), np.nan)
+
+    def _scaled_pairs(self, rows: Floats, context: TermContext) -> tuple[Floats, ...]:
+        """The inputs, each pair's scale and change, and the term's strength."""
+        inputs, extrapolation, partner = self._paired_inputs(rows, context)
+        change, share = self._steps(rows, partner)
+        # Short steps are magnified, or the wall's width would hide every fall across them.
+        scale = np.sign(change) / (extrapolation * np.sqrt(np.maximum(share, 0.02)))
+        strength = np.asarray(context.gamma * self.weight / len(rows), np.float32)
+        return inputs, scale.astype(np.float32), change, strength
+
+    def term(self, rows: Floats, context: TermContext) -> Term:
+        inputs, scale, _, strength = self._scaled_pairs(rows, context)
+        return MonotoneTerm(inputs, self.subject, scale, strength)
+
+
+class MonotoneRule(StretchRule):
+    """Raising a column, or an expression by way of one column, never lowers (or raises) it."""
 
     kind = "monotone"
 
     def __init__(self, statement: Statement, binder: Binder) -> None:
-        super().__init__(statement, binder)
-        assert isinstance(statement.demand, Trend)
-        self.sign = statement.demand.sign
-        self.subject = bind_trend_subject(statement.demand.subject, binder)
-        column = binder.column(self.column)
-        if column.kind not in ("number", "boolean"):
-            raise binder.error(f"{column.name!r} must be a number for that, not a {column.kind}.")
+        demand = statement.demand
+        assert isinstance(demand, Trend)
+        if isinstance(demand.column, Name):
+            super().__init__(statement, binder, demand.subject, demand.column)
+            require_order(binder.column(self.column), binder)
+            signs = {self.column: 1}
+        else:
+            signs, self.domain = _directions(demand.column, binder)
+            super().__init__(
+                statement, binder, demand.subject, Name(binder.column(min(signs)).name)
+            )
+            self.columns |= set(signs)
+        ends = self._own_range() if len(signs) == 1 or not self.condition.columns else None
+        self.stretches = tuple(
+            Stretch(column, demand.sign * sign, *ends or ()) for column, sign in signs.items()
+        )
+        if ends:
+            self._build_in()
+        if self.domain.columns:
+            self.scope = f"wherever {bound_text(self.domain, self.schema.names)}"
 
     @classmethod
     def accepts(cls, statement: Statement, task: Task) -> bool:
-        return isinstance(statement.demand, Trend)
+        return isinstance(statement.demand, Trend) and statement.demand.max_slope is None
 
-    @cached_property
-    def _extent(self) -> float:
-        span = Region(self.condition, self.schema, margin=0.1).extent(self.column)
-        return float(span.upper.max() - span.lower.min())
 
-    def _other_values(self, values: Floats) -> Floats:
-        column = self.schema.columns[self.column]
-        if column.kind == "boolean":
-            return 1 - values[None]
-        steps = _STEPS * self._extent
-        if column.whole and self._extent >= 1:
-            steps = np.unique(np.sign(steps) * np.ceil(np.abs(steps)))
-        # Stay within the data, or as near to it as the row itself is.
-        low, high = np.minimum(column.low, values), np.maximum(column.high, values)
-        return np.clip(values + steps[:, None], low, high)
+def _directions(written: Node, binder: Binder) -> tuple[dict[int, int], Node]:
+    """Which way an expression moves with each column, and the condition under which it does."""
+    expression, signs = binder.expression(written), {}
+    tests: list[Node] = []
+    if not expression.columns or TARGET in expression.columns:
+        raise binder.error("a trend needs a column of X, or an expression of those, after 'with'.")
+    for column in sorted(expression.columns):
+        if not (sign := direction(expression, column, tests)):
+            raise binder.error(
+                f"cannot tell which way that expression moves with {binder.column(column).name!r}. "
+                "Give each column a trend of its own, or add the expression to X as a column."
+            )
+        signs[column] = sign
+    return signs, AllOf(tuple(dict.fromkeys(tests)))
 
-    def _watched(self, predictive: Predictive, each_draw: bool) -> Floats:
-        return self.subject.values(answers(predictive, each_draw))
 
-    def _pair_excess(self, before: Floats, after: Floats, change: Floats) -> Floats:
-        before, after = np.atleast_3d(before, after)  # an order has several probabilities
-        fall = self.sign * np.sign(change)[:, None] * (before - after) - _ROUNDING * np.abs(before)
-        return np.asarray(fall.max(axis=2))
+class PlacedPeakRule(StretchRule):
+    """It rises up to a given value and falls after it; or the reverse, for a dip."""
 
-    def term(self, rows: Floats, context: TermContext) -> Term:
-        inputs, extrapolation, change = self._paired_inputs(rows, context)
-        # Short steps are magnified, or the wall's width would hide every fall across them.
-        length = np.maximum(np.abs(change) / (self._extent or 1.0), 0.02)
-        scale = self.sign * np.sign(change) / (extrapolation * np.sqrt(length))
-        strength = np.float32(context.gamma * self.weight / len(rows))
-        return MonotoneTerm(inputs, self.subject, scale.astype(np.float32), np.asarray(strength))
+    kind = "peak"
+
+    def __init__(self, statement: Statement, binder: Binder) -> None:
+        demand = statement.demand
+        assert isinstance(demand, Peak)
+        assert demand.at is not None
+        super().__init__(statement, binder, demand.subject, demand.column)
+        require_order(column := binder.column(self.column), binder)
+        if column.categories or isinstance(demand.at, Text):
+            test = binder.condition(Compare(demand.column, "==", demand.at))
+            place = next((node for node, _ in test.walk() if isinstance(node, Number)), None)
+        else:
+            place = binder.expression(demand.at)  # type: ignore[assignment]
+        if not isinstance(place, Number) or column.kind == "boolean":
+            raise binder.error("'at' needs one value of a column that has more than two.")
+        at, ends = float(column.to_ranks(np.array([place.value]))[0]), self._own_range()
+        low, high = ends or (-math.inf, math.inf)
+        if not low < at < high:
+            raise binder.error("the value after 'at' lies outside the condition.")
+        self.stretches = (
+            Stretch(self.column, demand.sign, low, at),
+            Stretch(self.column, -demand.sign, at, high),
+        )
+        if ends:
+            self._build_in()
+
+    @classmethod
+    def accepts(cls, statement: Statement, task: Task) -> bool:
+        return isinstance(statement.demand, Peak) and statement.demand.at is not None

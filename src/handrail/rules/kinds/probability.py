@@ -19,7 +19,7 @@ from handrail.rules.kinds.subjects import chosen_classes, require_target
 from handrail.rules.language.binder import Binder
 from handrail.rules.language.logic import value
 from handrail.rules.language.solver import NotSolvableError, solve
-from handrail.rules.language.syntax import TARGET, About, Chance, Number, Statement
+from handrail.rules.language.syntax import TARGET, About, Chance, Node, Number, Statement
 from handrail.utils.arrays import Bools, Floats
 from handrail.utils.jit import Array, pytree
 
@@ -31,14 +31,16 @@ _MIN_PROBABILITY = 1e-6
 class ProbabilityTerm(Term):
     """Minus the average KL divergence from the stated probability (thesis, Definition 2.1.3)."""
 
-    wanted: Array
+    wanted: Array  # (points,); or a floor and a ceiling, 2 x points, between which all is alike
     strength: Array
 
     def log_weights(self, statistic: Array) -> Array:
         """`statistic` is the event's log odds."""
-        yes, no = self.wanted, 1 - self.wanted
-        entropy = jax.scipy.special.entr(yes) + jax.scipy.special.entr(no)
-        fit = yes * jax.nn.log_sigmoid(statistic) + no * jax.nn.log_sigmoid(-statistic)
+        yes = self.wanted
+        if yes.ndim == 2:  # the divergence is least at the nearest value, so that has no gradient
+            yes = jnp.clip(jax.nn.sigmoid(jax.lax.stop_gradient(statistic)), yes[0], yes[1])
+        entropy = jax.scipy.special.entr(yes) + jax.scipy.special.entr(1 - yes)
+        fit = yes * jax.nn.log_sigmoid(statistic) + (1 - yes) * jax.nn.log_sigmoid(-statistic)
         return self.strength * (fit + entropy)
 
 
@@ -66,25 +68,35 @@ class RangeProbabilityTerm(ProbabilityTerm):
 
 
 class ProbabilityRule(BoundRule):
-    """An event's probability follows an expression, which is cut to [0, 1]."""
+    """An event's probability is near an expression, or between some. Each is cut to [0, 1]."""
 
     kind = "probability"
     for_task: ClassVar[Task]
 
     def __init__(self, statement: Statement, binder: Binder) -> None:
         super().__init__(statement, binder)
-        demand = statement.demand
+        subject, values, self.tolerance = self._read(statement.demand, binder)
+        self.wanted = [
+            binder.without_target(binder.expression(each), "in a probability") for each in values
+        ]
+        if any(isinstance(each, Number) and not 0 <= each.value <= 1 for each in self.wanted):
+            raise binder.error("a probability lies between 0 and 1. Write 30% as 0.3.")
+        self.columns = self.columns.union(*(each.columns for each in self.wanted))
+        require_target(subject, binder)
+        self._bind_event(subject, binder)
+
+    def _read(self, demand: Node, binder: Binder) -> tuple[Chance, tuple[Node, ...], float]:
+        """The probability; its value, or its floor and ceiling; and how far it may be from them."""
         assert isinstance(demand, About)
         assert isinstance(demand.subject, Chance)
         if len(demand.values) != 1:
             raise binder.error("a probability can be about one value only.")
-        self.wanted = binder.without_target(binder.expression(demand.values[0]), "after 'about'")
-        if isinstance(self.wanted, Number) and not 0 <= self.wanted.value <= 1:
-            raise binder.error("a probability lies between 0 and 1. Write 30% as 0.3.")
-        self.tolerance = binder.tolerance(demand.tolerance or Number(DEFAULT_TOLERANCE), below=1.0)
-        self.columns |= self.wanted.columns
-        require_target(demand.subject, binder)
-        self._bind_event(demand.subject, binder)
+        tolerance = binder.tolerance(demand.tolerance or Number(DEFAULT_TOLERANCE), below=1.0)
+        return demand.subject, demand.values, tolerance
+
+    def _wanted(self, rows: Floats) -> Floats:
+        """1 or 2 x rows."""
+        return np.clip([value(each, rows) for each in self.wanted], 0, 1)
 
     @abstractmethod
     def _bind_event(self, subject: Chance, binder: Binder) -> None: ...
@@ -108,19 +120,23 @@ class ProbabilityRule(BoundRule):
         )
 
     def defined(self, rows: Floats) -> Bools:
-        return ~np.isnan(value(self.wanted, rows))
+        return np.asarray(~np.isnan(self._wanted(rows)).any(axis=0))
 
     def term(self, rows: Floats, context: TermContext) -> Term:
         inputs, extrapolation = context.inputs(rows)
-        wanted = np.clip(value(self.wanted, rows), 0, 1).astype(np.float32)
+        wanted = self._wanted(rows).astype(np.float32)
         # n observations pin a probability to about 1 / sqrt(n), so a tighter rule counts for more.
-        observations = (context.concentration - 1) * (DEFAULT_TOLERANCE / self.tolerance) ** 2
+        tightness = DEFAULT_TOLERANCE / self.tolerance if self.tolerance else 1.0
+        observations = (context.concentration - 1) * tightness**2
         strength = (observations * self.weight / len(rows) / extrapolation).astype(np.float32)
-        return self._term(inputs, wanted, strength, context)
+        return self._term(inputs, wanted if len(wanted) > 1 else wanted[0], strength, context)
 
     def _excess(self, rows: Floats, predict: Predict, each_draw: bool) -> Floats:
-        wanted = np.clip(value(self.wanted, rows), 0, 1)
-        return np.abs(self._probability(predict(rows), each_draw) - wanted) - self.tolerance
+        wanted, found = (
+            self._wanted(rows),
+            np.minimum(self._probability(predict(rows), each_draw), 1),
+        )
+        return np.asarray(np.maximum(wanted[0] - found, found - wanted[-1]) - self.tolerance)
 
 
 class ClassProbabilityRule(ProbabilityRule):

@@ -20,8 +20,8 @@ class ProportionRule(PairRule):
     kind = "proportional"
 
     def __init__(self, statement: Statement, binder: Binder) -> None:
-        super().__init__(statement, binder)
         assert isinstance(statement.demand, Proportion)
+        super().__init__(statement, binder, statement.demand.column)
         require_target(statement.demand.subject, binder)
         if self.task is not REGRESSION or not isinstance(statement.demand.subject, Name):
             raise binder.error("only a count or an amount can be proportional to a column.")
@@ -32,13 +32,13 @@ class ProportionRule(PairRule):
     def accepts(cls, statement: Statement, task: Task) -> bool:
         return isinstance(statement.demand, Proportion)
 
-    def _other_values(self, values: Floats) -> Floats:
+    def _other_values(self, column: int, values: Floats) -> Floats:
         return 2 * values[None]
 
     def _watched(self, predictive: Predictive, each_draw: bool) -> Floats:
         return answers(predictive, each_draw)
 
-    def _pair_excess(self, before: Floats, after: Floats, change: Floats) -> Floats:
+    def _pair_excess(self, before: Floats, after: Floats, rows: Floats, partner: Floats) -> Floats:
         return np.abs(after - 2 * before)
 
     def term(self, rows: Floats, context: TermContext) -> Term:

@@ -66,6 +66,16 @@ class RangeRule(RestrictionRule[Intervals]):
             raise binder.error(
                 f"cannot solve it for {self.schema.target.name!r}. {error.advice}"
             ) from None
+        bounds = self.fixed_bounds()
+        self._fixes_value = bounds is not None and np.array_equal(bounds.lower, bounds.upper[:, :1])
+
+    @property
+    def has_penalty(self) -> bool:
+        """Where the guard sets the answer outright, the network's own is never seen.
+
+        To hit one value whatever the other columns are, it would have to bend out of shape.
+        """
+        return not (self.guarantee and self._fixes_value)
 
     @classmethod
     def accepts(cls, statement: Statement, task: Task) -> bool:

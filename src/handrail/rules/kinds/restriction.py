@@ -10,13 +10,30 @@ from handrail.predictive.intervals import Intervals
 from handrail.rules.kinds.base import BoundRule
 from handrail.rules.language.binder import Binder
 from handrail.rules.language.logic import holds, negated
-from handrail.rules.language.syntax import TARGET, AnyOf, Restriction, Statement
+from handrail.rules.language.syntax import TARGET, AnyOf, Compare, Node, Restriction, Statement
 from handrail.utils.arrays import Bools, Floats
 
 Allowed = TypeVar("Allowed", Intervals, ClassSets)
 
 
-class RestrictionRule(BoundRule, Generic[Allowed]):
+class GuardRule(BoundRule, Generic[Allowed]):
+    """A rule that the guard can enforce, row by row."""
+
+    @abstractmethod
+    def allowed(self, rows: Floats, *, unknown: bool = True) -> Allowed:
+        """The permitted outputs of each row, taking a test on a missing cell as `unknown`."""
+
+    @property
+    @abstractmethod
+    def has_fixed_bounds(self) -> bool:
+        """Whether its bounds are plain numbers, rather than taken from the row."""
+
+    def unchecked(self, rows: Floats) -> Bools:
+        """The rows whose permitted outputs depend on a cell that is missing."""
+        return self.allowed(rows).differs_from(self.allowed(rows, unknown=False))
+
+
+class RestrictionRule(GuardRule[Allowed]):
     """The thesis's deterministic output constraint (Definition 2.1.1)."""
 
     def __init__(self, statement: Statement, binder: Binder) -> None:
@@ -27,16 +44,17 @@ class RestrictionRule(BoundRule, Generic[Allowed]):
             name = self.schema.target.name
             raise binder.error(f"it allows or forbids no value of the target, {name!r}.")
         self.columns |= self.demand.columns - {TARGET}
-        self.implication = AnyOf((negated(self.condition), self.demand))
         self.guarantee = None if statement.prefer else "guard"
 
-    @abstractmethod
-    def allowed(self, rows: Floats, *, unknown: bool = True) -> Allowed:
-        """The permitted outputs of each row, taking a test on a missing cell as `unknown`."""
+    @property
+    def implication(self) -> Node:
+        """The whole rule as one condition."""
+        return AnyOf((negated(self.condition), self.demand))
 
-    def unchecked(self, rows: Floats) -> Bools:
-        """The rows whose permitted outputs depend on a cell that is missing."""
-        return self.allowed(rows).differs_from(self.allowed(rows, unknown=False))
+    @property
+    def has_fixed_bounds(self) -> bool:
+        tests = (node for node, _ in self.demand.walk() if isinstance(node, Compare))
+        return all(test.columns == {TARGET} for test in tests if TARGET in test.columns)
 
     def conflicts(self, rows: Floats, y: Floats) -> Bools:
         return ~holds(self.implication, rows, {TARGET: y}, unknown=True)

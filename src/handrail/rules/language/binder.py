@@ -16,10 +16,13 @@ from handrail.rules.language import logic
 from handrail.rules.language.syntax import (
     TARGET,
     AllOf,
+    Among,
     AnyOf,
     Call,
     Cell,
+    Chance,
     Compare,
+    Missing,
     Name,
     Node,
     Not,
@@ -42,15 +45,16 @@ class Binder:
         self.named_labels: set[tuple[int, int]] = set()  # each a position and a category's code
         self._positions = {name: index for index, name in enumerate(schema.names)}
 
-    def error(self, problem: str) -> RuleError:
+    def error(self, problem: str, suggestion: str | None = None) -> RuleError:
         """An error that quotes the rule."""
-        return RuleError(f"In the rule {self.text!r}: {problem}")
+        return RuleError(f"In the rule {self.text!r}: {problem}", suggestion=suggestion)
 
     def column(self, index: int) -> Column:
         """The column at a bound position."""
         return self.schema.target if index == TARGET else self.schema.columns[index]
 
-    def _find(self, name: str) -> int | None:
+    def find(self, name: str) -> int | None:
+        """`position`, or None for a name that the table lacks."""
         target = self.schema.target.name
         if name == target and name in self._positions:
             raise self.error(f"{name!r} is both a column of X and the target. Rename one of them.")
@@ -62,7 +66,7 @@ class Binder:
 
     def position(self, name: Name) -> int:
         """Where the named column is, or TARGET."""
-        index = self._find(name.value)
+        index = self.find(name.value)
         if index is not None:
             return index
         hint = suggestion(name.value, [self.schema.target.name, *self._positions])
@@ -96,7 +100,7 @@ class Binder:
         match node:
             case Number():
                 return node
-            case Name(name) if name.lower() in _TRUTH and self._find(name) is None:
+            case Name(name) if name.lower() in _TRUTH and self.find(name) is None:
                 return Number(_TRUTH[name.lower()])
             case Name(name):
                 cell = Cell(self.position(node))
@@ -110,6 +114,11 @@ class Binder:
             case Text(text):
                 raise self.error(
                     f'"{text}" is text, where a number is needed. Column names go in `backticks`.'
+                )
+            case Chance():
+                raise self.error(
+                    "P(...) can only be bounded on its own, as in P(...) >= 0.1. Write each bound "
+                    "as a rule."
                 )
         raise self.error("a condition stands where a number is needed.")
 
@@ -144,6 +153,12 @@ class Binder:
                 return logic.negated(self.condition(part))
             case Compare(left, operator, right):
                 return self._comparison(left, operator, right)
+            case Among(subject, values):
+                return AnyOf(tuple(self._comparison(subject, "==", value) for value in values))
+            case Missing(Name() as name, is_missing) if self.position(name) != TARGET:
+                return Missing(Cell(self.position(name)), is_missing)
+            case Missing():
+                raise self.error("only a column of X can be missing.")
             case Name():
                 column = self.column(self.position(node))
                 binary = (
@@ -156,7 +171,7 @@ class Binder:
     def _comparison(self, left: Node, operator: str, right: Node) -> Node:
         sides = (left, operator, right), (right, logic.MIRRORED[operator], left)
         for side, sign, other in sides:
-            index = self._find(side.value) if isinstance(side, Name) else None
+            index = self.find(side.value) if isinstance(side, Name) else None
             if index is None:
                 continue
             if self.column(index).kind == "category":

@@ -31,22 +31,29 @@ _GRAMMAR = r"""
 statement: [PREFER] [_IF either _THEN] demand [_WITH _WEIGHT NUMBER]
 
 demand: either                                                   -> restriction
-      | subject (INCREASES | DECREASES) _WITH name               -> trend
+      | subject (INCREASES | DECREASES) _WITH sum [_BY_AT_MOST sum] -> trend
+      | subject _IS (CONVEX | CONCAVE) _IN name                  -> curvature
+      | subject _SATURATES _WITH name                            -> saturation
+      | subject _HAS _ONE (PEAK | DIP) _IN name [_AT sum]        -> peak
       | subject _IGNORES name                                    -> ignoring
+      | _DO_NOT_USE name                                         -> unused
       | subject _IS _ABOUT (values | one_value) [_WITHIN sum]    -> about
       | subject _HAS _PARITY _ACROSS name [_WITHIN sum]          -> parity
       | subject _IS _ORDERED sum (COMPARATOR sum)+               -> order
       | subject _IS _PROPORTIONAL _TO name                       -> proportion
-?subject: name
-        | _CHANCE either ")"                                     -> chance
+?subject: name | chance
+chance: _CHANCE either ")"
 
 ?either: both (_OR both)*
 ?both: negation (_AND negation)*
 ?negation: comparison
          | _NOT negation                                         -> negate
 ?comparison: sum (COMPARATOR sum)*
-           | sum _IN values                                      -> among
-           | sum _NOT _IN values                                 -> not_among
+           | sum _IN listed                                      -> among
+           | sum _NOT _IN listed                                 -> not_among
+           | sum IS_MISSING                                      -> missing
+listed: values
+      | "(" sum ("," sum)* ")"                                   -> round_list
 values: "[" sum ("," sum)* "]"
 one_value: sum
 
@@ -57,6 +64,7 @@ one_value: sum
 ?atom: NUMBER                                                    -> number
      | STRING                                                    -> text
      | name
+     | chance
      | NAME "(" sum ("," sum)* ")"                               -> call
      | "(" either ")"
 name: NAME | QUOTED_NAME
@@ -72,13 +80,17 @@ STRING: /"([^"\n]|"")*"/ | /'([^'\n]|'')*'/ | /“[^”\n]*”/ | /‘[^’\n]*�
 NAME: /[^\W\d][\w.]*/
 QUOTED_NAME: /`([^`\n]|``)+`/
 _CHANCE.3: /P\s*\(/
+IS_MISSING.3: /is\s+(not\s+)?missing(?![\w.])/i
+_BY_AT_MOST.3: /by\s+at\s+most(?![\w.])/i
+_DO_NOT_USE.3: /do\s+not\s+use(?![\w.])/i
 %ignore /\s+/
 %ignore /#[^\n]*/
 """
 # Whole words only, and only where the grammar expects them: a column may be called `weight`.
-_KEYWORDS = (
+KEYWORDS = (
     "PREFER _IF _THEN _OR _AND _NOT _IN INCREASES DECREASES _WITH _WEIGHT _IGNORES _IS _ABOUT "
-    "_WITHIN _HAS _PARITY _ACROSS _ORDERED _PROPORTIONAL _TO"
+    "_WITHIN _HAS _PARITY _ACROSS _ORDERED _PROPORTIONAL _TO CONVEX CONCAVE _SATURATES _ONE PEAK "
+    "DIP _AT"
 ).split()
 _SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "≠": "!=", "−": "-"}
 _EXPECTED = {
@@ -89,8 +101,13 @@ _EXPECTED = {
     "LSQB": "'['",
     "RSQB": "']'",
     "RPAR": "')'",
-    **{keyword: repr(keyword.lstrip("_").lower()) for keyword in _KEYWORDS},
+    **{keyword: repr(keyword.lstrip("_").lower()) for keyword in KEYWORDS},
 }
+_FORMS = (
+    "A rule is a bound ('y >= 0'), a shape ('y increases with x', 'saturates with', 'is convex "
+    "in', 'has one peak in'), 'y is about 5 within 1' or 'do not use x', with or without 'if ... "
+    "then'."
+)
 
 
 def _unquoted(token: str) -> str:
@@ -107,8 +124,20 @@ class _Builder(Transformer[Token, Any]):
     def restriction(self, condition: Node) -> Node:
         return syntax.Restriction(condition)
 
-    def trend(self, subject: Node, direction: Token, column: Name) -> Node:
-        return syntax.Trend(subject, 1 if direction.type == "INCREASES" else -1, column)
+    def trend(self, subject: Node, direction: Token, column: Node, slope: Node | None) -> Node:
+        return syntax.Trend(subject, 1 if direction.type == "INCREASES" else -1, column, slope)
+
+    def curvature(self, subject: Node, shape: Token, column: Name) -> Node:
+        return syntax.Curvature(subject, 1 if shape.type == "CONVEX" else -1, column)
+
+    def saturation(self, subject: Node, column: Name) -> Node:
+        return syntax.Curvature(subject, -1, column, rises=True)
+
+    def peak(self, subject: Node, shape: Token, column: Name, at: Node | None) -> Node:
+        return syntax.Peak(subject, 1 if shape.type == "PEAK" else -1, column, at)
+
+    def unused(self, column: Name) -> Node:
+        return syntax.Ignoring(syntax.Outcome(), column)
 
     def ignoring(self, subject: Node, column: Name) -> Node:
         return syntax.Ignoring(subject, column)
@@ -146,11 +175,20 @@ class _Builder(Transformer[Token, Any]):
         ]
         return parts[0] if len(parts) == 1 else AllOf(tuple(parts))
 
-    def among(self, subject: Node, values: tuple[Node, ...]) -> Node:
-        return AnyOf(tuple(Compare(subject, "==", value) for value in values))
+    def among(self, subject: Node, listed: tuple[tuple[Node, ...], bool]) -> Node:
+        return syntax.Among(subject, *listed)
 
-    def not_among(self, subject: Node, values: tuple[Node, ...]) -> Node:
-        return Not(self.among(subject, values))
+    def not_among(self, subject: Node, listed: tuple[tuple[Node, ...], bool]) -> Node:
+        return Not(self.among(subject, listed))
+
+    def missing(self, column: Node, words: Token) -> Node:
+        return syntax.Missing(column, len(words.split()) == 2)
+
+    def listed(self, values: tuple[Node, ...]) -> tuple[tuple[Node, ...], bool]:
+        return values, False
+
+    def round_list(self, *values: Node) -> tuple[tuple[Node, ...], bool]:
+        return values, True
 
     def values(self, *values: Node) -> tuple[Node, ...]:
         return values
@@ -179,7 +217,7 @@ class _Builder(Transformer[Token, Any]):
 
 @functools.cache
 def _parser() -> Lark:
-    keywords = "\n".join(rf"{name}.2: /{name.lstrip('_')}(?![\w.])/i" for name in _KEYWORDS)
+    keywords = "\n".join(rf"{name}.2: /{name.lstrip('_')}(?![\w.])/i" for name in KEYWORDS)
     return Lark(_GRAMMAR + keywords, start="statement", parser="lalr", transformer=_Builder())
 
 
@@ -191,9 +229,10 @@ def _syntax_error(text: str, error: UnexpectedInput) -> RuleError:
     options = [words for terminal, words in _EXPECTED.items() if terminal in accepted]
     start = max(0, position - 60)
     excerpt = "".join(c if c.isprintable() else " " for c in text[start : position + 40])
-    hint = f"Expected {' or '.join(options)}." if options else ""
-    if not ended and (token is None or token.type in ("NAME", "NUMBER")):
-        hint += " A name with spaces or signs goes in `backticks`."
+    is_plain = 0 < len(options) <= 3 and "_ABOUT" not in accepted
+    hint = f"Expected {' or '.join(options)}." if is_plain else _FORMS
+    if not ended and text[position].isalnum() and "COMPARATOR" in accepted:
+        hint += " If that is part of a column's name, the name goes in `backticks`."
     problem = "it ends too soon" if ended else f"syntax error at character {position + 1}"
     return RuleError(
         f"Cannot read the rule: {problem}.\n  {excerpt}\n  {' ' * (position - start)}^\n{hint}"
@@ -201,7 +240,7 @@ def _syntax_error(text: str, error: UnexpectedInput) -> RuleError:
 
 
 def parse(text: str) -> Statement:
-    """Read one rule, without yet knowing the table."""
+    """Read one sentence of the grammar, without yet knowing the table."""
     text = unicodedata.normalize("NFC", text.strip())
     if len(text) > MAX_CHARACTERS:
         raise RuleError(f"A rule may have {MAX_CHARACTERS:,} characters, not {len(text):,}.")
@@ -211,7 +250,7 @@ def parse(text: str) -> Statement:
         raise _syntax_error(text, error) from None
     prefer, condition, demand, weight = parts
     statement = Statement(
-        text, bool(prefer), condition or syntax.ALWAYS, demand, float(weight or 1)
+        text, bool(prefer), condition or syntax.ALWAYS, demand, float(weight or 1), text
     )
     if not 1e-6 <= statement.weight <= 1e6:
         raise RuleError(f"In the rule {text!r}: the weight must lie between 1e-6 and 1e6.")

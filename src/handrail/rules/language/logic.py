@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from handrail.rules.language.syntax import AllOf, AnyOf, Call, Cell, Compare, Node, Number
+from handrail.rules.language.syntax import AllOf, AnyOf, Call, Cell, Compare, Missing, Node, Number
 from handrail.utils.arrays import Bools, Floats
 
 Overrides = Mapping[int, Floats | float]
@@ -66,6 +66,8 @@ def holds(
         case Compare(left, operator, right):
             a, b = value(left, rows, given), value(right, rows, given)
             return np.where(np.isnan(a) | np.isnan(b), unknown, COMPARISONS[operator](a, b))
+        case Missing(column, is_missing):
+            return np.asarray(np.isnan(value(column, rows, given)) == is_missing)
         case AllOf(parts) | AnyOf(parts):
             join = np.logical_and if isinstance(condition, AllOf) else np.logical_or
             each = (holds(part, rows, given, unknown=unknown) for part in parts)
@@ -80,7 +82,8 @@ def shortfall(condition: Node, rows: Floats) -> Floats:
         return (
             each.sum(axis=0) if isinstance(condition, AllOf) else each.min(axis=0, initial=np.inf)
         )
-    assert isinstance(condition, Compare)
+    if not isinstance(condition, Compare):
+        return np.asarray(~holds(condition, rows), float)
     gap = np.abs(value(Call("-", (condition.left, condition.right)), rows))
     return np.where(
         holds(condition, rows), 0.0, np.nan_to_num(gap, nan=1e200, posinf=1e200) + 1e-12
@@ -92,6 +95,8 @@ def negated(condition: Node) -> Node:
     match condition:
         case Compare(left, operator, right):
             return Compare(left, OPPOSITE[operator], right)
+        case Missing(column, is_missing):
+            return Missing(column, not is_missing)
         case AllOf(parts):
             return AnyOf(tuple(map(negated, parts)))
         case AnyOf(parts):

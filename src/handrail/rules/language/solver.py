@@ -9,7 +9,7 @@ import numpy as np
 
 from handrail.predictive.intervals import Intervals
 from handrail.rules.language.logic import COMPARISONS, holds, value
-from handrail.rules.language.syntax import AllOf, AnyOf, Call, Cell, Compare, Node, Number
+from handrail.rules.language.syntax import AllOf, AnyOf, Call, Cell, Compare, Missing, Node, Number
 from handrail.utils.arrays import Bools, Floats
 
 MAX_KINKS = 6  # each abs, min or max around the column doubles the cases
@@ -40,6 +40,8 @@ def solve(condition: Node, column: int, rows: Floats, *, unknown: bool = False) 
         join = operator.and_ if isinstance(condition, AllOf) else operator.or_
         parts = (solve(part, column, rows, unknown=unknown) for part in condition.parts)
         return functools.reduce(join, parts)
+    if isinstance(condition, Missing):
+        return Intervals.everything(np.full(len(rows), not condition.is_missing))
     assert isinstance(condition, Compare)
     if cases := _split_at_kink(condition, column):
         return solve(cases, column, rows, unknown=unknown)

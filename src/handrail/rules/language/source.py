@@ -12,7 +12,8 @@ from typing import Any
 
 from handrail.errors import RuleError, require_between
 from handrail.rules.language.grammar import parse
-from handrail.rules.language.syntax import ALWAYS, Custom, Statement
+from handrail.rules.language.paraphrase import read_line
+from handrail.rules.language.syntax import ALWAYS, Custom, Statement, Unreadable
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Rule:
         require_between("weight", self.weight)
         if not isinstance(self.text, str):
             raise RuleError(f"A rule's text must be a string, not {self.text!r}.")
-        parse(self.text)
+        read_line(self.text)
 
 
 @dataclass(frozen=True)
@@ -79,23 +80,27 @@ def _file_text(path: Path) -> str:
         return content.decode("cp1252", errors="replace")
 
 
-def _lines(text: str, path: Path | None = None) -> list[Statement]:
+def _lines(text: str, waits: bool, path: Path | None = None) -> list[Statement]:
     statements = []
     for number, line in enumerate(text.splitlines(), start=1):
         if line.strip() and not line.lstrip().startswith("#"):
             try:
-                statements.append(parse(line))
+                statements += read_line(line)
             except RuleError as error:
-                if path is None:
-                    raise
-                raise RuleError(f"{path}, line {number}. {error}") from None
+                message = str(error) if path is None else f"{path}, line {number}. {error}"
+                if not waits:
+                    raise RuleError(message) from None
+                statements.append(Statement(line.strip(), False, ALWAYS, Unreadable(message), 1))
     if path is not None and not statements:
         raise RuleError(f"The rules file {path} holds no rule. Write one rule a line.")
     return statements
 
 
-def read_rules(rules: object) -> list[Statement]:
-    """Parse the `rules` argument of an estimator."""
+def read_rules(rules: object, *, waits: bool = False) -> list[Statement]:
+    """Parse the `rules` argument of an estimator.
+
+    If it `waits`, a line that cannot be read is refused only when it is bound to a table.
+    """
     if rules is None:
         return []
     if isinstance(rules, Statement):
@@ -103,16 +108,16 @@ def read_rules(rules: object) -> list[Statement]:
     if isinstance(rules, str):
         if len(rules) < 250 and rules.isprintable() and Path(rules).is_file():
             raise RuleError(f"{rules!r} is a file. Pass pathlib.Path({rules!r}) to read it.")
-        return _lines(rules)
+        return _lines(rules, waits)
     if isinstance(rules, os.PathLike):
-        return _lines(_file_text(Path(rules)), Path(rules))
+        return _lines(_file_text(Path(rules)), waits, Path(rules))
     if isinstance(rules, Rule):
-        statement = parse(rules.text)
-        return [dataclasses.replace(statement, weight=statement.weight * float(rules.weight))]
+        weight = float(rules.weight)
+        return [dataclasses.replace(s, weight=s.weight * weight) for s in read_line(rules.text)]
     if isinstance(rules, FunctionRule):
         return [_from_function(rules)]
     if callable(rules):
         return [_from_function(FunctionRule(rules))]
     if isinstance(rules, Iterable) and not isinstance(rules, bytes | dict | set):
-        return [statement for rule in rules for statement in read_rules(rule)]
+        return [statement for rule in rules for statement in read_rules(rule, waits=waits)]
     raise RuleError(f"rules must be a list of strings or Rule objects, or a Path; not {rules!r}.")

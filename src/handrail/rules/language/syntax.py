@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,17 @@ class Node:
             yield from (
                 v for v in (value if isinstance(value, tuple) else (value,)) if isinstance(v, Node)
             )
+
+    def with_children(self, change: Callable[[Node], Node]) -> Self:
+        """The same part, with each of those changed."""
+
+        def changed(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(changed, value))
+            return change(value) if isinstance(value, Node) else value
+
+        fields = (field.name for field in dataclasses.fields(self))
+        return dataclasses.replace(self, **{name: changed(getattr(self, name)) for name in fields})
 
     def walk(self) -> Iterator[tuple[Node, int]]:
         """This part and all below it, each with its depth."""
@@ -90,7 +101,29 @@ class Not(Node):
     part: Node
 
 
+@dataclass(frozen=True)
+class Among(Node):
+    """`in [...]`. Round brackets may also have been meant as an interval."""
+
+    subject: Node
+    values: tuple[Node, ...]
+    is_round: bool = False
+
+
+@dataclass(frozen=True)
+class Missing(Node):
+    """A test that, unlike a comparison, is never undefined."""
+
+    column: Node
+    is_missing: bool
+
+
 ALWAYS = AllOf(())
+
+
+@dataclass(frozen=True)
+class Outcome(Node):
+    """The target, in a sentence that does not name it."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +144,28 @@ class Restriction(Node):
 class Trend(Node):
     subject: Node
     sign: int
+    column: Node  # a name, or an expression such as a ratio
+    max_slope: Node | None = None
+
+
+@dataclass(frozen=True)
+class Curvature(Node):
+    """`sign` is 1 for convex and -1 for concave. What saturates is concave, and `rises`."""
+
+    subject: Node
+    sign: int
     column: Name
+    rises: bool = False
+
+
+@dataclass(frozen=True)
+class Peak(Node):
+    """`sign` is 1 for a peak and -1 for a dip."""
+
+    subject: Node
+    sign: int
+    column: Name
+    at: Node | None
 
 
 @dataclass(frozen=True)
@@ -156,11 +210,26 @@ class Custom(Node):
 
 
 @dataclass(frozen=True)
+class Unreadable(Node):
+    """A refusal that waits for the table, with which a working sentence may be found."""
+
+    message: str
+
+
+@dataclass(frozen=True)
 class Statement(Node):
-    """A whole rule."""
+    """A whole rule.
+
+    Attributes:
+        text: As the user wrote it.
+        source: The sentence of the grammar that it was read as.
+        is_audited: Whether the network was fitted without this shape built in.
+    """
 
     text: str
     prefer: bool
     condition: Node
     demand: Node
     weight: float
+    source: str = dataclasses.field(default="", compare=False)
+    is_audited: bool = dataclasses.field(default=False, compare=False)

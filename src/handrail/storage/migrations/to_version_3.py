@@ -13,6 +13,8 @@ import numpy as np
 
 Record = dict[str, Any]
 
+_UNSHAPED = {"knee": 0.0, "knots": [], "pieces": [], "ranks": []}
+
 
 def migrate(kind: str, content: Record) -> Record:
     """Rearrange a model, a learnt prior or a trained network's posterior."""
@@ -29,9 +31,13 @@ def migrate(kind: str, content: Record) -> Record:
 def _untagged(value: Any) -> Any:
     if isinstance(value, list):
         return [_untagged(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _untagged(item) for key, item in value.items() if key != "type"}
-    return value
+    if not isinstance(value, dict):
+        return value
+    record = {key: _untagged(item) for key, item in value.items() if key != "type"}
+    if record.keys() == {"text", "weight"}:  # a rule. No trend after `if` was built in.
+        has_condition = re.match(r"if(?![\w.])", record["text"], re.I)
+        return record | {"source": record["text"], "is_audited": bool(has_condition)}
+    return record
 
 
 def _kinded(record: Record) -> Record:
@@ -77,7 +83,7 @@ def _familiarity(familiarity: Record, columns: list[Record]) -> Record:
     """Columns were on their own scales, with room of a quarter of their range."""
     ranges = np.array([[column["low"], column["high"]] for column in columns], float)
     plain = {"scaling": {"centre": 0.0, "scale": 1.0}, "fill": 0.0, "levels": [], "cycles": []}
-    plain |= {"marks_missing": False, "knee": 0.0, "knots": []}
+    plain |= {"marks_missing": False, **_UNSHAPED}
     return {
         **{key: familiarity[key] for key in ("mean", "whitening", "limit")},
         "bounds": ranges + [-0.25, 0.25] * np.diff(ranges),
@@ -122,7 +128,7 @@ def _method(method: Record) -> Record:
 
 
 def _encoder(encoder: Record) -> Record:
-    features = [feature | {"knee": 0.0, "knots": []} for feature in _untagged(encoder["features"])]
+    features = [feature | _UNSHAPED for feature in _untagged(encoder["features"])]
     return {"features": features, "max_input": 1e12, "exposure": None}
 
 
@@ -158,6 +164,7 @@ def _network(network: Record) -> Record:
             min(width // 2, width - len(towers)) if has_free_inputs else 0
             for width in network["hidden"]
         ],
+        "curved": [],
         "input_gain": math.sqrt(network["inputs"]) / 2,
     }
 

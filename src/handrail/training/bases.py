@@ -1,0 +1,129 @@
+"""Encoding a column so that the signs of its inputs' weights are enough to keep its shape."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from handrail.rules.kinds.shapes import Stretch
+from handrail.rules.language.syntax import Missing
+from handrail.tables.encoding import Encoder, Feature, Piece, Scaling
+from handrail.tables.robust import Distinct
+from handrail.training.table import TrainingTable
+from handrail.utils.arrays import Floats
+
+_MIN_HINGES, _MAX_HINGES = 4, 12
+_TAPER = 0.5  # past the data, a curve's last slope starts to fade after this share of their range
+
+
+def with_shapes(encoder: Encoder, table: TrainingTable) -> Encoder:
+    """The same encoder, with pieces for each column whose rules need them."""
+    tested = {
+        column
+        for rule in table.rules.rules
+        for node, _ in rule.condition.walk()
+        if isinstance(node, Missing)
+        for column in node.columns
+    }
+    features = []
+    for feature in encoder.features:
+        # Or the rule's penalty would fall on the value that stands in for a gap.
+        marks_missing = feature.marks_missing or feature.column in tested
+        features.append(dataclasses.replace(_shaped(feature, table), marks_missing=marks_missing))
+    return dataclasses.replace(encoder, features=tuple(features))
+
+
+def _shaped(feature: Feature, table: TrainingTable) -> Feature:
+    position, column = feature.column, table.schema.columns[feature.column]
+    trends = [
+        stretch._replace(sign=stretch.sign * rule.orientation)
+        for rule, stretch in table.rules.trends
+        if stretch.column == position
+    ]
+    curves = (rule for rule in table.rules.curves if rule.column == position)
+    curvature = next((rule.curvature * rule.orientation for rule in curves), 0)
+    if not trends and not curvature:
+        return feature
+    distinct = Distinct.of(column.to_ranks(table.rows[:, position]), table.targets.sample_weight)
+    feature = dataclasses.replace(feature, cycles=())
+    if column.categories:
+        moments = Scaling.of(column.name, distinct.values, distinct.counts)
+        ranks = tuple(np.argsort(column.ranking).tolist())
+        knots = tuple(distinct.knots(32).tolist()) if len(distinct) > 2 else ()
+        feature = Feature(
+            position,
+            moments,
+            moments.centre,
+            knots=knots,
+            ranks=ranks,
+            marks_missing=feature.marks_missing,
+        )
+    elif not curvature and all(trend.is_whole for trend in trends):
+        return feature
+    cuts = sorted({end for each in trends for end in (each.low, each.high) if math.isfinite(end)})
+    if not len(distinct):
+        distinct = Distinct(np.zeros(1), np.ones(1))
+    if curvature:
+        pieces = tuple(_hinges(feature, distinct, curvature, trends, cuts))
+    else:
+        pieces = tuple(_segments(feature, cuts))
+    centred = (
+        dataclasses.replace(piece, offset=_mean(piece.value(distinct.values, 1e12), distinct))
+        for piece in pieces
+    )
+    # With no piece at all, the rules leave the column no effect.
+    flat = Piece(0.0, 0.0, Scaling(), "value")
+    return dataclasses.replace(feature, pieces=tuple(centred) or (flat,), knots=())
+
+
+def _mean(values: Floats, distinct: Distinct) -> float:
+    return float(np.average(values, weights=distinct.counts))
+
+
+def _segments(feature: Feature, cuts: list[float]) -> Iterator[Piece]:
+    """The value and its ramps, divided at each cut."""
+    for low, high in itertools.pairwise([None, *cuts, None]):
+        yield Piece(low, high, feature.scaling, "value", feature.knee)
+        knots = np.unique(np.clip(feature.knots, -np.inf if low is None else low, high)).tolist()
+        for start, stop in itertools.pairwise(knots if len(knots) > 2 else ()):
+            yield Piece(start, stop, Scaling(start, stop - start))
+
+
+def _hinges(
+    feature: Feature, distinct: Distinct, curvature: int, trends: list[Stretch], cuts: list[float]
+) -> Iterator[Piece]:
+    """Inputs that are all concave or all convex, once each has its sign.
+
+    min(x, t) is concave and rises before t; -max(x, t) is concave and falls after it. For a convex
+    function the signs are reversed. A hinge is left out if it moves against a trend.
+    """
+    tame = distinct[~distinct.wild]
+    knots = np.union1d(tame.knots(int(np.clip(feature.ramps, _MIN_HINGES, _MAX_HINGES))), cuts)
+    first, last = distinct.values[[0, -1]].tolist()
+    spread = Scaling.of("", tame.values, tame.counts).scale
+    knee = _TAPER * (np.ptp(tame.values) or spread) / spread
+
+    def hinge(low: float | None, high: float | None) -> Piece:
+        values = np.clip(distinct.values, -np.inf if low is None else low, high)
+        own = Scaling.of("", values, distinct.counts)
+        return Piece(
+            low, high, Scaling(own.centre, max(own.scale * bool(np.ptp(values)), spread / 4))
+        )
+
+    # What goes on past the data does so like a logarithm, which bends the same way.
+    before = [t for t in trends if t.sign == curvature]
+    if not before:
+        yield Piece(None, None, Scaling(last, spread), "value", float(knee), 1)
+    for knot in knots.tolist():
+        if knot > first and all(knot <= trend.low for trend in before):
+            yield hinge(None, knot)
+    after = [t for t in trends if t.sign == -curvature]
+    if not after:
+        yield Piece(None, None, Scaling(first, spread), "value", float(knee), -1)
+    for knot in knots.tolist():
+        if knot < last and all(knot >= trend.high for trend in after):
+            yield hinge(knot, None)
