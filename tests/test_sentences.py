@@ -93,9 +93,10 @@ def outcome(name, sentence, meaning):
     except RuleError as error:
         if error.suggestion is None:
             return "refused"
-        assert error.suggestion.splitlines()[0] in str(error)
-        is_right = understood(error.suggestion, schema) == meaning.split(" ; ")
-        return "suggested" if is_right else "wrongly suggested"
+        suggestion, message = error.suggestion, str(error)
+    assert suggestion.splitlines()[0] in message
+    is_right = understood(suggestion, schema) == meaning.split(" ; ")
+    return "suggested" if is_right else "wrongly suggested"
 
 
 SENTENCES = [
@@ -108,6 +109,50 @@ def test_nine_in_ten_are_understood_or_get_a_working_suggestion_and_none_is_misr
     assert len(found) == 100
     assert not found[found.isin(["misread", "wrongly suggested"])].to_dict()
     assert found.isin(["accepted", "suggested"]).mean() >= 0.9
+
+
+RISES, FALLS = (f'P(status == "bad") {way}creases with ' for way in ("in", "de"))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("concrete", "strength ∈ [0, 100]", "0 <= strength <= 100"),
+        ("concrete", "if (age < 3) strength <= 40", "if age < 3 then strength <= 40"),
+        ("concrete", "if age < 3 strength <= 40", "if age < 3 then strength <= 40"),
+        ("concrete", "at age 0, strength is 0", "if age == 0 then strength == 0"),
+        ("concrete", "strength is zero at age 0", "if age == 0 then strength == 0"),
+        ("concrete", "CASE WHEN age < 3 THEN strength < 9 END", "if age < 3 then strength < 9"),
+        ("concrete", "d(strength)/d(water) <= 0", "strength decreases with water"),
+        ("concrete", "d2 strength / d age2 <= 0", "strength is concave in age"),
+        ("concrete", "the effect of age levels off", "strength saturates with age"),
+        ("concrete", "older concrete is stronger", "strength increases with age"),
+        ("concrete", "adding water never raises strength", "strength decreases with water"),
+        ("concrete", "predictions must be non-negative", "strength >= 0"),
+        ("credit", "younger applicants are riskier", FALLS + "age"),
+        ("credit", "arrears make default more likely", RISES + "arrears"),
+        ("credit", "sex should have no bearing on default", "status ignores sex"),
+        ("clinic", "mortality rises with bili", "P(died == 1) increases with bili"),
+        ("clinic", "albumin is protective against death", "P(died == 1) decreases with albumin"),
+    ],
+)
+def test_looser_wording_is_understood_or_gets_the_right_suggestion(case):
+    assert outcome(*case) in ("accepted", "suggested")
+
+
+@pytest.mark.parametrize(
+    ("name", "sentence"),
+    [
+        ("concrete", "strength rises and then falls with slag"),
+        ("concrete", "strength rises more slowly with age"),
+        ("concrete", "the scatter increases with age"),
+        ("concrete", "strength does not necessarily rise with slag"),
+        ("clinic", "the chance of survival falls with age"),
+        ("credit", "probability of repayment rises with income"),
+    ],
+)
+def test_no_guess_is_offered_where_key_words_would_mislead(name, sentence):
+    assert outcome(name, sentence, "-") == "refused"
 
 
 def test_a_standard_form_is_its_own():

@@ -18,6 +18,7 @@ from handrail.utils.arrays import Floats
 
 _MIN_HINGES, _MAX_HINGES = 4, 12
 _TAPER = 0.5  # past the data, a curve's last slope starts to fade after this share of their range
+_LOG_KNEE = 0.1  # the share of the range over which the logarithmic piece is still straight
 
 
 def with_shapes(encoder: Encoder, table: TrainingTable) -> Encoder:
@@ -102,10 +103,14 @@ def _hinges(
     function the signs are reversed. A hinge is left out if it moves against a trend.
     """
     tame = distinct[~distinct.wild]
-    knots = np.union1d(tame.knots(int(np.clip(feature.ramps, _MIN_HINGES, _MAX_HINGES))), cuts)
+    knots = tame.knots(int(np.clip(feature.ramps, _MIN_HINGES, _MAX_HINGES)))
     first, last = distinct.values[[0, -1]].tolist()
     spread = Scaling.of("", tame.values, tame.counts).scale
     knee = _TAPER * (np.ptp(tame.values) or spread) / spread
+
+    # A curve has no reason to bend just where the data end, so the outer hinges lie past them.
+    inner = knots[(knots > first) & (knots < last)]
+    knots = np.union1d([first - knee * spread, *inner, last + knee * spread], cuts)
 
     def hinge(low: float | None, high: float | None) -> Piece:
         values = np.clip(distinct.values, -np.inf if low is None else low, high)
@@ -114,16 +119,24 @@ def _hinges(
             low, high, Scaling(own.centre, max(own.scale * bool(np.ptp(values)), spread / 4))
         )
 
+    def logarithm(start: float, side: int) -> Piece:
+        """Hinges are level past the data. This curve carries the bend that it learns onwards."""
+        bend = _LOG_KNEE * (np.ptp(tame.values) or spread)
+        size = Scaling.of("", np.arcsinh((tame.values - start) / bend), tame.counts).scale
+        return Piece(None, None, Scaling(start, float(bend * size)), "value", 1 / size, side)
+
     # What goes on past the data does so like a logarithm, which bends the same way.
     before = [t for t in trends if t.sign == curvature]
     if not before:
         yield Piece(None, None, Scaling(last, spread), "value", float(knee), 1)
+        yield logarithm(first, 1)
     for knot in knots.tolist():
         if knot > first and all(knot <= trend.low for trend in before):
             yield hinge(None, knot)
     after = [t for t in trends if t.sign == -curvature]
     if not after:
         yield Piece(None, None, Scaling(first, spread), "value", float(knee), -1)
+        yield logarithm(last, -1)
     for knot in knots.tolist():
         if knot < last and all(knot >= trend.high for trend in after):
             yield hinge(knot, None)

@@ -73,6 +73,7 @@ def read_line(text: str) -> list[Statement]:
 
 def _readings(text: str) -> Iterator[list[str]]:
     text, *weight = re.split(r"(?= with weight [\d.])", text.rstrip(".; "), maxsplit=1, flags=re.I)
+    text = re.sub(r"^case (when .*) end$", r"\1", text, flags=re.I)
     text, hedges = re.subn(_USUALLY, "", text, flags=re.I)
     for condition, demand in _splits(wording.with_probabilities(" ".join(text.split()))):
         if "P(" in demand:  # elsewhere, 80% might be 0.8 or 80
@@ -86,15 +87,15 @@ def _splits(text: str) -> Iterator[tuple[str, str]]:
     """Each way to divide it into a condition, which may be empty, and a demand."""
     if found := re.fullmatch(r"(.*P\([^()|]*?) ?(?:\||given) ?([^()|]*)(\).*)", text):
         yield found[2], found[1] + found[3]
-    elif found := re.match(rf"{_IF}\b ?", text, re.I):
+    elif found := re.match(rf"(?:{_IF}|at)\b ?", text, re.I):
         rest = text[found.end() :]
-        for divider in (r",? then\b", r"[,:]|=>|->"):
+        for divider in (r",? then\b", r"[,:]|=>|->", r"(?<=\)) "):
             for each in re.finditer(divider, rest, re.I):
                 yield rest[: each.start()].strip(), rest[each.end() :].strip()
     else:
         yield "", text
         for each in re.finditer(r"=>|->|→|⇒| implies ", text):
             yield text[: each.start()].strip(), text[each.end() :].strip()
-        for each in re.finditer(rf",? (?:{_IF}|(unless)) ", text, re.I):
+        for each in re.finditer(rf",? (?:{_IF}|at(?= \w+ [=\d])|(unless)) ", text, re.I):
             condition = text[each.end() :]
             yield f"not ({condition})" if each[1] else condition, text[: each.start()]

@@ -7,12 +7,14 @@ import re
 from collections.abc import Collection, Iterator
 
 from handrail.rules.language import wording
+from handrail.rules.language.gist import gist
 from handrail.rules.language.grammar import KEYWORDS
 from handrail.rules.language.logic import FUNCTIONS
 from handrail.rules.language.paraphrase import MAX_CHARACTERS, masked
 from handrail.rules.language.printer import label_text, name_text
 from handrail.rules.language.shorthand import affirmative
 from handrail.tables.columns import Column
+from handrail.tables.labels import Label
 from handrail.tables.schema import Schema
 
 _CLOSE = 0.75  # difflib's ratio
@@ -26,7 +28,17 @@ _VOCABULARY = {keyword.lstrip("_").lower() for keyword in KEYWORDS} | {
     where down goes""".split(),
 }
 _RISKS = r"\b(?:risk|probability|chance|prob|pd|p)\b(?! ?\(| of\b| that\b)"
-_HEDGED_TRENDS = {
+_HARMS = r"default|mortality|death|dying"
+_BOONS = r"surviv|repay|approv|recover|creditworth"  # the opposite of a risk
+_OUTPUT = r"(?:the )?(?:(?:model's )?(?:predictions?|output|outcome|response|target)|y_?hat)"
+_SLOPE = r"[d∂] ?\(?(P\([^()]*\)|\w+)\)? ?/ ?[d∂] ?\(?(\w+)\)?"
+_BEND = r"[d∂](?:\^?2|²) ?\(?(\w+)\)? ?/ ?[d∂] ?\(?(\w+?)\)?(?:\^?2|²)"
+_PLAINER = {
+    rf"^{_BEND} ?(?:<=?|≤) ?0$": r"\1 is concave in \2",
+    rf"^{_BEND} ?(?:>=?|≥) ?0$": r"\1 is convex in \2",
+    rf"^{_SLOPE} ?(?:>=?|≥) ?0$": r"\1 increases with \2",
+    rf"^{_SLOPE} ?(?:<=?|≤) ?0$": r"\1 decreases with \2",
+    r"\b(?:is\.na|isnan|isnull|isna|missing)\(([^()]+)\)": r"\1 is missing",
     r"\b(?:is )?positively (?:correlated|associated|related) (?:with|to)\b": "increases with",
     r"\b(?:is )?(?:negatively|inversely) (?:correlated|associated|related|proportional) "
     r"(?:with|to)\b": "decreases with",
@@ -46,18 +58,26 @@ def repairs(text: str, schema: Schema) -> Iterator[tuple[str, list[str]]]:
     names = {_key(column.name): column.name for column in columns}
     texts = [each for c in columns for each in c.categories if isinstance(each, str)]
     labels = {_key(label): label for label in texts[:_MAX_LABELS]}
+    written = text
     steps = (
         lambda text: _with_phrases_quoted(text, names, labels),
+        _with_plain_verbs,
         lambda text: _with_plain_numbers(text, columns),
         lambda text: _with_subject(text, schema.target, names),
         lambda text: _respelt(text, names, labels, misspelt),
         lambda text: _without_units(text, names),
         _with_plain_verbs,
         _with_tolerance,
+        lambda text: _with_then(text, schema.target),
     )
     for step in steps:
         if (repaired := step(text)) != text:
             yield (text := repaired), misspelt
+    inputs = {_key(column.name): name_text(column.name) for column in columns[1:]}
+    if (subject := _subject_of(written, schema.target)) and (
+        guess := gist(_key(written), subject, inputs)
+    ):
+        yield guess, []
 
 
 def _key(text: str) -> str:
@@ -97,14 +117,44 @@ def _with_plain_numbers(text: str, columns: list[Column]) -> str:
     return unmasked(re.sub(r"(\d+\.?\d*|\.\d+) ?%(?!in%)", percent, plain))
 
 
+def _chance(target: Column, label: Label) -> str:
+    return f"P({name_text(target.name)} == {label_text(label)})"
+
+
+def _feared(target: Column) -> Label | None:
+    """Of two classes, the one that `risk` speaks of."""
+    bad = (label for label in target.categories if _key(str(label)) in ("bad", "default", "dead"))
+    return next(bad, affirmative(target)) if len(target.categories) == 2 else None
+
+
+def _subject_of(text: str, target: Column) -> str | None:
+    """What a loose sentence is about, unless it may be about the opposite."""
+    if not target.categories:
+        return name_text(target.name)
+    words = _key(re.sub(r"\W", " ", text))
+    named = [each for each in target.categories if _key(str(each)) in words.split()]
+    if not named and not re.search(
+        rf"{_RISKS}|{_HARMS}|risk|{re.escape(_key(target.name))}", words
+    ):
+        return None
+    label = named[0] if len(named) == 1 else _feared(target)
+    return None if label is None or re.search(_BOONS, words) else _chance(target, label)
+
+
+def _with_then(text: str, target: Column) -> str:
+    start = rf"^((?:if|when) (?:(?!\bthen\b).)+?) (P\(|{re.escape(name_text(target.name))}\b)"
+    return text if " then " in text else re.sub(start, r"\1 then \2", text, flags=re.I)
+
+
 def _with_subject(text: str, target: Column, names: dict[str, str]) -> str:
     """`risk`, or the target's bare name, where the probability of a class is meant."""
     plain, unmasked = masked(text)
-    bad = (label for label in target.categories if _key(str(label)) in ("bad", "default", "dead"))
-    label = next(bad, affirmative(target))
-    if len(target.categories) != 2 or label is None:
+    if not target.categories:
+        name = re.escape(target.name)
+        plain = re.sub(rf"\b(?:predicted {name}|{_OUTPUT})\b", "⟪", plain, flags=re.I)
+        return unmasked(plain).replace("⟪", name_text(target.name))
+    if (label := _feared(target)) is None or re.search(_BOONS, plain, re.I):
         return text
-    chance = f"P({name_text(target.name)} == {label_text(label)})"
     unknown = rf"(?:(?:risk|probability|chance|odds) of |P\()(?P<event>{wording.WORD})\)?"
     bare = (
         rf"(?<![(\w]){re.escape(target.name)}(?= (?:increas|decreas|ris|fall|saturat|has |is con))"
@@ -116,8 +166,10 @@ def _with_subject(text: str, target: Column, names: dict[str, str]) -> str:
         is_test = re.match(r" ?[=!|]| in\b", plain[found.end() :]) and found["event"]
         return found[0] if is_test or (is_known and word != _key(target.name)) else "⟪"
 
-    subjects = rf"{unknown}|(?:(?:default|mortality|credit) )?{_RISKS}|{bare}"
-    return unmasked(re.sub(subjects, replaced, plain, flags=re.I)).replace("⟪", chance)
+    subjects = rf"{unknown}|(?:(?:{_HARMS}|credit) )?{_RISKS}|\bmortality\b|{bare}"
+    return unmasked(re.sub(subjects, replaced, plain, flags=re.I)).replace(
+        "⟪", _chance(target, label)
+    )
 
 
 def _respelt(text: str, names: dict[str, str], labels: dict[str, str], misspelt: list[str]) -> str:
@@ -154,7 +206,7 @@ def _without_units(text: str, names: dict[str, str]) -> str:
 
 def _with_plain_verbs(text: str) -> str:
     plain, unmasked = masked(text)
-    for pattern, replacement in _HEDGED_TRENDS.items():
+    for pattern, replacement in _PLAINER.items():
         plain = re.sub(pattern, replacement, plain)
     return unmasked(plain)
 
