@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from pathlib import Path
 
 from sklearn.datasets import load_diabetes
@@ -11,8 +10,9 @@ from sklearn.model_selection import train_test_split
 from handrail.cli.checks import scores_table
 from handrail.cli.console import aligned, say
 from handrail.cli.inputs import make_folder
-from handrail.cli.predict import prediction_rows, write_csv
+from handrail.cli.predict import prediction_blocks
 from handrail.estimators import BNNRegressor
+from handrail.tables.writers import write_table
 from handrail.utils.files import atomic_write
 
 RULES = ["progression >= 0", "progression increases with bmi", "progression increases with bp"]
@@ -47,12 +47,10 @@ def run(folder: Path) -> None:
     say("\nThe rules:")
     say(aligned([[rule.text, rule.verdict] for rule in model.audit(X, points=1000).rules]))
     for name, part in (("train.csv", train), ("test.csv", test)):
-        write_csv(
-            folder / name, itertools.chain([list(part.columns)], part.itertuples(index=False))
-        )
+        write_table(folder / name, [list(part.items())])
     with atomic_write(folder / "rules.txt") as stream:
         stream.write("".join(f"{rule}\n" for rule in RULES).encode())
-    write_csv(folder / "predictions.csv", prediction_rows(model, X, 0.9, {}))
+    write_table(folder / "predictions.csv", prediction_blocks(model, X, 0.9, {}))
     model.save(folder / "diabetes.handrail")
     model.report(folder / "report.html", X, y)
     say(f"\nThe table, rules, model and predictions are in {folder}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import itertools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,12 +19,12 @@ from handrail.families.tasks import REGRESSION, SURVIVAL
 from handrail.fitted.explanation import explain_rows
 from handrail.fitted.referral import cost_vector, decisions, in_words, referrals
 from handrail.tables.csv_writer import write_rows
-from handrail.utils.files import atomic_write
+from handrail.tables.writers import Block, rows_of, write_table
 
 _ASKS = {"--above": (REGRESSION, "a model of a number"), "--at": (SURVIVAL, "a survival model")}
 
 
-def prediction_rows(
+def prediction_blocks(
     model: BNN,
     X: pd.DataFrame,
     level: float,
@@ -33,8 +32,8 @@ def prediction_rows(
     points: Sequence[float] = (),
     costs: Mapping[str, float] | None = None,
     reasons: int = 0,
-) -> Iterator[Sequence[Any]]:
-    """The header, and then a row for each of `X`."""
+) -> Iterator[Block]:
+    """The output's columns, for some rows of `X` at a time."""
     fitted = model.fitted_model_
     rows, cost_of_missing = fitted.rows(X), cost_vector(fitted, costs)
     if fitted.guard:
@@ -61,18 +60,7 @@ def prediction_rows(
             (f"input_{name}" if name in taken else name, cells[block])
             for name, cells in kept.items()
         ]
-        columns += last
-        if block.start == 0:
-            yield [name for name, _ in columns]
-        yield from zip(*(cells for _, cells in columns), strict=True)
-
-
-def write_csv(path: Path, rows: Iterator[Sequence[Any]]) -> None:
-    """Write the whole file or nothing."""
-    with atomic_write(path) as stream:
-        text = io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="")
-        write_rows(text, rows)
-        text.detach()
+        yield columns + last
 
 
 def _costs(given: list[str]) -> dict[str, float] | None:
@@ -112,7 +100,7 @@ def run(
             raise InputError(f"{option} needs a finite number.")
     table = open_table(model, data, reading)
     kept = {name: table.verbatim(name) for name in (table.find(name, "--keep") for name in keep)}
-    rows = prediction_rows(
+    blocks = prediction_blocks(
         model,
         typed_for(model, table),
         level,
@@ -122,6 +110,6 @@ def run(
         reasons,
     )
     if output is None:
-        write_rows(sys.stdout, rows)
+        write_rows(sys.stdout, rows_of(blocks))
     else:
-        write_csv(output, rows)
+        write_table(output, blocks)

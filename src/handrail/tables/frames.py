@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.utils import check_array, column_or_1d
+from pandas.api import types
 
 from handrail.errors import InputError, listing
 from handrail.tables.dtypes import from_arrow, plain
@@ -24,7 +24,32 @@ def _from_polars(series: Any) -> pd.Series:
     return cells.rename(series.name or None)
 
 
+def _from_records(records: Sequence[Any]) -> pd.DataFrame:
+    """A key that a record lacks is a missing value."""
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, Mapping):
+            raise InputError(
+                f"Row {number} of X is a {type(record).__name__}, and others are dicts. Make "
+                "every row a dict of column names and values."
+            )
+    columns = {}
+    for name in dict.fromkeys(name for record in records for name in record):
+        cells = [record.get(name) for record in records]
+        for cell in dict(zip(map(type, cells), cells, strict=True)).values():
+            if types.is_list_like(cell):
+                raise InputError(
+                    f"{name!r} holds a {type(cell).__name__}, where a row needs one number or "
+                    "text. Give one flat dict for each row; or, for columns, pandas.DataFrame(X)."
+                )
+        # As objects first, so that a 32-bit 1.2 among other numbers keeps its digits.
+        columns[name] = pd.Series(plain(pd.Series(cells, dtype=object)).tolist())
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(records)))
+
+
 def _from_array(table: Any) -> pd.DataFrame:
+    from scipy import sparse  # these two are slow to import, and no command needs them
+    from sklearn.utils import check_array
+
     if sparse.issparse(table):
         raise InputError("Sparse input is not supported. Pass X.toarray().")
     try:
@@ -41,6 +66,10 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     """The table with text for column names, and whether those names came from the user."""
     if _is_polars(table) and hasattr(table, "get_columns"):
         frame = pd.DataFrame({series.name: _from_polars(series) for series in table.get_columns()})
+    elif isinstance(table, Mapping):
+        frame = _from_records([table])
+    elif isinstance(table, list | tuple) and any(isinstance(row, Mapping) for row in table):
+        frame = _from_records(table)
     else:
         frame = table if isinstance(table, pd.DataFrame) else _from_array(table)
     named = list(frame.columns) != list(range(frame.shape[1]))
@@ -64,6 +93,8 @@ def as_series(target: Any, rows: int) -> pd.Series:
     if isinstance(target, pd.DataFrame) and target.shape[1] == 1:
         target = target.iloc[:, 0]
     if not isinstance(target, pd.Series):
+        from sklearn.utils import column_or_1d
+
         values = np.asarray(target)
         if values.ndim == 2 and values.shape[1] > 1:
             raise InputError(f"y has {values.shape[1]} columns. Fit one model for each target.")

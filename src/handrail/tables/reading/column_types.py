@@ -19,6 +19,7 @@ from handrail.tables.dtypes import as_float64
 from handrail.tables.labels import MISSING
 from handrail.tables.reading.conversion import TextColumn, without_sentinels
 from handrail.tables.reading.formats import EXACT, Format, note_formats
+from handrail.tables.reading.json_records import Records
 from handrail.tables.reading.label_columns import (
     Distinct,
     LabelOptions,
@@ -74,15 +75,18 @@ class ColumnTyper:
         return column.unit or column.kind
 
     def from_text(self, sheet: Sheet, names: list[str]) -> pd.DataFrame:
-        """A text file or a workbook."""
+        """A text file, a workbook or JSON."""
+        with_points = sheet.with_numbers if isinstance(sheet, Records) else set()
 
         def begin(name: str) -> TextColumn:
             cells = sheet.columns[name]
-            return TextColumn(name, cells, sheet.lines, self._missing, self._kind(name))
+            return TextColumn(
+                name, cells, sheet.lines, self._missing, self._kind(name), sheet.place
+            )
 
         with ThreadPoolExecutor(min(available_cores(), _MAX_THREADS)) as pool:
             columns = [column.finish() for column in pool.map(begin, names)]
-        shown = {column.shown_style for column in columns}
+        shown = {column.shown_style for column in columns if column.name not in with_points}
         # What other columns show, if they agree.
         decimals, orders = shown & {".", ","}, shown & {"dmy", "mdy", "ymd"}
         in_file = [next(iter(styles)) for styles in (decimals, orders) if len(styles) == 1]
@@ -94,7 +98,7 @@ class ColumnTyper:
             if column.kind == "category":
                 typed[column.name] = self._labels(column.name, column.as_written, words & MISSING)
             else:
-                typed[column.name] = self._values(column, in_file)
+                typed[column.name] = self._values(column, in_file, column.name in with_points)
         return self._frame(typed, len(sheet.lines))
 
     def from_frame(self, frame: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -136,13 +140,16 @@ class ColumnTyper:
         )
         return labels, Format("category", EXACT if exact else None)
 
-    def _values(self, column: TextColumn, in_file: list[str | None]) -> Typed:
+    def _values(
+        self, column: TextColumn, in_file: list[str | None], has_points: bool = False
+    ) -> Typed:
         stored = self.known.get(column.name, (None, None))[1]
         # A lone point is a decimal point, except where semicolons suggest a country that writes
         # thousands with it.
         is_point = self.separator != ";" and (column.shown_style or not column.has_comma)
         likely = [*in_file, stored.style if stored else None, "." if is_point else None]
-        given = self.options.date_order if column.kind == "date" else self.options.decimal
+        decimal = "." if has_points else self.options.decimal
+        given = self.options.date_order if column.kind == "date" else decimal
         series, found = column.values(given, likely)
         if stored and stored.unit != found.unit and series.fillna(0).any():
             warn(

@@ -55,12 +55,13 @@ class TextColumn:
         lines: np.ndarray,
         missing: Collection[str],
         kind: str | None,
+        place: str = "line",
     ) -> None:
         """`kind` is given where the model or the user already knows it. It may also be "hours".
 
         This does only what is quick and silent, so that threads can do it. Then call `finish`.
         """
-        self.name, self.cells, self._lines = name, cells, lines
+        self.name, self.cells, self._lines, self._place = name, cells, lines, place
         self._extra_missing, self._blank = set(missing), MISSING_AMONG_VALUES | set(missing)
         self.readings: dict[str, Floats] = {}
         self._offsets: Floats = np.zeros(0)
@@ -96,7 +97,7 @@ class TextColumn:
 
     def _where(self, row: int) -> str:
         text = self.cells[row].as_py().strip()
-        return f"line {self._lines[row]}, column {self.name!r}, holds {text[:60]!r}"
+        return f"{self._place} {self._lines[row]}, column {self.name!r}, holds {text[:60]!r}"
 
     def _first(self, index: int) -> str:
         """Where one of the distinct texts first occurs."""

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,8 @@ _SUMMARY = re.compile(
 @dataclass(frozen=True, eq=False)
 class Sheet:
     """Named columns of raw text, and the line that each row came from."""
+
+    place: ClassVar[str] = "line"  # what messages call one of `lines`
 
     columns: dict[str, pa.ChunkedArray]
     lines: np.ndarray

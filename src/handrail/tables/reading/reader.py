@@ -20,6 +20,7 @@ from handrail.tables.reading.grids import (
     sniff_separator,
     text_grid,
 )
+from handrail.tables.reading.json_records import Records, is_json, json_records
 from handrail.tables.reading.layout import Sheet, arrange
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.parquet import parquet_frame
@@ -79,7 +80,10 @@ class RawTable:
             if content.startswith(_ZIP):
                 grid = workbook_grid(content, options.sheet)
                 return cls(name, options, arrange(grid, options, expected))
-            dialect, content = dialect_of(as_utf8(content, options.encoding), options.separator)
+            content = as_utf8(content, options.encoding)
+            if is_json(content, name, options.sep is not None):
+                return cls(name, options, json_records(content, expected))
+            dialect, content = dialect_of(content, options.separator)
             in_head = count(content[:_HEAD_BYTES], dialect.separator.encode())
             # Counting takes time, so a file that seems far below the limit is counted once split.
             if not is_counted and 2 * in_head * len(content) > limits.MAX_CELLS * _HEAD_BYTES:
@@ -98,7 +102,8 @@ class RawTable:
     def find(self, name: str, purpose: str) -> str:
         """The table's own spelling of a name that the user gave."""
         if (found := match_names([name], self.names).get(name)) is None:
-            one_column = " It was read as one column: give --sep." if len(self.names) == 1 else ""
+            is_unsplit = len(self.names) == 1 and not isinstance(self.content, Records)
+            one_column = " It was read as one column: give --sep." if is_unsplit else ""
             raise InputError(
                 f"{self.name} has no column {name!r} for {purpose}. "
                 f"{suggestion(name, self.names)}{one_column}"
@@ -107,6 +112,8 @@ class RawTable:
 
     def verbatim(self, name: str) -> Sequence[Any]:
         """A column as it was written."""
+        if isinstance(self.content, Records):
+            return self.content.values[name]
         return (
             self.content.columns[name].to_pylist()
             if isinstance(self.content, Sheet)
@@ -149,7 +156,7 @@ def read_table(
     text: Sequence[str] = (),
     numbers: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Read CSV, TSV, xlsx or Parquet, gzipped or not, into a typed frame.
+    """Read CSV, TSV, xlsx, Parquet, JSON or JSON Lines, gzipped or not, into a typed frame.
 
     An ordinary file needs no option. An ambiguous one raises `InputError`, naming the line, the
     column and the option; ``--date-order`` in a message is ``date_order`` here.
