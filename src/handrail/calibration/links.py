@@ -19,7 +19,7 @@ RANK = -1  # in the place of a label's code: the column's bins, in their order
 _MIN_LABEL_ROWS, _MIN_LABEL_SHARE = 20, 0.03
 _LINKS_PER_LABEL = 5
 _MIN_Z = 3.0
-_MAX_ROWS, _MAX_TERMS = 5000, 600
+MAX_ROWS, _MAX_TERMS = 5000, 600
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def standardised(histogram: Histogram, values: Floats, label: int) -> Floats:
 
 def links_of(schema: Schema, histograms: Mapping[int, Histogram], rows: Floats) -> Sequence[Link]:
     """The strongest few of each common label. A number with two bins counts as two labels."""
-    rows = rows[:: -(-len(rows) // _MAX_ROWS)]
+    rows = rows[:: -(-len(rows) // MAX_ROWS)]
     terms: list[tuple[int, int]] = []
     for index, histogram in histograms.items():
         counts, kind = histogram.counts, schema.columns[index].kind

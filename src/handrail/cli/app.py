@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # brackets in users' text stay brackets
 )
 
-_DATA_HELP = "A CSV, TSV, xlsx or Parquet file, gzipped or not; - for standard input."
+_DATA_HELP = "CSV, TSV, xlsx, Parquet, JSON or JSON Lines, gzipped or not; - for standard input."
 DataFile = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)]
 ModelFile = Annotated[
     Path, typer.Argument(metavar="MODEL", help="A file that `handrail fit` wrote.")
@@ -110,7 +110,12 @@ def predict(
     reading: Reading,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="By default, standard output."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="CSV; or .jsonl, .json or .parquet. By default, CSV on standard output.",
+        ),
     ] = None,
     level: Level = 0.9,
     keep: Annotated[
@@ -137,7 +142,7 @@ def predict(
         int, typer.Option(min=0, metavar="N", help="Write each row's N main reasons in words.")
     ] = 0,
 ) -> None:
-    """Write CSV with one prediction for each row, in order."""
+    """Write one prediction for each row, in order."""
     from handrail.cli import predict as command
 
     points = {"--at": at or [], "--above": above or []}
@@ -179,6 +184,22 @@ def audit(
     from handrail.cli import checks
 
     if not checks.audit(model, data, reading, as_json, weight):
+        raise typer.Exit(1)
+
+
+@app.command(cls=Command)
+@reads_a_table
+def drift(
+    model: ModelFile,
+    data: DataFile,
+    reading: Reading,
+    as_json: AsJson = False,
+    weight: Weight = None,
+) -> None:
+    """Compare new rows with the training rows. It needs no targets. Exits 1 if there is drift."""
+    from handrail.cli import drift as command
+
+    if command.run(model, data, reading, as_json, weight):
         raise typer.Exit(1)
 
 
@@ -249,7 +270,7 @@ def reproduce(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command, and exit: 0 done, 1 a rule is broken, 2 bad input."""
+    """Run a command, and exit: 0 done, 1 a check did not pass, 2 bad input."""
     use_cache()
     with reporting():
         app(arguments, prog_name="handrail")

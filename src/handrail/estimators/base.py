@@ -14,7 +14,8 @@ from sklearn.base import BaseEstimator
 
 from handrail.audit import Audit
 from handrail.audit.auditor import audit
-from handrail.errors import ConvergenceWarning, HandrailError, warn
+from handrail.errors import ConvergenceWarning, HandrailError, HandrailWarning, warn
+from handrail.evaluation.drift.comparison import drift
 from handrail.evaluation.evidence import Evidence
 from handrail.evaluation.findings import Verdict
 from handrail.evaluation.scores import evaluate
@@ -198,6 +199,23 @@ class BNN(BaseEstimator):
             background: Rows to compare with. By default, made-up ones like the training rows.
         """
         return explain(self.fitted_model_, X, background)
+
+    def drift(self, X: Any, *, sample_weight: Any = None) -> pd.DataFrame:
+        """How new rows differ from the training rows. It needs no targets.
+
+        Args:
+            sample_weight: (rows,) how many rows each counts as.
+
+        Returns:
+            A line for each column, then ``"(prediction)"`` and ``"(referrals)"``. It has the
+            population stability index `psi`, whether the column has `drifted`, the `change` in
+            words, the shares `missing` and `missing_in_training`, and any `new_labels`. The chance
+            that an unchanged table gets any flag is at most 5%, whatever its size.
+        """
+        found = drift(self.fitted_model_, X, sample_weight)
+        for note in found.notes:
+            warn(note, HandrailWarning)
+        return found.table
 
     def verdict(self, X: Any, y: Any, *, by: Any = None, sample_weight: Any = None) -> Verdict:
         """Whether the model passes its checks on held-out rows: `.level` and `.findings`.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,8 @@ from handrail.audit import Audit
 from handrail.audit.auditor import audit as audit_rules
 from handrail.errors import InputError, counted
 from handrail.evaluation.checks import findings_of
+from handrail.evaluation.drift.comparison import drift_of_rows
+from handrail.evaluation.drift.result import Drift
 from handrail.evaluation.findings import Finding, Verdict
 from handrail.evaluation.forecasts import Forecasts, forecasts_of
 from handrail.evaluation.groupings import Groupings, groupings_of
@@ -27,6 +29,7 @@ class Evidence:
     Attributes:
         from_training: Whether the scored rows include training rows; None if that cannot be told.
         further: Findings that only the caller could make.
+        compare: Sets the rows against the training rows, if they are new ones.
     """
 
     model: FittedModel
@@ -36,6 +39,7 @@ class Evidence:
     groupings: Groupings = field(default_factory=dict)
     from_training: bool | None = False
     further: tuple[Finding, ...] = ()
+    compare: Callable[[], Drift] | None = None
 
     @classmethod
     def of(cls, model: FittedModel, X: Any, y: Any, by: Any, sample_weight: Any) -> Evidence:
@@ -44,8 +48,14 @@ class Evidence:
         if rows is not None and not len(rows):
             raise InputError("X holds no rows.")
         audit = audit_rules(model, X, y, sample_weight=sample_weight)
-        if rows is None or y is None:
+        if rows is None:
             return cls(model, rows, audit)
+
+        def compare() -> Drift:
+            return drift_of_rows(model, rows, model.frame(X), sample_weight, model.needed_columns)
+
+        if y is None:
+            return cls(model, rows, audit, compare=compare)
         targets = model.targets(y, rows, sample_weight)
         seen = model.schema.as_in_training(rows)[:, model.encoder.columns]
         return cls(
@@ -53,6 +63,7 @@ class Evidence:
             forecasts_of(model, rows, targets, model.calibration_groups(X)),
             groupings_of(model, X, by, np.flatnonzero(targets.weight)),
             model.training.overlap.includes_training(seen, targets.values),
+            compare=compare,
         )
 
     @cached_property

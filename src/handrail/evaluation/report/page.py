@@ -84,6 +84,7 @@ def _content(evidence: Evidence, validation: Any) -> dict[str, Any]:
         "model": model,
         "evidence": evidence,
         "validation": validation,
+        "drift": evidence.compare() if evidence.compare else None,
         "effects": figures.effects(model, background_rows(model) if rows is None else rows),
         "columns": tables.columns(model, rows),
         "settings": _settings(model),

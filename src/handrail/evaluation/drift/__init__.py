@@ -1,0 +1,1 @@
+"""Comparing new rows with the training table's summaries."""
