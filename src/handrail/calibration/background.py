@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from handrail.tables.encoding import Encoder
 from handrail.tables.schema import Schema
@@ -18,6 +18,8 @@ def background_of(schema: Schema, rows: Floats, weight: Floats) -> Floats:
 
     A Gaussian copula deals those out, so that columns that go together in training do so here.
     """
+    from scipy import stats
+
     rng, slice_rows = np.random.default_rng(0), min(-(-len(rows) // BACKGROUND_ROWS) * 4, 150)
     edges = (np.arange(BACKGROUND_ROWS * slice_rows) + 0.5) / (BACKGROUND_ROWS * slice_rows)
     order = rng.permutation(len(rows))[:_MAX_ROWS]
@@ -39,6 +41,8 @@ def background_of(schema: Schema, rows: Floats, weight: Floats) -> Floats:
 
 def guessed_background(schema: Schema, encoder: Encoder) -> Floats:
     """For a file that has none: numbers are normal, and labels are equally common."""
+    from scipy import stats
+
     rng, shares = np.random.default_rng(0), (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS
     scalings = {f.column: (f.fill, f.scaling.scale) for f in encoder.features if not f.levels}
     columns = []

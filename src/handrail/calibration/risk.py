@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import stats
 
 from handrail.utils.arrays import Bools, Floats, weighted_quantile
 
@@ -20,6 +19,8 @@ def largest_safe_risk(
     rising order with an exact binomial test, until one fails. One early error would end a single
     sequence, so three start at different places and share the allowed chance of a mistake.
     """
+    from scipy import stats
+
     if not len(risk):
         return -1.0
     order, weight = np.argsort(risk), np.ones(len(risk)) if weight is None else weight

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import optimize, special
+from scipy import special
 
 from handrail.errors import InputError, require_between
 from handrail.predictive.metrics import checked_classes
@@ -17,6 +17,8 @@ _BOUNDS = (0.05, 100.0)
 
 def best_temperature(log_likelihood: Callable[[float], float]) -> float:
     """The temperature, between 0.05 and 100, with the highest log-likelihood."""
+    from scipy import optimize
+
     found = optimize.minimize_scalar(
         lambda t: -log_likelihood(np.exp(t)), bounds=np.log(_BOUNDS), options={"xatol": 1e-7}
     )
@@ -25,6 +27,8 @@ def best_temperature(log_likelihood: Callable[[float], float]) -> float:
 
 def nearby_temperature(log_likelihood: Callable[[float], float]) -> float:
     """The same to three digits, in few steps from 1. The function must have one peak."""
+
+    from scipy import optimize
 
     def temperature(position: float) -> float:  # Brent's tolerance is relative, so 1 is put at 10
         return float(np.exp(np.clip(position - 10, *np.log(_BOUNDS))))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from handrail.cli.console import aligned, say
-from handrail.cli.inputs import open_model, open_table, typed_for
+from handrail.cli.inputs import open_fitted, open_table, typed_for
 from handrail.cli.table_options import Reading
 from handrail.errors import HandrailWarning, warn
 from handrail.evaluation.drift.comparison import drift
@@ -16,7 +16,7 @@ from handrail.evaluation.drift.comparison import drift
 
 def run(model_path: Path, data: str, reading: Reading, as_json: bool, weight: str | None) -> bool:
     """Print the comparison, and return whether anything has drifted."""
-    model = open_model(model_path)
+    model = open_fitted(model_path)
     fitted, table = model.fitted_model_, open_table(model, data, reading)
     if weight is not None:
         table.find(weight, "--weight")

@@ -4,22 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
 from handrail.cli.table_options import Reading
 from handrail.errors import DataWarning, InputError, counted, warn
-from handrail.estimators import load
-from handrail.estimators.base import BNN
+from handrail.fitted.file_schema import decode_model
+from handrail.fitted.model import Estimator, FittedModel
+from handrail.storage import container
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.reader import RawTable
 from handrail.tables.schema import match_names
 from handrail.utils.files import require_writable, sha256_of
+from handrail.utils.threads import threads_for
+
+if TYPE_CHECKING:
+    from handrail.estimators.base import BNN
+
+
+class Opened(NamedTuple):
+    """What prediction needs of an estimator, without scikit-learn and the training code."""
+
+    fitted_model_: FittedModel
+
+
+def open_fitted(path: Path) -> Estimator:
+    """Like `open_model`, for the commands that must start quickly."""
+    with container.reading(path):
+        kind, content = container.read_file(path)
+        if kind not in ("prior", "checkpoint", "deep"):
+            model, live = decode_model(content, None)
+            return Opened(
+                model.with_settings(live["guard"], threads_for(live["n_jobs"]), model.name)
+            )
+    return open_model(path)  # which says what the file is instead
 
 
 def open_model(path: Path) -> BNN:
     """A fitted estimator."""
+    from handrail.estimators import load
+    from handrail.estimators.base import BNN
+
     model = load(path)
     if not isinstance(model, BNN):
         raise InputError(
@@ -52,12 +78,12 @@ def make_folder(folder: Path) -> None:
     require_writable(folder / "results")
 
 
-def open_table(model: BNN, data: str, reading: Reading) -> RawTable:
+def open_table(model: Estimator, data: str, reading: Reading) -> RawTable:
     """A table whose header is expected to name the model's columns."""
     return RawTable.open(data, ReadOptions(**reading), model.fitted_model_.known_columns)
 
 
-def typed_for(model: BNN, table: RawTable, also: Collection[str | None] = ()) -> pd.DataFrame:
+def typed_for(model: Estimator, table: RawTable, also: Collection[str | None] = ()) -> pd.DataFrame:
     """Only the columns that are needed, so that a fault in another one does not matter."""
     fitted = model.fitted_model_
     names = fitted.schema.names

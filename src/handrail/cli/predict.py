@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from handrail.cli.inputs import check_output, open_model, open_table, typed_for
+from handrail.cli.inputs import check_output, open_fitted, open_table, typed_for
 from handrail.cli.table_options import Reading
 from handrail.errors import InputError, require_between
-from handrail.estimators.base import BNN
 from handrail.families.tasks import REGRESSION, SURVIVAL
-from handrail.fitted.explanation import explain_rows
+from handrail.fitted.model import Estimator
 from handrail.fitted.referral import cost_vector, decisions, in_words, referrals
 from handrail.tables.csv_writer import write_rows
 from handrail.tables.writers import Block, rows_of, write_table
@@ -25,7 +24,7 @@ _ASKS = {"--above": (REGRESSION, "a model of a number"), "--at": (SURVIVAL, "a s
 
 
 def prediction_blocks(
-    model: BNN,
+    model: Estimator,
     X: pd.DataFrame,
     level: float,
     kept: Mapping[str, Sequence[Any]],
@@ -52,6 +51,8 @@ def prediction_blocks(
         ]
         last = predictive.further_summary(level, list(dict.fromkeys(points)))
         if reasons:
+            from handrail.fitted.explanation import explain_rows
+
             words = explain_rows(fitted, rows[block]).reasons(reasons) if len(rows) else None
             names = (f"reason_{rank + 1}" for rank in range(reasons))
             last += [(name, np.zeros(0) if words is None else words[name]) for name in names]
@@ -91,7 +92,7 @@ def run(
     output = None if output == Path("-") else output
     if output is not None:
         check_output(output, model_path, data)
-    model = open_model(model_path)
+    model = open_fitted(model_path)
     for option, values in points.items():
         task, purpose = _ASKS[option]
         if values and model.fitted_model_.task is not task:

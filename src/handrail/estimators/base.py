@@ -31,9 +31,9 @@ from handrail.methods.convergence.diagnosis import Diagnosis
 from handrail.predictive.scores import Scores
 from handrail.priors import Conditional
 from handrail.tables.frames import frame_digest
-from handrail.training.arguments import threads_for
 from handrail.training.trainer import train
 from handrail.utils.files import PathLike
+from handrail.utils.threads import threads_for
 
 
 class NotFittedError(HandrailError, exceptions.NotFittedError):

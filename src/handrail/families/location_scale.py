@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import optimize
 
 from handrail.families.base import SCALING, Draws, Family, FamilyOptions
 from handrail.families.tasks import REGRESSION
@@ -75,6 +74,8 @@ class LocationScale(Family):
 
     def likeliest_noise(self, residuals: Floats, weight: Array | None = None) -> float:
         """The standard deviation under which the residuals are most probable."""
+        from scipy import optimize
+
         low = MIN_NOISE * float(self.scale)
         high = max(3 * float(np.sqrt(np.average(residuals**2, weights=weight))), 2 * low)
 

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import optimize
 
 from handrail.errors import InputError, RuleError
 from handrail.families.base import SCALING, Draws, Family, FamilyOptions
@@ -206,6 +205,8 @@ class Shaped(Family):
 
         `outputs` and the encoded `targets` have rows along their last axis.
         """
+        from scipy import optimize
+
         # Evenly through the sorted targets, so that a long table is thinned without chance.
         rows = np.argsort(targets[0], kind="stable")[:: -(-len(weight) // _MAX_FITTED_ROWS)]
         outputs, targets, weight = (

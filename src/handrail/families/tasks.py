@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.multiclass import type_of_target
 
 from handrail.errors import InputError, counted, listing
 from handrail.predictive.baselines import Baseline, NormalBaseline, SharesBaseline
@@ -139,6 +138,8 @@ class Classification(Task):
     error_name, confidence_name = "error rate", "accuracy"
 
     def describe(self, y: Any, rows: int) -> tuple[Column, np.ndarray]:
+        from sklearn.utils.multiclass import type_of_target
+
         name = _name_of(cells := as_series(y, rows))
         present = cells.dropna().to_numpy(object if cells.dtype.kind in "mM" else None)
         if present.dtype.kind == "f":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from handrail.predictive.scores import ClassScores, RegressionScores, RowScores
 from handrail.tables.encoding import Scaling
@@ -34,6 +34,8 @@ class NormalBaseline:
         return cls(moments.centre, moments.scale)
 
     def row_scores(self, targets: Targets, level: float) -> RowScores:
+        from scipy import stats
+
         y, normal = targets.values, stats.norm(self.mean, self.std)
         z = (y - self.mean) / self.std
         crps = z * special.erf(z / np.sqrt(2)) + 2 * stats.norm.pdf(z) - 1 / np.sqrt(np.pi)

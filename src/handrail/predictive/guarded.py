@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import special
-from scipy.optimize import elementwise
 
 from handrail.predictive.distributions import Distribution
 from handrail.predictive.intervals import Intervals
@@ -191,6 +190,8 @@ class GuardedAverage:
         return enough
 
     def _real_quantiles(self, levels: Floats, low: Floats, high: Floats) -> Floats:
+        from scipy.optimize import elementwise
+
         found = np.full(len(levels), np.nan)
         for jump in (*self.allowed.lower.T, self._pile[0]):
             rows = np.flatnonzero(np.isnan(found) & np.isfinite(jump))

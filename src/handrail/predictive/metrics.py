@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from handrail.errors import InputError, require_count
 from handrail.tables.weights import read_weights
@@ -89,6 +88,8 @@ def brier_score(proba: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None 
 
 def share_interval(share: float, rows: float) -> tuple[float, float]:
     """Wilson's 95% interval."""
+    from scipy import stats
+
     pull = stats.norm.ppf(0.975) ** 2 / rows
     centre, half = share + pull / 2, np.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
     return float(max(centre - half, 0) / (1 + pull)), float(min((centre + half) / (1 + pull), 1))

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import special
-from scipy.optimize import elementwise
 
 from handrail.predictive.intervals import Intervals
 from handrail.predictive.noise import Noise, log_mass_between
@@ -99,6 +98,8 @@ class Mixture:
 
     def quantile(self, level: float) -> Floats:
         """The smallest allowed value whose cdf reaches `level`."""
+        from scipy.optimize import elementwise
+
         rows = np.arange(len(self.centre))
         last = self.allowed.present.sum(axis=1) - 1
         if level in (0, 1):

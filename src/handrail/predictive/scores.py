@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import special
-from sklearn import metrics
 
 from handrail.predictive import risk_scores
 from handrail.predictive.metrics import brier_score, expected_calibration_error, reliability_curve
@@ -113,6 +112,8 @@ class RegressionScores(RowScores):
         return "deviance", 4 * (np.sqrt(y) - np.sqrt(mean)) ** 2 / np.sqrt(mean)  # at power 1.5
 
     def averages(self, weight: Floats) -> Scores:
+        from sklearn import metrics
+
         def mean(values: np.ndarray) -> float:
             return float(np.average(values, weights=weight))
 
@@ -170,6 +171,8 @@ class ClassScores(RowScores):
         }
 
     def averages(self, weight: Floats) -> Scores:
+        from sklearn import metrics
+
         proba, y, log_likelihood = self.proba, self.y.astype(int), self._mean_log_prob(weight)
         predicted, present = proba.argmax(axis=1), np.unique(y)
         weighted: dict[str, Any] = {"sample_weight": None if np.all(weight == 1) else weight}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import sys
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,7 +25,7 @@ from handrail.rules import Rule
 from handrail.rules.language.grammar import parse
 from handrail.rules.language.syntax import Statement
 from handrail.utils.jit import on_cpu
-from handrail.utils.threads import available_cores
+from handrail.utils.threads import threads_for
 
 _RULE_PRIORS = {"conditional": Conditional, "variational": Variational}
 
@@ -65,16 +64,6 @@ def _seed(random_state: Any) -> int:
         return int(np.random.default_rng(random_state).integers(2**31))
     require_count("random_state", random_state, minimum=0)
     return int(random_state)
-
-
-def threads_for(n_jobs: Any) -> int:
-    """What `n_jobs` stands for."""
-    if n_jobs is None:
-        return available_cores()
-    if isinstance(n_jobs, numbers.Integral) and int(n_jobs) < 0:
-        return max(1, available_cores() + 1 + int(n_jobs))
-    require_count("n_jobs", n_jobs)
-    return int(n_jobs)
 
 
 def _widths(hidden: Any) -> tuple[int, ...] | None:

@@ -6,7 +6,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
 
 from handrail.utils.arrays import Floats
 
@@ -50,6 +49,8 @@ def maximise_evidence(
 
     Those given are kept. `values` are the curvature's eigenvalues for unit noise.
     """
+
+    from scipy import optimize
 
     def updated(log_product: float) -> tuple[float, float]:
         update = mackay_update(values / math.exp(log_product), squared_norm, rows)
