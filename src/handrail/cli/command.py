@@ -12,6 +12,7 @@ from typing import Any
 from typer.core import TyperCommand
 
 from handrail.cli.console import discard_output
+from handrail.cli.startup import import_the_core
 from handrail.errors import InputError
 
 Action = Callable[..., None]
@@ -32,6 +33,7 @@ class Command(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         try:
             try:
+                import_the_core()
                 return super().invoke(ctx)
             finally:
                 sys.stdout.flush()

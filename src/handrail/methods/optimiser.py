@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from handrail.errors import require_choice
 from handrail.methods.base import Method, Problem, require_finite
@@ -22,13 +21,17 @@ from handrail.utils.jit import Array
 # (settings, parameters, key, model, data) to the objective and the direction that raises it.
 Direction = Callable[[Any, Array, Array, Model, Data], tuple[Array, Array]]
 
-_OPTIMIZERS = {
-    "adam": optax.scale_by_adam(b2=0.99),
-    "adagrad": optax.scale_by_rss(initial_accumulator_value=0.0),
-}
 _HISTORY_BINS = 20
 _REFINEMENTS = (0.3, 0.5, 0.7)  # how far through the steps the rules' points are moved
 _FINAL_RATE = 0.02
+
+
+def _scaling(optimizer: str) -> Any:
+    import optax  # slow to import, and a prediction does not need it
+
+    if optimizer == "adam":
+        return optax.scale_by_adam(b2=0.99)
+    return optax.scale_by_rss(initial_accumulator_value=0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +54,7 @@ class Optimiser(Method):
         self._require_counts("steps")
         self._require_counts("batch_size", optional=True)
         self._require_positive("learning_rate")
-        require_choice("optimizer", self.optimizer, _OPTIMIZERS)
+        require_choice("optimizer", self.optimizer, ("adam", "adagrad"))
 
     @property
     def _schedule(self) -> Schedule:
@@ -97,13 +100,15 @@ def _step(
     key: Array,
     arguments: Any,
 ) -> _State:
+    import optax
+
     direction, settings, optimizer, batch_size = fixed
     model, data, steps, rate = arguments
     batch = dataclasses.replace(data, sample_weight=state.sample_weight).batch(
         jax.random.fold_in(key, 1), batch_size
     )
     value, gradient = direction(settings, state.parameters, key, model, batch)
-    update, moments = _OPTIMIZERS[optimizer].update(gradient, state.optimizer)
+    update, moments = _scaling(optimizer).update(gradient, state.optimizer)
     if optimizer == "adam":
         rate *= optax.cosine_decay_schedule(1.0, 1, _FINAL_RATE)(index / steps)
     history = (
@@ -130,7 +135,7 @@ def ascend(
     own, which is how rows are held out without a new shape to compile.
     """
     model, data, refine, _ = problem
-    moments = jax.eval_shape(_OPTIMIZERS[schedule.optimizer].init, starts[0])
+    moments = jax.eval_shape(_scaling(schedule.optimizer).init, starts[0])
     moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments)
     history = np.zeros((2, _HISTORY_BINS), np.float32)
     weights = [data.sample_weight] * len(starts) if sample_weights is None else sample_weights

@@ -12,6 +12,7 @@ from scipy import special
 from handrail.predictive.distributions import Distribution
 from handrail.predictive.intervals import Intervals
 from handrail.utils.arrays import Bools, Floats, Ints
+from handrail.utils.roots import rising_roots
 
 _ALL = slice(None)
 _MAX_PILE = 0.99  # so that no allowed value becomes impossible
@@ -190,8 +191,6 @@ class GuardedAverage:
         return enough
 
     def _real_quantiles(self, levels: Floats, low: Floats, high: Floats) -> Floats:
-        from scipy.optimize import elementwise
-
         found = np.full(len(levels), np.nan)
         for jump in (*self.allowed.lower.T, self._pile[0]):
             rows = np.flatnonzero(np.isnan(found) & np.isfinite(jump))
@@ -205,9 +204,7 @@ class GuardedAverage:
             def shortfall(u: Floats, row: Ints) -> Floats:
                 return self.cdf(low[row] + unit[row] * np.expm1(u), row) - levels[row]
 
-            ends = 0.0, np.log1p((high - low) / unit)[rows]
-            root = elementwise.find_root(shortfall, ends, args=(rows,), tolerances={"xatol": 1e-11})
-            u = np.where(np.isfinite(root.x), root.x, (root.f_bracket[0] < 0) * ends[1])
+            u = rising_roots(shortfall, 0.0, np.log1p((high - low) / unit)[rows], rows)
             found[rows] = low[rows] + unit[rows] * np.expm1(u)
         return found
 

@@ -11,6 +11,7 @@ from scipy import special
 from handrail.predictive.intervals import Intervals
 from handrail.predictive.noise import Noise, log_mass_between
 from handrail.utils.arrays import Bools, Floats, Ints
+from handrail.utils.roots import rising_roots
 
 _FAR = 1e30  # stands for infinity, in standard deviations, where inf * 0 would give NaN
 
@@ -98,8 +99,6 @@ class Mixture:
 
     def quantile(self, level: float) -> Floats:
         """The smallest allowed value whose cdf reaches `level`."""
-        from scipy.optimize import elementwise
-
         rows = np.arange(len(self.centre))
         last = self.allowed.present.sum(axis=1) - 1
         if level in (0, 1):
@@ -123,13 +122,7 @@ class Mixture:
         spread_out = rows[~self._is_point[rows, piece]]
         if len(spread_out):
             with np.errstate(over="ignore", invalid="ignore"):
-                found = elementwise.find_root(
-                    shortfall, (low, high), args=(spread_out,), tolerances={"xatol": 1e-11}
-                )
-            # Only rounding can leave the root outside the bracket, and then an end is as good.
-            steps[spread_out] = np.where(
-                np.isfinite(found.x), found.x, np.where(found.f_bracket[0] > 0, low, high)
-            )
+                steps[spread_out] = rising_roots(shortfall, low, high, spread_out)
         lower, upper = self.allowed.lower[rows, piece], self.allowed.upper[rows, piece]
         return np.clip(mean + steps * std, lower, upper)
 

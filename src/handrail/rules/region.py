@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import qmc
 
 from handrail.predictive.intervals import Intervals
 from handrail.rules.language.logic import holds, shortfall
@@ -50,6 +49,8 @@ class Region:
 
     def sample(self, count: int, rng: np.random.Generator, *, spread: bool = False) -> Floats:
         """`count` points, uniform or else evenly `spread`; none if the region seems empty."""
+        from scipy.stats import qmc  # slow to import, and a prediction does not need it
+
         width = len(self.schema.columns)
         fractions = (
             qmc.LatinHypercube(width, rng=rng).random(count)
