@@ -35,9 +35,8 @@ def open_fitted(path: Path) -> Estimator:
         kind, content = container.read_file(path)
         if kind not in ("prior", "checkpoint", "deep"):
             model, live = decode_model(content, None)
-            return Opened(
-                model.with_settings(live["guard"], threads_for(live["n_jobs"]), model.name)
-            )
+            threads = threads_for(live["n_jobs"])
+            return Opened(model.with_settings(live["guard"], threads, model.name))
     return open_model(path)  # which says what the file is instead
 
 

@@ -185,6 +185,8 @@ def decode_model(content: Any, users_network: Any) -> tuple[FittedModel, dict[st
     """The model in a file's content, and its live arguments."""
     decoded = _file_codec(users_network).decode(content)
     _check(decoded["model"])
+    if not isinstance(decoded["live"]["guard"], bool):
+        raise ValueError("it does not say whether the guard is on")
     return decoded["model"], decoded["live"]
 
 

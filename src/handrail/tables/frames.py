@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from pandas.api import types
 
 from handrail.errors import InputError, listing
 from handrail.tables.dtypes import from_arrow, plain
+from handrail.tables.labels import spelling
 
 
 def _is_polars(value: object) -> bool:
@@ -24,6 +26,21 @@ def _from_polars(series: Any) -> pd.Series:
     return cells.rename(series.name or None)
 
 
+def require_one_spelling(key_sets: Collection[tuple[Any, ...]]) -> None:
+    """Refuse records that call a column now "age" and now "Age": it would seem to have gaps.
+
+    `key_sets` are the records' distinct sets of keys. Two keys of one record are two columns.
+    """
+    first: dict[str, Any] = {}
+    for key in dict.fromkeys(itertools.chain.from_iterable(key_sets)):
+        other = first.setdefault(spelling(key), key)
+        if other is not key and not any(key in keys and other in keys for keys in key_sets):
+            raise InputError(
+                f"{other!r} is written {key!r} in some records. Use one spelling; or, for two "
+                "columns, give both keys in one record."
+            )
+
+
 def _from_records(records: Sequence[Any]) -> pd.DataFrame:
     """A key that a record lacks is a missing value."""
     for number, record in enumerate(records, 1):
@@ -32,8 +49,13 @@ def _from_records(records: Sequence[Any]) -> pd.DataFrame:
                 f"Row {number} of X is a {type(record).__name__}, and others are dicts. Make "
                 "every row a dict of column names and values."
             )
+    if not (names := dict.fromkeys(name for record in records for name in record)):
+        raise InputError(
+            'X holds no values. Give a table, or one dict for each row, such as {"age": 40}.'
+        )
+    require_one_spelling(dict.fromkeys(map(tuple, records)))
     columns = {}
-    for name in dict.fromkeys(name for record in records for name in record):
+    for name in names:
         cells = [record.get(name) for record in records]
         for cell in dict(zip(map(type, cells), cells, strict=True)).values():
             if types.is_list_like(cell):
@@ -68,8 +90,12 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
         frame = pd.DataFrame({series.name: _from_polars(series) for series in table.get_columns()})
     elif isinstance(table, Mapping):
         frame = _from_records([table])
-    elif isinstance(table, list | tuple) and any(isinstance(row, Mapping) for row in table):
+    elif isinstance(table, list | tuple) and (
+        not table or any(isinstance(row, Mapping) for row in table)
+    ):
         frame = _from_records(table)
+    elif isinstance(table, Iterator):
+        raise InputError(f"X is a {type(table).__name__}, which can be read once. Pass list(X).")
     else:
         frame = table if isinstance(table, pd.DataFrame) else _from_array(table)
     named = list(frame.columns) != list(range(frame.shape[1]))

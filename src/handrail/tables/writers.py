@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import gzip
 import io
 import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pandas as pd
@@ -30,9 +31,14 @@ def rows_of(blocks: Iterable[Block]) -> Iterator[Sequence[Any]]:
 
 
 def write_table(path: Path, blocks: Iterable[Block]) -> None:
-    """The whole file or nothing. An extension that is not known means CSV."""
+    """The whole file or nothing. An extension that is not known means CSV, and .gz packs it."""
+    is_packed = path.suffix.lower() == ".gz"
+    write = _WRITERS.get(Path(path.stem if is_packed else path).suffix.lower(), _write_csv)
     with atomic_write(path) as stream:
-        _WRITERS.get(path.suffix.lower(), _write_csv)(stream, blocks)
+        if not is_packed:
+            return write(stream, blocks)
+        with gzip.GzipFile("", "wb", fileobj=stream, mtime=0) as packed:
+            return write(cast(BinaryIO, packed), blocks)
 
 
 def _write_csv(stream: BinaryIO, blocks: Iterable[Block]) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 from handrail.calibration.histogram import Histogram, effective_weights
 from handrail.calibration.links import Link
 from handrail.calibration.profile import Profile
-from handrail.errors import InputError, listing
+from handrail.errors import InputError, counted, listing
 from handrail.evaluation.drift import changes
 from handrail.evaluation.drift.changes import Change, Sizes, percent
 from handrail.evaluation.drift.result import Drift
@@ -31,7 +31,7 @@ FALSE_ALARMS = 0.05  # the chance, at most, that an unchanged table gets any fla
 # A model is surer of its training rows than of any others, and refers fewer of them.
 _MIN_PREDICTION_PSI, _ORDINARY_REFERRALS = 0.1, 0.05
 _MIN_PSI_SHARE = 0.01  # rarer labels share a bin of the index
-_MIN_EMPTY_ROWS = 100
+_MIN_EMPTY_ROWS, _FEW_ROWS = 100, 50
 _MAX_SAMPLED_ROWS = 20_000
 _MAX_LISTED_LABELS = 20
 
@@ -91,13 +91,17 @@ def drift_of_rows(
     some = np.random.default_rng(0).permutation(np.flatnonzero(weight))[:_MAX_SAMPLED_ROWS]
     if profile is not None:
         _check_links(model, profile, lines, values[some], count)
-    named = {schema.names[index]: line for index, line in lines.items()}
+    named = {
+        column.name: lines.get(index) or _Line(remark="not compared: the model does not use it")
+        for index, column in enumerate(schema.columns)
+    }
     of_answers = _answers(model, rows[some], effective_weights(weight[some]))
     for name, line in zip(("(prediction)", "(referrals)"), of_answers, strict=True):
         while name in schema.names:
             name = f"({name})"
         named[name] = line
-    return Drift(_table(named), len(rows), tuple(_notes(model, given is not None)))
+    notes = tuple(_notes(model, weight.sum(), given is not None))
+    return Drift(_table(named, count), len(rows), notes)
 
 
 def _column(model: FittedModel, index: int, values: Floats, weight: Floats) -> _Line:
@@ -207,11 +211,11 @@ def _answers(model: FittedModel, rows: Floats, weight: Floats) -> tuple[_Line, _
     return predicted, _Line([change], float(psi), remark=text)
 
 
-def _table(lines: Mapping[str, _Line]) -> pd.DataFrame:
+def _table(lines: Mapping[str, _Line], count: int) -> pd.DataFrame:
     records = [
         {
             "psi": line.psi,
-            "drifted": bool(found := line.found(len(lines))),
+            "drifted": bool(found := line.found(count)),
             "change": "; ".join(found) or line.remark,
             "missing": line.missing,
             "missing_in_training": line.missing_in_training,
@@ -222,12 +226,17 @@ def _table(lines: Mapping[str, _Line]) -> pd.DataFrame:
     return pd.DataFrame(records, pd.Index(list(lines), name="column"))
 
 
-def _notes(model: FittedModel, has_weights: bool) -> Iterator[str]:
+def _notes(model: FittedModel, rows: float, has_weights: bool) -> Iterator[str]:
     if model.training.profile is None:
         yield (
             "This model was saved by an earlier release, without summaries of its training rows. "
             "Only ranges, new labels and missing values were checked. Fit it again to compare "
             "distributions, predictions and referrals."
+        )
+    if round(rows) < _FEW_ROWS:
+        yield (
+            f"{counted(round(rows), 'row')} can show only gross changes, and chance alone makes "
+            "the stability index large. Collect a few hundred to rule out drift."
         )
     if model.training.is_weighted and not has_weights:
         yield (

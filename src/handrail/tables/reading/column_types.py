@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api import types
 
-from handrail.errors import DataWarning, warn
+from handrail.errors import DataWarning, InputError, warn
 from handrail.tables import times
 from handrail.tables.columns import Column
 from handrail.tables.dtypes import as_float64
@@ -148,6 +148,11 @@ class ColumnTyper:
         # thousands with it.
         is_point = self.separator != ";" and (column.shown_style or not column.has_comma)
         likely = [*in_file, stored.style if stored else None, "." if is_point else None]
+        if has_points and column.kind == "number" and "." not in column.readings:
+            raise InputError(
+                f"column {column.name!r} mixes JSON's numbers with text that has a decimal comma. "
+                "Write them all as numbers."
+            )
         decimal = "." if has_points else self.options.decimal
         given = self.options.date_order if column.kind == "date" else decimal
         series, found = column.values(given, likely)

@@ -13,10 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from handrail.errors import InputError
+from handrail.tables.frames import require_one_spelling
 from handrail.tables.reading.layout import Sheet
-from handrail.tables.reading.options import require_shape
+from handrail.tables.reading.options import MAX_COLUMNS
 
 MAX_JSON_BYTES = 2**28  # Python's objects take ten times as much
+MAX_JSON_CELLS = 25_000_000  # with those left out, so that a small file cannot ask for many
 MAX_RECORD_CHARACTERS = 2**22
 
 _NAME = re.compile(r"(?i)\.(json|jsonl|ndjson)(\.gz)?$")
@@ -64,13 +66,20 @@ def json_records(content: bytes, expected: Collection[str]) -> Records:
         )
     text, rows = content.decode(), 0
     columns: dict[str, list[Any]] = {}
+    key_sets: dict[tuple[str, ...], None] = {}
     try:
         for record in _records(text):
+            key_sets[tuple(record)] = None
             for key, cell in record.items():
                 if len(cells := columns.setdefault(key, [])) < rows:
                     cells += [None] * (rows - len(cells))
                 cells.append(cell)
-            require_shape(len(columns), len(columns) * (rows := rows + 1))
+            rows += 1
+            if len(columns) > MAX_COLUMNS or max(len(columns), 1) * rows > MAX_JSON_CELLS:
+                raise InputError(
+                    f"it has more than {MAX_COLUMNS:,} keys, or {MAX_JSON_CELLS:,} cells (records "
+                    "times keys). Split it, or save it as Parquet or CSV."
+                )
     except json.JSONDecodeError as error:
         problem = error.msg.removesuffix(" at").removesuffix(" starting")
         raise InputError(
@@ -86,6 +95,7 @@ def json_records(content: bytes, expected: Collection[str]) -> Records:
     if len(values) < len(columns):
         name = Counter(_encodable(key).strip() for key in columns).most_common(1)[0][0]
         raise InputError(f"the key {name!r} is written with and without padding. Use one spelling.")
+    require_one_spelling(key_sets)
     texts = {name: pa.chunked_array([_texts(cells)]) for name, cells in values.items()}
     return Records(texts, 1 + np.arange(rows), values)
 
