@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 from scipy import special
-from scipy.optimize import elementwise
 
 from handrail.predictive.distributions import Distribution
 from handrail.predictive.intervals import Intervals
 from handrail.utils.arrays import Bools, Floats, Ints
+from handrail.utils.roots import rising_roots
 
 _ALL = slice(None)
 _MAX_PILE = 0.99  # so that no allowed value becomes impossible
@@ -204,9 +204,7 @@ class GuardedAverage:
             def shortfall(u: Floats, row: Ints) -> Floats:
                 return self.cdf(low[row] + unit[row] * np.expm1(u), row) - levels[row]
 
-            ends = 0.0, np.log1p((high - low) / unit)[rows]
-            root = elementwise.find_root(shortfall, ends, args=(rows,), tolerances={"xatol": 1e-11})
-            u = np.where(np.isfinite(root.x), root.x, (root.f_bracket[0] < 0) * ends[1])
+            u = rising_roots(shortfall, 0.0, np.log1p((high - low) / unit)[rows], rows)
             found[rows] = low[rows] + unit[rows] * np.expm1(u)
         return found
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.utils import check_array, column_or_1d
+from pandas.api import types
 
 from handrail.errors import InputError, listing
 from handrail.tables.dtypes import from_arrow, plain
+from handrail.tables.labels import spelling
 
 
 def _is_polars(value: object) -> bool:
@@ -24,7 +26,52 @@ def _from_polars(series: Any) -> pd.Series:
     return cells.rename(series.name or None)
 
 
+def require_one_spelling(key_sets: Collection[tuple[Any, ...]]) -> None:
+    """Refuse records that call a column now "age" and now "Age": it would seem to have gaps.
+
+    `key_sets` are the records' distinct sets of keys. Two keys of one record are two columns.
+    """
+    first: dict[str, Any] = {}
+    for key in dict.fromkeys(itertools.chain.from_iterable(key_sets)):
+        other = first.setdefault(spelling(key), key)
+        if other is not key and not any(key in keys and other in keys for keys in key_sets):
+            raise InputError(
+                f"{other!r} is written {key!r} in some records. Use one spelling; or, for two "
+                "columns, give both keys in one record."
+            )
+
+
+def _from_records(records: Sequence[Any]) -> pd.DataFrame:
+    """A key that a record lacks is a missing value."""
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, Mapping):
+            raise InputError(
+                f"Row {number} of X is a {type(record).__name__}, and others are dicts. Make "
+                "every row a dict of column names and values."
+            )
+    if not (names := dict.fromkeys(name for record in records for name in record)):
+        raise InputError(
+            'X holds no values. Give a table, or one dict for each row, such as {"age": 40}.'
+        )
+    require_one_spelling(dict.fromkeys(map(tuple, records)))
+    columns = {}
+    for name in names:
+        cells = [record.get(name) for record in records]
+        for cell in dict(zip(map(type, cells), cells, strict=True)).values():
+            if types.is_list_like(cell):
+                raise InputError(
+                    f"{name!r} holds a {type(cell).__name__}, where a row needs one number or "
+                    "text. Give one flat dict for each row; or, for columns, pandas.DataFrame(X)."
+                )
+        # As objects first, so that a 32-bit 1.2 among other numbers keeps its digits.
+        columns[name] = pd.Series(plain(pd.Series(cells, dtype=object)).tolist())
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(records)))
+
+
 def _from_array(table: Any) -> pd.DataFrame:
+    from scipy import sparse  # these two are slow to import, and no command needs them
+    from sklearn.utils import check_array
+
     if sparse.issparse(table):
         raise InputError("Sparse input is not supported. Pass X.toarray().")
     try:
@@ -41,6 +88,14 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     """The table with text for column names, and whether those names came from the user."""
     if _is_polars(table) and hasattr(table, "get_columns"):
         frame = pd.DataFrame({series.name: _from_polars(series) for series in table.get_columns()})
+    elif isinstance(table, Mapping):
+        frame = _from_records([table])
+    elif isinstance(table, list | tuple) and (
+        not table or any(isinstance(row, Mapping) for row in table)
+    ):
+        frame = _from_records(table)
+    elif isinstance(table, Iterator):
+        raise InputError(f"X is a {type(table).__name__}, which can be read once. Pass list(X).")
     else:
         frame = table if isinstance(table, pd.DataFrame) else _from_array(table)
     named = list(frame.columns) != list(range(frame.shape[1]))
@@ -64,6 +119,8 @@ def as_series(target: Any, rows: int) -> pd.Series:
     if isinstance(target, pd.DataFrame) and target.shape[1] == 1:
         target = target.iloc[:, 0]
     if not isinstance(target, pd.Series):
+        from sklearn.utils import column_or_1d
+
         values = np.asarray(target)
         if values.ndim == 2 and values.shape[1] > 1:
             raise InputError(f"y has {values.shape[1]} columns. Fit one model for each target.")
