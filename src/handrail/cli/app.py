@@ -189,6 +189,15 @@ def audit(
 
 @app.command(cls=Command)
 @reads_a_table
+def suggest(model: ModelFile, data: DataFile, reading: Reading, as_json: AsJson = False) -> None:
+    """Print rules that the data support and the model lacks, with their evidence."""
+    from handrail.cli import checks
+
+    checks.suggest(model, data, reading, as_json)
+
+
+@app.command(cls=Command)
+@reads_a_table
 def drift(
     model: ModelFile,
     data: DataFile,

@@ -1,4 +1,4 @@
-"""`handrail evaluate`, `audit`, `calibrate` and `report`."""
+"""`handrail evaluate`, `audit`, `suggest`, `calibrate` and `report`."""
 
 from __future__ import annotations
 
@@ -129,6 +129,14 @@ def audit(
     found = model.audit(X, y, sample_weight=weights)
     say(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found)
     return found.holds
+
+
+def suggest(model_path: Path, data: str, reading: Reading, as_json: bool) -> None:
+    """Print the suggestions as a rules file, or as JSON."""
+    model = open_model(model_path)
+    X, y, _ = _labelled(model, data, reading, None, None)
+    found = model.suggest_rules(X, y)
+    say(json.dumps(found.to_dict(), indent=2) if as_json else str(found))
 
 
 def calibrate(

@@ -19,6 +19,8 @@ from handrail.evaluation.drift.comparison import drift
 from handrail.evaluation.evidence import Evidence
 from handrail.evaluation.findings import Verdict
 from handrail.evaluation.scores import evaluate
+from handrail.evaluation.suggestions.result import Suggestions
+from handrail.evaluation.suggestions.search import suggest_rules
 from handrail.families.tasks import Task
 from handrail.fitted.calibrator import calibrate
 from handrail.fitted.explanation import Explanation, explain
@@ -260,6 +262,14 @@ class BNN(BaseEstimator):
             sample_weight: (rows,) how much each row counts for in a parity rule's group means.
         """
         return audit(self.fitted_model_, X, y, points, margin, sample_weight)
+
+    def suggest_rules(self, X: Any, y: Any) -> Suggestions:
+        """Trends, shapes and bounds that these rows support and no rule states; and questions.
+
+        Each is a sentence with its `kind` and `evidence`. Give the training rows, so that the
+        held-out ones stay unseen. A pattern is not a cause, and nothing is applied unasked.
+        """
+        return suggest_rules(self.fitted_model_, X, y)
 
     def diagnose(self) -> Diagnosis:
         """Whether inference converged: `.ok`, `.warnings` and the figures behind them."""
