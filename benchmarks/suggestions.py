@@ -55,7 +55,7 @@ def suggested(X, signal, rng, is_class):
 def known_shapes():
     for name, rows, is_class in (("numbers", 500, False), ("classes", 2000, True)):
         counts = np.zeros(4, int)
-        for seed in range(12):
+        for seed in range(100, 112):  # the thresholds were set on lower seeds
             X, signal, wanted, true, rng = made_up(seed, rows, shaped=4)
             found = suggested(X, signal, rng, is_class)
             counts += len(wanted), len(wanted & found), len(found), len(found - true)

@@ -6,6 +6,7 @@ row with its other columns held still, and so do they.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,10 +28,10 @@ _ROWS = 100
 _QUANTILES = np.array([0.02, 0.1, 0.22, 0.36, 0.5, 0.64, 0.78, 0.9, 0.98])
 _FALSE_ALARMS = 0.05  # over all columns; the prior shrinks weak effects, so there are fewer
 # The rest are shares of a curve's height.
-_MAX_REVERSAL = 0.05  # of the average curve
-_MAX_ROW_REVERSAL = 0.2  # of one row's, which is noisier
-_MIN_AGREEING_ROWS = 0.95
-_MIN_BULGE, _MAX_DENT = 0.1, 0.03
+_MAX_REVERSAL = 0.07  # of the average curve
+_MAX_ROW_REVERSAL = 0.25  # of one row's, which is noisier
+_MIN_AGREEING_ROWS = 0.9
+_MIN_BULGE, _MAX_DENT = 0.1, 0.08
 _MIN_SIDE = 0.15  # of a peak
 _MIN_EFFECT = 0.1  # as a share of the standard deviation of the predictions
 
@@ -77,12 +78,12 @@ class _Curves:
         mean = above.mean(axis=0)
         if len(x) < 3 or not self.is_clear(above[:, mean.argmax()], _MIN_BULGE):
             return 0.0
-        dent = max(
-            np.max(np.interp(x[i:j], x[[i, j]], mean[[i, j]]) - mean[i:j])
-            for j in range(len(x))
-            for i in range(j)
-        )
-        return float(mean.max() / self.height) if dent <= _MAX_DENT * self.height else 0.0
+        for left, middle, right in itertools.combinations(range(len(x)), 3):
+            share = (x[middle] - x[left]) / (x[right] - x[left])
+            dent = (1 - share) * above[:, left] + share * above[:, right] - above[:, middle]
+            if dent.mean() > _MAX_DENT * self.height or self.is_clear(dent, _MAX_DENT / 4):
+                return 0.0
+        return float(mean.max() / self.height)
 
     def name_of(self, place: int) -> str:
         cell = self.column.cell(float(self.column.from_ranks(self.places)[place]))
