@@ -182,6 +182,21 @@ def estimators():
             method=methods.MCLMC(**chain | {"draws": 2}),
             random_state=0,
         ).fit(X, pd.DataFrame({"days": dose, "died": drug != "none"})),
+        "shapes": lambda: BNNRegressor(
+            [
+                "dose saturates with weight",
+                "dose has one peak in age at 50",
+                'ward is ordered "day" < "surgery" < "icu"',
+                "dose rises with ward and admitted",
+                "if lactate is missing then dose is at most 22",
+            ],
+            method=methods.MCLMC(**chain | {"draws": 2}),
+            random_state=0,
+        ).fit(X, dose),
+        "floors": lambda: classifier(
+            ["P(statin) >= 0.4 when age > 60", "P(statin) falls with weight / lactate"],
+            method=methods.MAP(**steps),
+        ).fit(X, drug),
         "own-network": lambda: BNNClassifier(
             network=network(3), method=methods.Laplace(draws=6, **steps), random_state=0
         ).fit(INPUTS, CLASSES),

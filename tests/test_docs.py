@@ -59,7 +59,7 @@ def test_each_rule_in_the_guide_fits_and_is_kept(target, text):
     )
     assert [rule.text for rule in audit.rules] == text.splitlines()
     for rule in audit.rules:
-        is_only_searched = re.search(r"^prefer| is about |parity|^if .* increases", rule.text)
+        is_only_searched = re.search(r"^prefer| is about |parity|^if curing.* increases", rule.text)
         assert rule.guaranteed == (not is_only_searched), rule
         assert rule.holds or is_only_searched, rule
         assert rule.violation_rate < 0.2, rule

@@ -58,7 +58,8 @@ def mix(family, rng):
         f"{y} increases with grade",
         "do not use shoe",
     ]
-    floor, cap = (2, 12) if family in NUMBERS else (0.2, 0.9)
+    bounds = {"count": (1, 12), "amount": (20, 400)}
+    floor, cap = bounds.get(family, (8, 13) if family in NUMBERS else (0.2, 0.9))
     if family == "survival" or rng.random() < 0.3:
         floor, cap = -np.inf, np.inf
     else:
