@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -199,13 +200,23 @@ def _convex(z: Array) -> Array:
     A convex function of a sum makes its inputs reinforce each other; in a maximum, each dulls the
     other. A tower needs both to follow the data.
     """
-    excess, pairs = jnp.maximum(z + 1, 0), len(z) // 2
-    squares = excess * excess
+    squares, pairs = _squared_excess(z), len(z) // 2
     neighbours = jnp.concatenate([squares[len(z) - pairs :], jnp.zeros_like(z[pairs:])])
     return jnp.sqrt(1 + squares + neighbours) - 1.5
 
 
+@jax.custom_jvp
+def _squared_excess(z: Array) -> Array:
+    return jnp.square(jnp.maximum(z + 1, 0))
+
+
+@jax.custom_jvp
 def _ramp(z: Array) -> Array:
     """max(z, 0), rounded between -1 and 1. Unlike XLA's tanh, it never dips by a last bit."""
     bend = jnp.clip(z + 1, 0, 2)
     return bend * bend / 4 + jnp.maximum(z - 1, 0)
+
+
+# Automatic gradients of a maximum or a clip test for ties, which makes a fit slower.
+_ramp.defjvps(lambda tangent, _, z: tangent * jnp.clip(z + 1, 0, 2) / 2)
+_squared_excess.defjvps(lambda tangent, _, z: tangent * 2 * jnp.maximum(z + 1, 0))
