@@ -58,3 +58,12 @@ def looked_up(table: Any, codes: Floats) -> Floats:
     """The table's entry for each code; NaN for one that is missing or negative."""
     entries = np.append(np.asarray(table, float), np.nan)
     return np.asarray(entries[np.where(codes >= 0, codes, -1).astype(int)])
+
+
+def rows_times(rows: Floats, matrix: Floats) -> Floats:
+    """rows @ matrix, worked out transposed.
+
+    OpenBLAS's AVX-512 kernels otherwise round a row by its place in the block.
+    """
+    flat = rows.reshape(-1, rows.shape[-1])
+    return np.ascontiguousarray((matrix.T @ flat.T).T).reshape(*rows.shape[:-1], matrix.shape[1])

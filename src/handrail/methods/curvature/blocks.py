@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from handrail.errors import InputError
-from handrail.utils.arrays import Floats, Ints
+from handrail.utils.arrays import Floats, Ints, rows_times
 from handrail.utils.jit import Array, pytree
 
 # Decomposing a full matrix takes about 40 bytes an entry, so 4 GB at the limit.
@@ -39,7 +39,8 @@ class Rotation:
         if self.left is None or self.right is None:
             return coordinates
         if len(self.right) == 1:  # one product, rather than one for each draw
-            return np.asarray(coordinates[..., 0] @ self.left.T * self.right[0])[..., None]
+            rotated = rows_times(coordinates[..., 0], np.asarray(self.left).T)
+            return np.asarray(rotated * self.right[0])[..., None]
         return np.asarray(self.left @ coordinates @ self.right.T)
 
     @property

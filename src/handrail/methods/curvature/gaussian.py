@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from handrail.methods.curvature.blocks import Basis
-from handrail.utils.arrays import Floats
+from handrail.utils.arrays import Floats, rows_times
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +50,9 @@ class Gaussian:
         )
 
     def _corrected(self, z: Floats) -> Floats:
-        return (
-            z - (z @ self.directions.T * self.shrink) @ self.directions if len(self.shrink) else z
-        )
+        if not len(self.shrink):
+            return z
+        return z - rows_times(rows_times(z, self.directions.T) * self.shrink, self.directions)
 
     def at(self, z: Floats) -> Floats:
         """mean + L z for each row of z."""
