@@ -87,7 +87,9 @@ def faults():
                 new = held.sample(NEW_ROWS, random_state=rng)
                 cells = spoil(new[column], rng)
                 found = flagged(model, new.assign(**{column: cells}))
-                is_slight = (cells != new[column])[new[column].notna()].sum() < 0.05 * NEW_ROWS
+                altered = (cells != new[column])[new[column].notna()].sum()
+                is_slight = altered < 0.05 * NEW_ROWS
+                counts.update(unaltered=int(altered == 0))
                 missed[str(column)] += column not in found
                 counts.update(runs=1, named=int(column in found), slight=int(is_slight))
                 counts.update(slight_missed=int(is_slight and column not in found))
@@ -99,8 +101,8 @@ def faults():
 
 
 def fitted():
-    """The default model, on one random half of some of the tables."""
-    for name in ("alzheimers", "carseats", "college", "attrition"):
+    """The default model, on one random half of each table."""
+    for name in TABLES:
         X, y = last_is_target(f"everyday/{name}.csv")
         old, new = np.array_split(np.random.default_rng(0).permutation(len(X)), 2)
         found = fit(X, y, old).drift(X.iloc[new])

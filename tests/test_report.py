@@ -28,6 +28,7 @@ def test_a_sound_model_on_new_rows_passes(regressor, written):
     assert f"{regressor.evaluate(NEW, NEW_DOSE)['rmse']:.4g}" in page
     assert page.index("The effect of weight") < page.index("The effect of ward")
     assert "<td>surgery</td>" in page
+    assert "No drift was found" in page
 
 
 def test_training_rows_and_the_lack_of_rows_are_cautions(classifier, written):
@@ -36,7 +37,9 @@ def test_training_rows_and_the_lack_of_rows_are_cautions(classifier, written):
 
 
 def test_a_broken_rule_or_overconfidence_is_a_problem(regressor, written):
-    page = written(with_rules(regressor, ["prefer dose < 15"]), NEW, NEW_DOSE + 3)
+    rows = NEW.assign(lactate=float("nan"))
+    page = written(with_rules(regressor, ["prefer dose < 15"]), rows, NEW_DOSE + 3)
+    assert "Drift was found in &#39;lactate&#39;" in page
     assert "Do not rely on this model yet" in page
     assert "“prefer dose &lt; 15” is broken" in page
     assert "It needs calibrating" in page

@@ -211,8 +211,8 @@ class BNN(BaseEstimator):
         Returns:
             A line for each column, then ``"(prediction)"`` and ``"(referrals)"``. It has the
             population stability index `psi`, whether the column has `drifted`, the `change` in
-            words, the shares `missing` and `missing_in_training`, and any `new_labels`. The chance
-            that an unchanged table gets any flag is at most 5%, whatever its size.
+            words, the shares `missing` and `missing_in_training`, and any `new_labels`. The checks
+            share a 5% chance of any flag on an unchanged table, whatever its size.
         """
         found = drift(self.fitted_model_, X, sample_weight)
         for note in found.notes:

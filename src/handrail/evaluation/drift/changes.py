@@ -26,6 +26,7 @@ _MIN_PSI, _MIN_RANK_SHIFT, _MIN_CORRELATION = 0.02, 0.04, 0.035
 _MIN_ROWS = 10  # for the tests that rest on a normal approximation
 _COMMON_SHARE = 0.3
 _SUBTLE = 4.0
+_FRACTIONS_LEVEL = 0.025
 _SELECTION_Z = 4.0  # by so many standard errors, the strongest of many links may be overstated
 
 
@@ -33,12 +34,14 @@ class Change(NamedTuple):
     """`p` is 1 for a change that is too small to matter. Of one `topic`, only one is told.
 
     `weight` is its part of the column's false alarms. Checks for subtle changes get more.
+    A check with its own `level` is judged by that instead.
     """
 
     topic: str
     p: float
     text: str
     weight: float = 1.0
+    level: float | None = None
 
 
 def percent(share: float) -> str:
@@ -94,9 +97,13 @@ def in_range(column: Column, values: Floats, weight: Floats, sizes: Sizes) -> It
     for side, outside in (("below", values < column.low), ("above", values > column.high)):
         what = f"are {side} the training range ({column.summary})"
         yield sizes.excess(side, weight[outside].sum(), what)
-    if column.whole:
-        what = "are not whole numbers, as all were in training"
-        yield sizes.excess("whole", weight[values % 1 > 0].sum(), what)
+    if column.whole and (count := weight[values % 1 > 0].sum()):
+        # A change of type, which matters however few rows show it. Hardly any column has fractions
+        # so seldom that training misses them, so more columns bring no more false alarms here.
+        old, new, effect = sizes
+        p = chance_of_rise(np.zeros(1), old / effect, np.array([count / effect]), new / effect)[0]
+        text = f"{percent(count / new)} are not whole numbers, as all were in training"
+        yield Change("whole", float(p), text, weight=0.0, level=_FRACTIONS_LEVEL)
 
 
 def in_labels(column: Column, old: Histogram, new: Histogram) -> Iterator[Change]:

@@ -27,7 +27,7 @@ from handrail.tables.schema import match_names
 from handrail.tables.weights import read_weights
 from handrail.utils.arrays import Floats
 
-FALSE_ALARMS = 0.05  # the chance, at most, that an unchanged table gets any flag
+FALSE_ALARMS = 0.05  # the chance of any flag on an unchanged table, which the checks share
 # A model is surer of its training rows than of any others, and refers fewer of them.
 _MIN_PREDICTION_PSI, _ORDINARY_REFERRALS = 0.1, 0.05
 _MIN_PSI_SHARE = 0.01  # rarer labels share a bin of the index
@@ -50,8 +50,8 @@ class _Line:
     def found(self, lines: int) -> list[str]:
         """The changes that are beyond chance, by Bonferroni's rule over lines and their checks."""
         limit = FALSE_ALARMS / lines / (sum(each.weight for each in self.changes) or 1)
-        by_topic = {each.topic: each.text for each in self.changes if each.p <= limit * each.weight}
-        return list(by_topic.values())
+        clear = (each for each in self.changes if each.p <= (each.level or limit * each.weight))
+        return list({each.topic: each.text for each in clear}.values())
 
 
 def drift(model: FittedModel, X: Any, sample_weight: Any = None) -> Drift:

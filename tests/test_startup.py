@@ -1,0 +1,50 @@
+"""A short command imports only what it needs."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy import special
+from support import patients
+
+from handrail.utils.roots import rising_roots
+
+PROGRAM = """
+import gc, sys, handrail.cli
+try:
+    handrail.cli.main(["predict", "model", "rows.csv", "-o", "out.csv"])
+finally:
+    print(gc.isenabled(), *sys.modules)
+"""
+SLOW = "sklearn scipy.stats scipy.optimize scipy.sparse optax blackjax matplotlib handrail.training"
+
+
+@pytest.mark.slow
+def test_predict_imports_nothing_that_only_fitting_needs(regressor, tmp_path):
+    regressor.save(tmp_path / "model")
+    patients(10)[0].to_csv(tmp_path / "rows.csv", index=False)
+    printed = subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=tmp_path, text=True)
+    collects, *modules = printed.split()
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 11
+    assert not set(SLOW.split()) & set(modules)
+    assert collects == "True"
+
+
+def test_roots_are_exact_and_take_few_steps():
+    levels, calls = np.linspace(0.001, 0.999, 500), []
+
+    def shortfall(x, rows):
+        calls.append(len(rows))
+        return special.ndtr(x) - levels[rows]
+
+    found = rising_roots(shortfall, -30, 10, np.arange(500))
+    np.testing.assert_allclose(found, special.ndtri(levels), rtol=0, atol=1e-11)
+    assert sum(calls) < 15 * 500
+    assert rising_roots(shortfall, -30, 10, np.array([7])) == found[7]
+
+
+def test_a_jump_is_a_root_and_one_outside_the_bracket_is_its_end():
+    jumps = np.array([0.3, -5, 5, 1e-3])
+    found = rising_roots(lambda x, rows: np.where(x < jumps[rows], -1.0, 2.0), 0, 1, np.arange(4))
+    np.testing.assert_allclose(found, [0.3, 0, 1, 1e-3], rtol=0, atol=1e-11)
