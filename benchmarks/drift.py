@@ -20,12 +20,14 @@ TABLES = (
     "alzheimers ames attrition caravan carseats churn college computers cps_wages hotel_rates "
     "hpc_jobs spam7"
 ).split()
-SPLITS, NEW_ROWS, FAULTS_OF_A_KIND = 20, 500, 25
+SPLITS, NEW_ROWS, FAULTS_OF_A_KIND = 10, 500, 25
 QUICK = {"hidden": (), "method": MAP(steps=200, learning_rate=0.05)}
 
 
 def fit(X, y, rows, **settings):
     estimator = BNNRegressor if y.dtype.kind in "if" and y.nunique() > 2 else BNNClassifier
+    if settings and estimator is BNNRegressor:
+        settings["noise"] = float(y.std())  # which saves choosing it by cross-validation
     return estimator(random_state=0, **settings).fit(X.iloc[rows], y.iloc[rows])
 
 

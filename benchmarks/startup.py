@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from common import show, table, timed
 
-RUNS = 9
+RUNS = 7
 CASES = {
     "carseats": ["--target", "Sales", "--rule", "Sales >= 0"],
     "alzheimers": ["--target", "Class"],

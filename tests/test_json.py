@@ -71,7 +71,7 @@ def test_numbers_keep_their_point_and_text_follows_the_training_file():
     ("text", "message"),
     [
         ('{"a": 1}\n{"a": 2,}', "not valid JSON at line 2"),
-        ('[{"a": 1},]', "not valid JSON at line 1, column 11"),
+        ('[{"a": 1},]', r"line 1, column 11 \(A comma follows"),
         ('[{"a": 1}', "cut short"),
         ('[{"a": 1}] {"a": 2}', "Text follows the list"),
         ('{"a": "open', "Unterminated"),
@@ -95,6 +95,13 @@ def test_numbers_keep_their_point_and_text_follows_the_training_file():
 def test_a_fault_is_named(text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(("start", "message"), [("// rows", "comments"), ("```json", "code fence")])
+def test_a_file_named_json_is_not_taken_for_csv(start, message, tmp_path):
+    (tmp_path / "rows.json").write_text(f'{start}\n{{"a": 1}}')
+    with pytest.raises(InputError, match=message):
+        read_table(tmp_path / "rows.json")
 
 
 @pytest.mark.parametrize(("limit", "message"), [("BYTES", "MiB of JSON"), ("CELLS", "times keys")])

@@ -23,10 +23,17 @@ MAX_RECORD_CHARACTERS = 2**22
 
 _NAME = re.compile(r"(?i)\.(json|jsonl|ndjson)(\.gz)?$")
 _SURE_START = re.compile(rb"""\s*(\{\s*["'}]|\[\s*(\{|\[|\]\s*$))""")
-_POSSIBLE_START = re.compile(rb"\s*[\[{/]")
+_POSSIBLE_START = re.compile(rb"\s*[\[{/`]")
 _SPACE = re.compile(r"[ \t\r\n]*")
 # A record up to its first bracket outside quotes, so that nothing deep or huge is ever parsed.
 _FLAT = re.compile(r'\{(?:[^"{}\[\]]++|("(?:[^"\\]++|\\.)*+"?))*+')
+_IN_PLACE_OF_A_RECORD = {
+    "": "No record follows the comma; the file may be cut short",
+    "]": "A comma follows the last record",
+    ",": "A comma is not expected here",
+    "/": "JSON has no comments",
+    "`": "A Markdown code fence is not JSON",
+}
 _SHAPE = 'Give a list of flat records, or one a line, such as {"age": 40, "ward": "icu"}.'
 
 
@@ -146,8 +153,8 @@ def _record(
         return InputError(f"record {number:,} (line {line:,}) {problem}")
 
     if (flat := _FLAT.match(text, at, at + MAX_RECORD_CHARACTERS)) is None:
-        if text[at : at + 1] in ("", "]", ",", "/"):
-            raise json.JSONDecodeError("Expecting a record", text, at)
+        if problem := _IN_PLACE_OF_A_RECORD.get(text[at : at + 1]):
+            raise json.JSONDecodeError(problem, text, at)
         raise refusal(f"is not an object: it starts with {text[at : at + 20]!r}. {_SHAPE}")
     if (end := flat.end()) - at >= MAX_RECORD_CHARACTERS - 1:
         raise refusal(f"is longer than {MAX_RECORD_CHARACTERS:,} characters. Shorten it.")
