@@ -20,12 +20,14 @@ TABLES = (
     "alzheimers ames attrition caravan carseats churn college computers cps_wages hotel_rates "
     "hpc_jobs spam7"
 ).split()
-SPLITS, NEW_ROWS, FAULTS_OF_A_KIND = 20, 500, 25
+SPLITS, NEW_ROWS, FAULTS_OF_A_KIND = 10, 500, 25
 QUICK = {"hidden": (), "method": MAP(steps=200, learning_rate=0.05)}
 
 
 def fit(X, y, rows, **settings):
     estimator = BNNRegressor if y.dtype.kind in "if" and y.nunique() > 2 else BNNClassifier
+    if settings and estimator is BNNRegressor:
+        settings["noise"] = float(y.std())  # which saves choosing it by cross-validation
     return estimator(random_state=0, **settings).fit(X.iloc[rows], y.iloc[rows])
 
 
@@ -87,7 +89,9 @@ def faults():
                 new = held.sample(NEW_ROWS, random_state=rng)
                 cells = spoil(new[column], rng)
                 found = flagged(model, new.assign(**{column: cells}))
-                is_slight = (cells != new[column])[new[column].notna()].sum() < 0.05 * NEW_ROWS
+                altered = (cells != new[column])[new[column].notna()].sum()
+                is_slight = altered < 0.05 * NEW_ROWS
+                counts.update(unaltered=int(altered == 0))
                 missed[str(column)] += column not in found
                 counts.update(runs=1, named=int(column in found), slight=int(is_slight))
                 counts.update(slight_missed=int(is_slight and column not in found))
@@ -99,8 +103,8 @@ def faults():
 
 
 def fitted():
-    """The default model, on one random half of some of the tables."""
-    for name in ("alzheimers", "carseats", "college", "attrition"):
+    """The default model, on one random half of each table."""
+    for name in TABLES:
         X, y = last_is_target(f"everyday/{name}.csv")
         old, new = np.array_split(np.random.default_rng(0).permutation(len(X)), 2)
         found = fit(X, y, old).drift(X.iloc[new])
