@@ -15,6 +15,7 @@ from handrail.methods.curvature.fisher import fisher
 from handrail.methods.curvature.gaussian import Gaussian
 from handrail.model import Data, Model
 from handrail.networks.mlp import MLP
+from handrail.networks.monotone import MonotoneMLP
 from handrail.predictive.probit import probit
 
 LIKELIHOODS = {
@@ -24,8 +25,9 @@ LIKELIHOODS = {
 }
 
 
-def problem(likelihood, rows):
+def problem(likelihood, rows, trends=None):
     rng, network = np.random.default_rng(0), MLP(3, (4, 2), likelihood.outputs, "tanh")
+    network = network if trends is None else MonotoneMLP.of(network, np.array(trends))
     model = Model.of(network, likelihood, network.prior_std(1.5))
     return model, model.initial(rng), Data.of(rng.normal(size=(3, rows)), np.zeros(rows))
 
@@ -59,6 +61,12 @@ def test_full_and_diagonal_curvature_match_the_dense_matrix(name):
     model, weights, data = problem(LIKELIHOODS[name], 150)
     dense = dense_gauss_newton(model, weights, data)
     np.testing.assert_allclose(as_matrix(*fisher(model, weights, data, "full")), dense, atol=2e-3)
+    np.testing.assert_allclose(fisher(model, weights, data, "diag")[1], np.diag(dense), rtol=1e-3)
+
+
+def test_diagonal_curvature_allows_for_a_trends_squared_weights():
+    model, weights, data = problem(LIKELIHOODS["fixed"], 150, trends=[[1, 0, -1]])
+    dense = dense_gauss_newton(model, weights, data)
     np.testing.assert_allclose(fisher(model, weights, data, "diag")[1], np.diag(dense), rtol=1e-3)
 
 

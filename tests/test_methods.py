@@ -75,19 +75,34 @@ def test_classification(method, classes, tmp_path):
 
 @methods("laplace", "dropout", "bbb")
 @pytest.mark.slow
-def test_every_draw_obeys_a_monotone_rule_or_the_pair_is_refused(method):
+def test_every_draw_obeys_a_monotone_rule(method):
+    method = dataclasses.replace(method, draws=20) if method.name == "laplace" else method
     model = BNNRegressor(
         ["dose decreases with weight"], method=method, hidden=(8,), noise=3.0, random_state=0
     )
-    if method.name == "laplace":
-        with ignoring(), pytest.raises(InputError, match="monotone"):
-            model.fit(X, DOSE)
-        return
     with pytest.warns(RuleWarning, match="run against.*Did you mean 'increases'"):
         model.fit(X, DOSE)
     assert (
         model.predict_dist(NEW).draws >= model.predict_dist(NEW.assign(weight=NEW.weight + 5)).draws
     ).all()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    cases([{}, {"curvature": "diag"}, {"weights": "last_layer"}], in_ci=[{}]),
+)
+@pytest.mark.slow
+def test_laplace_with_a_hard_trend_is_accurate_unsure_and_survives_saving(settings, tmp_path):
+    method, rules = Laplace(draws=20, **settings), ["dose increases with weight"]
+    model = BNNRegressor(rules, method=method, hidden=(8,), random_state=0).fit(X, DOSE)
+    assert model.evaluate(NEW, NEW_DOSE)["log_likelihood"] > -1.9
+    near, far = (model.predict_dist(NEW.assign(weight=w)) for w in (X.weight.mean(), 300.0))
+    growth = 1 if method.curvature == "diag" else 2  # a diagonal is too wide near the data
+    assert 0.01 < near.epistemic_std.mean() < far.epistemic_std.mean() / growth
+    np.testing.assert_allclose(far.mean, far.draws.mean(axis=0), rtol=1e-5)  # no closed form
+    np.testing.assert_array_equal(restored(model, tmp_path).predict(NEW), model.predict(NEW))
+    with pytest.raises(InputError, match="KFAC cannot hold"):
+        model.set_params(method=Laplace(curvature="kron")).fit(X, DOSE)
 
 
 @methods()

@@ -44,8 +44,8 @@ def gaussian_of(fitted: FittedModel, check: str) -> Gaussian:
     gaussian = fitted.posterior.gaussian
     if gaussian is None or len(gaussian.scale) < len(gaussian.mean):
         raise InputError(
-            f"{check} needs a Gaussian posterior over all weights: use method='bbb' or 'laplace'. "
-            "For any other, use approximation_error."
+            f"{check} needs a Gaussian posterior over all weights: use method='bbb', or 'laplace' "
+            "without a hard trend. For any other, use approximation_error."
         )
     return gaussian
 

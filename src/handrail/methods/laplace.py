@@ -16,6 +16,7 @@ from handrail.methods.curvature.factors import STRUCTURES, Factorisation
 from handrail.methods.curvature.fisher import factorises, fisher
 from handrail.methods.curvature.gaussian import Gaussian
 from handrail.methods.curvature.rules import add_rules
+from handrail.methods.matched_draws import matched_draws
 from handrail.methods.optimiser import Optimiser, ascend
 from handrail.methods.posterior import Posterior, Trace
 from handrail.methods.runtime import Run
@@ -38,7 +39,8 @@ class Laplace(Optimiser):
             weights, and KFAC above.
         weights: ``"all"``, or ``"last_layer"`` to keep the others at the mode.
         prediction: ``"linearised"`` (closed form for numbers, probit for classes) or
-            ``"monte_carlo"``, which runs the network itself and suits the last layer only.
+            ``"monte_carlo"``, which runs the network itself and suits the last layer only. With
+            a hard trend neither applies: each draw is a network fitted to a linearised draw.
         tune_prior: Whether to scale the prior to the highest evidence. None does so unless the
             prior was given. A constant noise level is always chosen by the evidence.
         draws: Draws kept for prediction.
@@ -60,17 +62,13 @@ class Laplace(Optimiser):
         require_choice("prediction", self.prediction, ["linearised", "monte_carlo"])
 
     def require_suitable(self, model: Model) -> None:
-        if model.network.keeps_trends:
-            raise InputError(
-                "Laplace's draws cannot be held to a hard monotone rule. Use another method, or "
-                "put 'prefer' before the rule."
-            )
         if self._structure(model) == "full":
             advice = ", weights='last_layer' or a smaller network"
             require_room_for_full(self._random_weights(model), advice)
         if self.curvature == "kron" and not factorises(model):
             raise InputError(
-                "KFAC cannot hold a variational prior. Use curvature='full' or 'diag'."
+                "KFAC cannot hold a variational prior or a hard trend. Use curvature='auto', "
+                "'full' or 'diag'."
             )
 
     def infer(self, problem: Problem, run: Run) -> Posterior:
@@ -85,6 +83,9 @@ class Laplace(Optimiser):
             prior_mode = ascend(prior, run, self._schedule, [modes[0]]).parameters[0]
             log_evidence -= self._integrate(model, prior_mode, prior.data)[1]
         draws, trace = gaussian.sample(self.draws, run.rng), Trace(objective=objective)
+        if model.network.keeps_trends:  # a tangent would not keep them
+            draws = matched_draws(model, data, gaussian, draws, run)
+            return Posterior(model, draws, trace, log_evidence=log_evidence)
         return Posterior(
             model, draws, trace, gaussian, self.prediction == "linearised", log_evidence
         )
@@ -104,8 +105,11 @@ class Laplace(Optimiser):
     def _tune(self, model: Model, data: Data, run: Run) -> tuple[Model, Floats]:
         """Climb, then move the prior and noise to where the evidence peaks; and so on."""
         tunes_prior = model.prior.tunable if self.tune_prior is None else self.tune_prior
+        has_trends = model.network.keeps_trends
         if noisy := model.free_noise:
-            model = model.with_family(noisy.with_noise(0.5 * float(noisy.scale)))
+            # Under much noise a trend's squared weights sink to zero, and never come back.
+            share = 0.2 if has_trends else 0.5
+            model = model.with_family(noisy.with_noise(share * float(noisy.scale)))
         mode = model.initial(run.rng)
         if not data.rows or not (tunes_prior or noisy):
             return model, mode
@@ -115,7 +119,7 @@ class Laplace(Optimiser):
         structure = "full" if model.size <= _MAX_FULL_BY_DEFAULT else self._structure(model)
         if structure == "full" and model.size > _MAX_FULL_BY_DEFAULT and self.weights != "all":
             structure = "kron" if factorises(model) else "diag"  # tuning looks at every layer
-        for _ in range(_TUNING_ROUNDS):
+        for rounds_left in reversed(range(_TUNING_ROUNDS)):
             mode = ascend(Problem(model, data), run, schedule, [mode]).parameters[0]
             standardised = (mode - model.prior.mean) / model.prior.std
             distance = float(np.sum(standardised[: model.network.size] ** 2))
@@ -124,8 +128,11 @@ class Laplace(Optimiser):
             if noisy:
                 at_mode = Posterior(model, mode[None]).draws_at(np.asarray(data.inputs))
                 residuals = np.asarray(data.targets[0], float) - at_mode.parameters[0, 0]
+                # Matched draws spread less than tangents, so their noise must be the whole error
+                # on new rows, which generalised cross-validation estimates.
+                power = 1 if has_trends and not rounds_left else 0.5
                 std = noisy.likeliest_noise(
-                    residuals / np.sqrt(update.residual_share), data.sample_weight
+                    residuals / update.residual_share**power, data.sample_weight
                 )
                 model = model.with_family(noisy.with_noise(std))
             if tunes_prior:

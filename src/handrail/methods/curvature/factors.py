@@ -34,7 +34,10 @@ class Factorisation:
         positions: For each block, units x inputs: where its weights are in the flat vector.
     """
 
-    def __init__(self, network: Layered, structure: str, last_layer_only: bool = False) -> None:
+    def __init__(
+        self, network: Layered, structure: str, last_layer_only: bool = False, by_layer: bool = True
+    ) -> None:
+        """`by_layer` must be false if a layer's matrix is not its weights themselves."""
         self._network, self._structure = network, structure
         self.layers = dict(enumerate(network.layers))
         self.loose = arrays_outside(network.layers, len(network.shapes))
@@ -42,7 +45,7 @@ class Factorisation:
             if not self.layers:
                 raise InputError(NO_LAST_LAYER)
             self.layers, self.loose = dict([self.layers.popitem()]), []
-        if structure == "full":
+        if structure == "full" or not by_layer:
             in_layers = (index for layer in self.layers.values() for index in layer.arrays)
             self.layers, self.loose = {}, sorted([*self.loose, *in_layers])
         self.positions = [layer.positions for layer in self.layers.values()]

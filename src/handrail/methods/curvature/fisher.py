@@ -24,6 +24,10 @@ _MAX_ROWS_AT_ONCE = 2048
 _NUMBERS_AT_ONCE = 2**24
 
 
+def _factorisation(model: Model, structure: str, last_layer_only: bool) -> Factorisation:
+    return Factorisation(model.network, structure, last_layer_only, not model.network.keeps_trends)
+
+
 @functools.partial(compiled, static=2)
 def _factors(
     structure: str,
@@ -34,8 +38,7 @@ def _factors(
     observed: Array,
 ) -> list[Factors]:
     family, (arrays, shared) = model.family, model.split(weights)
-
-    factorisation = Factorisation(model.network, structure, last_layer_only)
+    factorisation = _factorisation(model, structure, last_layer_only)
 
     def factors(inputs: Array, targets: Array) -> list[Factors]:
         seen, exposure = jnp.split(inputs, [model.network.inputs])
@@ -61,7 +64,9 @@ def _in_prior_units(sums: tuple[Floats, ...], std: Floats) -> Sums:
 
 
 def factorises(model: Model) -> bool:
-    """Whether all of a layer's units have the same prior, as KFAC needs."""
+    """Whether all of a layer's units have the same prior and plain weights, as KFAC needs."""
+    if model.network.keeps_trends:
+        return False
     std = np.asarray(model.prior.std)
     return not any(np.ptp(std[layer.positions], axis=0).any() for layer in model.network.layers)
 
@@ -70,7 +75,7 @@ def fisher(
     model: Model, weights: Floats, data: Data, structure: str, last_layer_only: bool = False
 ) -> tuple[Basis, Floats]:
     """The matrix over the network's weights, or over those of its last layer."""
-    factorisation = Factorisation(model.network, structure, last_layer_only)
+    factorisation = _factorisation(model, structure, last_layer_only)
     per_row = factorisation.numbers_per_row(model.family.outputs)
     step = _BLOCK * int(np.clip(_NUMBERS_AT_ONCE // per_row, _BLOCK, _MAX_ROWS_AT_ONCE) // _BLOCK)
 
