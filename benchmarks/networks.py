@@ -1,6 +1,7 @@
-"""handrail.deep on a pretrained ResNet-18, and beside laplace-torch on LeNet."""
+"""handrail.deep on digits, on a pretrained ResNet-18, and beside laplace-torch on LeNet."""
 
 import json
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -87,6 +88,22 @@ def resnet():
     show("last layer", fit_1024=fitting, predict_64=predicting, same_class=same, peak_gb=peak_gb())
 
 
+def perceptron():
+    return nn.Sequential(
+        *(nn.Flatten(), nn.Linear(64, 128), nn.BatchNorm1d(128), nn.ReLU()),
+        *(nn.Linear(128, 128), nn.ReLU(), nn.Linear(128, 7)),
+    )
+
+
+def digits():
+    """The example's comparison, for two networks, each on three splits."""
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "digits.py"))
+    for design in (example["convolutional"], perceptron):
+        for seed in range(3):
+            for name, figures in example["compare"](seed, design).items():
+                show(f"{design.__name__}, split {seed}, {name}", **figures)
+
+
 def ours(folder):
     """In a process of its own, like the peer. Compilation is timed; imports are not."""
     import_module("torch._dynamo")  # torch.export needs it, and any PyTorch optimiser imports it
@@ -139,4 +156,4 @@ def compare(bias):
 
 
 if __name__ == "__main__":
-    run_named(resnet, beside_laplace_torch)
+    run_named(digits, resnet, beside_laplace_torch)

@@ -16,12 +16,15 @@ import handrail
 KNOWN = 7
 
 
-def trained(images, labels):
-    network = nn.Sequential(
+def convolutional():
+    return nn.Sequential(
         *(nn.Conv2d(1, 16, 3, padding=1), nn.ReLU()),
         *(nn.Conv2d(16, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
         *(nn.Flatten(), nn.Linear(512, 64), nn.ReLU(), nn.Linear(64, KNOWN)),
     )
+
+
+def trained(network, images, labels):
     optimizer = torch.optim.Adam(network.parameters(), lr=3e-3, weight_decay=1e-4)
     images, labels = torch.tensor(images), torch.tensor(labels)
     for _ in range(30):
@@ -29,17 +32,17 @@ def trained(images, labels):
             optimizer.zero_grad()
             nn.functional.cross_entropy(network(images[batch]), labels[batch]).backward()
             optimizer.step()
-    return network
+    return network.eval()
 
 
-def compare(seed=0):
+def compare(seed=0, design=convolutional):
     torch.manual_seed(seed)
     digits = load_digits()
     images, labels = digits.images[:, None].astype("float32") / 16, digits.target
     known = labels < KNOWN
     X, test_X, y, test_y = train_test_split(images[known], labels[known], random_state=seed)
     rotated = ndimage.rotate(test_X, 30, axes=(2, 3), reshape=False, order=1)
-    network = trained(X, y)
+    network = trained(design(), X, y)
 
     posterior = handrail.deep.laplace(network, X, y)
 

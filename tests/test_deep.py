@@ -101,6 +101,28 @@ def test_the_last_layer_is_bayesian_linear_regression_and_its_evidence_peaks():
         assert near.log_evidence < best.log_evidence
 
 
+@pytest.mark.parametrize(
+    ("weights", "prediction"), [("last_layer", "linearised"), ("all", "monte_carlo")]
+)
+def test_a_classifier_that_fits_its_rows_stays_sure_of_them(weights, prediction, monkeypatch):
+    apply, params = network(3)
+    pair = apply, params | {"w2": 30 * params["w2"], "b2": 30 * params["b2"]}
+    rows = np.random.default_rng(4).normal(size=(900, 3)).astype("f4")
+    logits = np.asarray(perceptron(pair[1], rows), float)
+    y, plain = logits.argmax(axis=1), -special.log_softmax(logits, axis=1).max(axis=1)
+    train = np.argsort(y[:600])  # so that the first rows are no fair sample
+
+    def cost():
+        posterior = deep.laplace(
+            pair, rows[train], y[train], weights=weights, prediction=prediction
+        )
+        return posterior.evaluate(rows[600:], y[600:])["log_loss"] - plain[600:].mean()
+
+    assert 0.005 < cost() < 0.1
+    monkeypatch.setattr("handrail.deep.confidence._ALLOWED_COST", np.inf)  # the evidence's choice
+    assert cost() > 0.1
+
+
 def test_kfac_is_exact_for_one_row_but_for_the_links_between_layers():
     pair = network(3)
     posterior = deep.laplace(pair, X[:1], CLASSES[:1], prior_precision=0.1)

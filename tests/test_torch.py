@@ -215,4 +215,5 @@ def test_the_digits_example():
     plain, laplace = example["compare"]().values()
     assert abs(laplace["accuracy"] - plain["accuracy"]) <= 0.01
     assert laplace["log-loss, rotated"] < plain["log-loss, rotated"]
-    assert laplace["AUROC, unseen digits"] >= 0.9
+    assert laplace["AUROC, unseen digits"] >= 0.95
+    assert laplace["log-loss"] <= plain["log-loss"] + 0.1

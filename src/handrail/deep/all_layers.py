@@ -37,6 +37,11 @@ class AllWeights:
         self.means = [self._flat[positions] for positions in self._factorisation.positions]
         self._is_exact = program.outputs <= heads.MAX_EXACT_OUTPUTS
         self._arrays = jax.device_put(program.function.arrays)
+        # Made once, so that trying another prior compiles nothing.
+        self._sample = compiled(self._each_draw)
+        self._linearise = compiled(
+            self._exact_variances if self._is_exact else self._sampled_variances
+        )
 
     @property
     def max_rows(self) -> int:
@@ -89,30 +94,27 @@ class AllWeights:
         self, blocks: Sequence[Block], draws: Sequence[Floats]
     ) -> Callable[[np.ndarray], Floats]:
         """Rows x outputs x draws, in mirrored pairs, from the network itself."""
-
-        @compiled
-        def each(mean: Array, offsets: Array, examples: Array) -> Array:
-            def one(index: Array) -> Array:
-                sign = jnp.where(index < len(offsets), 1, -1)
-                return self._forward(mean + sign * offsets[index % len(offsets)], examples)
-
-            return jnp.moveaxis(jax.lax.map(one, jnp.arange(2 * len(offsets))), 0, 2)
-
         offsets = self._offsets(blocks, draws)
-        return on_padded_rows(lambda rows: each(self._flat, offsets, rows))
+        return on_padded_rows(lambda rows: self._sample(self._flat, offsets, rows))
+
+    def _each_draw(self, mean: Array, offsets: Array, examples: Array) -> Array:
+        def one(index: Array) -> Array:
+            sign = jnp.where(index < len(offsets), 1, -1)
+            return self._forward(mean + sign * offsets[index % len(offsets)], examples)
+
+        return jnp.moveaxis(jax.lax.map(one, jnp.arange(2 * len(offsets))), 0, 2)
 
     def lineariser(
         self, blocks: Sequence[Block], variances: Sequence[Floats], draws: Sequence[Floats]
     ) -> Callable[[np.ndarray], LinearisedOutputs]:
         """`variances` and `draws` are in each block's eigenbasis."""
         if self._is_exact:
-            held, function = (
-                jax.device_put((blocks, variances, draws)),
-                compiled(self._exact_variances),
-            )
+            held = jax.device_put((blocks, variances, draws))
         else:
-            held, function = self._offsets(blocks, draws), compiled(self._sampled_variances)
-        padded = on_padded_rows(lambda rows: function(self._arrays, held, rows), self.max_rows)
+            held = self._offsets(blocks, draws)
+        padded = on_padded_rows(
+            lambda rows: self._linearise(self._arrays, held, rows), self.max_rows
+        )
         return lambda examples: LinearisedOutputs(*padded(examples))
 
     def _exact_variances(

@@ -11,6 +11,7 @@ import numpy as np
 
 from handrail.deep import gaussian
 from handrail.deep.batches import Stream
+from handrail.deep.confidence import Reservoir, confident_precision
 from handrail.deep.fitted_network import FittedNetwork
 from handrail.deep.heads import HEADS, require_finite
 from handrail.deep.losses import LossAccumulator
@@ -97,7 +98,8 @@ def laplace(
             ``"diag"``, or ``"full"`` for up to 10,000 weights.
         prediction: ``"linearised"`` (closed form for numbers, probit for classes), or
             ``"monte_carlo"``, which runs the network itself at drawn weights.
-        prior_precision: 1 over each weight's prior variance; by default, the evidence's choice.
+        prior_precision: 1 over each weight's prior variance. By default it is the evidence's
+            choice, which for classes is raised until the training rows lose little confidence.
         noise: The targets' standard deviation about the output; by default, the evidence's choice.
         draws: How many are kept, in mirrored pairs; by default 100, or as many as fit in 1 GB.
         random_state: The draws' seed.
@@ -115,17 +117,25 @@ def laplace(
     head = HEADS[task]
     losses = LossAccumulator(head, adapter.outputs(stream.first))
     random = gaussian.WEIGHTS[weights](adapter, stream.first, curvature, head)
-    blocks = gaussian.curvature_blocks(random, stream, losses)
-    precision, noise, log_evidence = gaussian.tuned(
-        random, blocks, losses, prior_precision, noise if head.has_noise else 1.0
+    sample = Reservoir(stream.first[0])
+    blocks = gaussian.curvature_blocks(
+        random, sample.sampling(stream.batches(random.max_rows)), losses
     )
-    fit = gaussian.LaplaceFit(
-        weights, curvature, prediction, blocks, float(precision), log_evidence
-    )
+
+    def fitted(precision: float | None) -> tuple[gaussian.LaplaceFit, float]:
+        precision, level, log_evidence = gaussian.tuned(
+            random, blocks, losses, precision, noise if head.has_noise else 1.0
+        )
+        form = weights, curvature, prediction
+        return gaussian.LaplaceFit(*form, blocks, float(precision), log_evidence), level
+
+    fit, level = fitted(prior_precision)
+    if prior_precision is None and not head.has_noise:
+        fit, level = fitted(confident_precision(random, fit, losses, sample.rows))
     fitting = _MAX_DRAWN_NUMBERS // sum(mean.size for mean in random.means)
     state = dataclasses.replace(
         state,
-        noise=float(noise),
+        noise=float(level),
         draws=int(draws or np.clip(fitting, _MIN_DRAWS, _DRAWS)),
         seed=int(random_state),
         baseline=losses.baseline,

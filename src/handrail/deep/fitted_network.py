@@ -75,11 +75,9 @@ class FittedNetwork:
         return np.stack(each, axis=2)
 
     def _batch_outputs(self, examples: np.ndarray) -> OutputDraws:
-        if (fit := self.state.laplace) is None:
+        if self.state.laplace is None:
             return OutputDraws(self._averaged(examples))
-        if fit.prediction == "monte_carlo":
-            return OutputDraws(self.gaussian(examples).sampled(examples))
-        return self.gaussian(examples).linearised(examples).with_closed_form()
+        return self.gaussian(examples).outputs(examples)
 
     def outputs(self, stream: Stream) -> Iterator[tuple[OutputDraws, Targets]]:
         """Each batch's outputs under every draw, with its targets."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from handrail.deep.all_layers import AllWeights
-from handrail.deep.batches import Stream
+from handrail.deep.batches import Batch
+from handrail.deep.heads import OutputDraws
 from handrail.deep.last_layer import LastLayerWeights
 from handrail.deep.linearised import LinearisedOutputs
 from handrail.deep.losses import LossAccumulator
@@ -36,12 +37,12 @@ class LaplaceFit:
 
 
 def curvature_blocks(
-    weights: Weights, stream: Stream, losses: LossAccumulator
+    weights: Weights, data: Iterable[Batch], losses: LossAccumulator
 ) -> tuple[Block, ...]:
     """Go through the data once, adding to `losses` on the way."""
 
     def batches() -> Iterator[list[Sums]]:
-        for outputs, targets, sums in weights.sums(stream.batches(weights.max_rows)):
+        for outputs, targets, sums in weights.sums(data):
             losses.add(outputs, targets)
             yield sums
 
@@ -86,7 +87,13 @@ class GaussianOutputs:
             (1 / (np.asarray(block.values, float) / noise**2 + fit.prior_precision)).astype("f4")
             for block in fit.blocks
         ]
-        self._pairs, self._seed = -(-draws // 2), seed
+        self._pairs, self._seed, self._prediction = -(-draws // 2), seed, fit.prediction
+
+    def outputs(self, examples: np.ndarray) -> OutputDraws:
+        """By the fit's own kind of prediction."""
+        if self._prediction == "monte_carlo":
+            return OutputDraws(self.sampled(examples))
+        return self.linearised(examples).with_closed_form()
 
     def _draws(self) -> list[Floats]:
         rng = np.random.default_rng(self._seed)
