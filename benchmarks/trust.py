@@ -14,6 +14,7 @@ from common import (
     show,
     standard_splits,
     table,
+    timed,
 )
 from scipy.stats import spearmanr
 from sklearn.datasets import make_moons
@@ -131,6 +132,40 @@ def groups():
     )
 
 
+def known_errors():
+    """`approximation_error` on the quartic toy, with and without further rounds."""
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    (X, y), reference = quartic(), table("reference/quartic_posterior.csv")
+    at, figures = reference[["x"]], {"default": [], "one round": []}
+    methods = "bbb", "svgd", "laplace", "ensemble"
+    # Each fit has a seed of its own, or the methods would share their reference chains.
+    for seed, method in enumerate(methods * 5):
+        model = BNNRegressor(method=method, random_state=seed, **THESIS_TOY).fit(X, y)
+        dist = model.predict_dist(at)
+        mean = np.abs(dist.mean - reference["mean"]).max()
+        std = np.abs(dist.draws.std(axis=0) - reference["std"]).max()
+        for name, options in (("default", {}), ("one round", {"time_budget": 0})):
+            found, seconds = timed(diagnostics.approximation_error, model, X, y, at, **options)
+            figures[name].append(
+                {
+                    "miss": abs(found.mean_error - mean),
+                    "width": np.ptp(found.mean_interval),
+                    "seconds": seconds,
+                    "can_tell": found.can_tell,
+                    "holds_mean": found.mean_interval[0] <= mean <= found.mean_interval[1],
+                    "holds_std": found.std_interval[0] <= std <= found.std_interval[1],
+                }
+            )
+    for name, rows in figures.items():
+        each = pd.DataFrame(rows)
+        show(
+            f"{name}, of {len(each)} fits",
+            largest_miss=each.miss.max(),
+            **each[["width", "seconds"]].median(),
+            **each[["can_tell", "holds_mean", "holds_std"]].sum(),
+        )
+
+
 def ranking():
     """Twenty varied fits of Bayes by Backprop, ranked by each check and by their true error."""
     warnings.simplefilter("ignore", ConvergenceWarning)
@@ -189,4 +224,4 @@ def ranking():
 
 
 if __name__ == "__main__":
-    run_named(coverage, referral, unfamiliar, groups, ranking)
+    run_named(coverage, referral, unfamiliar, groups, known_errors, ranking)

@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from support import LINEAR, THESIS_TOY, cases, ignoring, line, linear_problem, patients, quartic
 
@@ -48,9 +49,25 @@ def test_short_chains_say_when_they_cannot_tell(classifier):
     table, _, drug = patients()
     with pytest.warns(ConvergenceWarning, match="cannot tell"):
         found = diagnostics.approximation_error(
-            classifier, table, drug, iterations=8, leapfrog_steps=1
+            classifier, table, drug, iterations=8, leapfrog_steps=1, time_budget=0
         )
     assert not found.can_tell
+    with pytest.raises(InputError, match="time_budget must be"):
+        diagnostics.approximation_error(classifier, table, drug, time_budget=-1)
+
+
+@pytest.mark.parametrize("method", cases(["bbb", "svgd", "laplace", "ensemble"], in_ci=["bbb"]))
+def test_short_chains_go_on_until_they_can_tell(method, data_folder):
+    reference = pd.read_csv(data_folder / "reference" / "quartic_posterior.csv")
+    model, at = fitted(BNNRegressor(method=method, **THESIS_TOY), *quartic()), reference[["x"]]
+    error = np.abs(model.predict(at) - reference["mean"]).max()
+    with pytest.warns(ConvergenceWarning, match="cannot tell"):
+        hurried = diagnostics.approximation_error(model, *quartic(), at, time_budget=0)
+    assert hurried.mean_interval[0] < error < hurried.mean_interval[1]
+    found = diagnostics.approximation_error(model, *quartic(), at, time_budget=3600)
+    assert found.can_tell
+    assert found.mean_error == pytest.approx(error, abs=0.5)
+    assert np.ptp(found.mean_interval) < np.ptp(hurried.mean_interval) / 2
 
 
 def test_psis_passes_an_exact_gaussian_and_fails_a_poor_one(exact, unfinished, regressor):
