@@ -12,14 +12,16 @@ from support import QUICK, THESIS_TOY, ignoring, line, patients, quartic
 from handrail import (
     BNNClassifier,
     BNNRegressor,
+    ConvergenceWarning,
     FunctionRule,
     InputError,
     ModelFileError,
     Rule,
     RuleError,
+    RuleWarning,
     load,
 )
-from handrail.methods import HMC
+from handrail.methods import HMC, SVGD
 from handrail.priors import Conditional, Variational
 
 pytestmark = pytest.mark.slow
@@ -269,6 +271,33 @@ def test_a_variational_prior_is_extended_from_where_it_stood(same_sign_prior):
     assert violating_mass(model) < 0.15
     with pytest.raises(InputError, match="learn a new prior"):
         model.set_params(hidden=(3,)).fit_prior(*SAME_SIGN)
+
+
+def test_a_fit_that_breaks_a_learnt_rule_says_why_and_the_advice_works():
+    table, y = pd.DataFrame({"x": [-3.5, -2, 2, 3.5]}), [-1, 0.25, 3.5, 4.5]
+
+    def share_clear(**settings):
+        model = BNNRegressor(
+            ["if -1 <= x <= 1 then y <= 1 or y >= 2.5"],
+            rule_prior=Variational(**settings),
+            method=SVGD(particles=50),
+            **THESIS_TOY,
+        )
+        with ignoring(ConvergenceWarning):
+            draws = model.fit(table, y).predict_dist(line(-1, 1)).draws
+        return np.mean(draws.max(axis=1) <= 1)
+
+    with pytest.warns(RuleWarning, match=r"data outweighs.*conditional=True"):
+        assert share_clear(conditional=False) < 0.5
+    assert share_clear(conditional=True) >= 0.8
+
+
+@pytest.mark.parametrize("fit", ["fit", "fit_prior"])
+def test_a_prior_that_never_learnt_its_rule_says_so(fit):
+    prior = Variational(steps=1, conditional=False)
+    model = BNNRegressor(["if 3 <= x <= 4 then y >= 9"], rule_prior=prior, **THESIS_TOY)
+    with ignoring(ConvergenceWarning), pytest.warns(RuleWarning, match="did not learn it"):
+        getattr(model, fit)(*quartic())
 
 
 def test_a_variational_prior_takes_more_than_two_classes():

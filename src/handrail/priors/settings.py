@@ -66,6 +66,10 @@ class Variational(Conditional):
             use 30 to 40.
         conditional: Whether fits to data also get the conditional prior's penalties. The thesis
             has none, and data can then pull the posterior off the rules, even far from any row.
+        initial_mean: None starts the means as a network usually starts. A number starts them at
+            a draw from the plain prior plus that number, as the thesis's runs do. A Gaussian
+            settles on one way to obey a rule, such as above a band or below it, and the start
+            picks which.
     """
 
     objective: str = "sampled"
@@ -75,6 +79,7 @@ class Variational(Conditional):
     anchor: float = 1.0
     shrink: float = 1.0
     conditional: bool = True
+    initial_mean: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,6 +88,8 @@ class Variational(Conditional):
         require_between("learning_rate", self.learning_rate)
         require_choice("optimizer", self.optimizer, ["adam", "adagrad"])
         require_between("shrink", self.shrink)
+        if self.initial_mean is not None:
+            require_between("initial_mean", self.initial_mean, -1e6, 1e6)
         if self.anchor != 0:
             require_between("anchor", self.anchor)
 

@@ -146,6 +146,7 @@ VARIATIONAL = record(
     anchor=NUMBER,
     shrink=NUMBER,
     conditional=BOOLEAN.converted(bool, bool),
+    initial_mean=optional(NUMBER),
 )
 
 

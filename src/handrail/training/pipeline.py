@@ -31,6 +31,7 @@ from handrail.training.policy import Plan, defaults_for
 from handrail.training.rule_points import RulePoints
 from handrail.training.table import TrainingTable
 from handrail.training.tempering import temper
+from handrail.training.variational_check import warn_of_broken_rules
 from handrail.training.variational_objective import LEARNABLE_RULES
 from handrail.training.variational_prior import learnt_prior, under_prior
 from handrail.utils.arrays import Floats, Ints
@@ -101,8 +102,7 @@ def fit(
         return diagnose(method.name, posterior, np.asarray(data.inputs)[:, chosen], rows)
 
     if prior_only and not model.terms:
-        noise = run.rng.normal(size=(_PRIOR_DRAWS, model.size)).astype(np.float32)
-        posterior = Posterior(model, np.asarray(model.prior.mean + model.prior.std * noise))
+        posterior = _prior_draws(model, run.rng)
     else:
         problem = Problem(
             model,
@@ -114,7 +114,18 @@ def fit(
     diagnosis = diagnosed(posterior)
     if not prior_only and request.hidden is None:
         posterior = balanced(posterior, table, data)
+    if isinstance(settings, Variational):
+        rng = np.random.default_rng([request.seed, 3])
+        usual = Conditional(margin=settings.margin)  # however few points the prior learnt from
+        unseen = RulePoints(learnt, table.rows, usual, context, rng).points
+        alone = None if prior_only else predictor(_prior_draws(model, rng))
+        warn_of_broken_rules(unseen, predictor(posterior), alone, settings)
     return Fit(predictor(posterior), diagnosis, prior, power, method)
+
+
+def _prior_draws(model: Model, rng: np.random.Generator) -> Posterior:
+    noise = rng.normal(size=(_PRIOR_DRAWS, model.size)).astype(np.float32)
+    return Posterior(model, np.asarray(model.prior.mean + model.prior.std * noise))
 
 
 def infer(method: Method, problem: Problem, groups: Ints | None, run: Run) -> Posterior:

@@ -87,6 +87,9 @@ def _learn(
     size = model.network.size
     # The means start apart: at zero, RBF units get no gradient.
     mean, std = model.initial(run.rng), _INITIAL_STD * np.asarray(model.prior.std)
+    if settings.initial_mean is not None:
+        drawn = run.rng.normal(model.prior.mean, model.prior.std)
+        mean[:size] = drawn[:size] + settings.initial_mean
     if earlier is not None:
         plain = _replacing(model.prior, flatten(model.network.prior_mean), earlier.plain_std)
         model = dataclasses.replace(model, prior=plain)

@@ -14,6 +14,7 @@ import numpy as np
 Record = dict[str, Any]
 
 _UNSHAPED = {"knee": 0.0, "knots": [], "pieces": [], "ranks": []}
+_NEW_VARIATIONAL = {"conditional": True, "initial_mean": None}
 
 
 def migrate(kind: str, content: Record) -> Record:
@@ -141,12 +142,12 @@ def _baseline(baseline: Record) -> Record:
 def _rule_prior(prior: Record) -> Record:
     if prior["type"] == "vocp":
         return {"kind": "learnt", **_learnt_prior(prior)}
-    return _kinded(prior) | ({"conditional": True} if prior["type"] == "variational" else {})
+    return _kinded(prior) | (_NEW_VARIATIONAL if prior["type"] == "variational" else {})
 
 
 def _learnt_prior(prior: Record) -> Record:
     return _untagged(prior) | {
-        "settings": _untagged(prior["settings"]) | {"conditional": True},
+        "settings": _untagged(prior["settings"]) | _NEW_VARIATIONAL,
         "schema": _schema(prior["schema"], prior["statements"]),
         "encoder": _encoder(prior["encoder"]),
         "network": _network(prior["network"]),
