@@ -87,6 +87,20 @@ def test_every_draw_obeys_a_monotone_rule(method):
     ).all()
 
 
+@pytest.mark.parametrize("method", SETTINGS, ids=list(METHODS))
+@pytest.mark.exhaustive
+def test_every_draw_obeys_a_curvature_rule(method):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, (200, 1))
+    truth = 5 * (1 - np.exp(-x[:, 0] / 3))
+    model = BNNRegressor(["y saturates with x0"], method=method, hidden=(12,), random_state=0)
+    model.fit(x, truth + rng.normal(0, 0.3, len(x)))
+    assert np.sqrt(np.mean((model.predict(x) - truth) ** 2)) < 0.3
+    draws = model.predict_dist(np.linspace(-5, 40, 46)[:, None]).draws
+    assert np.diff(draws).min() >= 0
+    assert np.diff(draws, 2).max() < 1e-5 * np.abs(draws).max()  # single precision
+
+
 @pytest.mark.parametrize(
     "settings",
     cases([{}, {"curvature": "diag"}, {"weights": "last_layer"}], in_ci=[{}]),
