@@ -90,13 +90,28 @@ def error_bound() -> Outcome:
         *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
     )
     every = [point for sweep in sweeps.values() for point in sweep.values()]
+    table = measured(model)
+
+    def settles(sweep: str) -> bool:
+        *_, before, last = (point["printed_bound"] for point in sweeps[sweep].values())
+        return abs(last / before - 1) <= 0.1
+
     return Outcome(
         {
-            "the corrected bound is never below the true error": all(
-                p["bound"] >= p["true_error"] for p in every
-            )
+            "the strict bound, printed or corrected, is never below the true error": all(
+                min(p["bound"], p["printed_bound"]) >= p["true_error"] for p in every
+            ),
+            "as printed, it is an order of magnitude above it": (
+                table["printed_bound"] >= 10 * table["true_error"]
+            ),
+            "it settles, to 10%, as the kernel length and the draws grow": (
+                settles("kernel length") and settles("draws")
+            ),
+            "the printed estimate is no bound": any(
+                p["printed_estimate"] < p["true_error"] for p in every
+            ),
         },
-        measured(model)
+        table
         | {"importance_sampled_estimate": diagnostics.kebo(model, X, y).estimate, "sweeps": sweeps},
         {"table": "3.3.1", "true_error": 2.292, "printed_estimate": 3.270, "printed_bound": 77.213},
         {"error-bound": figure},

@@ -27,6 +27,7 @@ def three_classes() -> Outcome:
     least, accuracy = model.predict_proba(box)[:, 1].min(), model.score(X, y)
     return Outcome(
         {
+            "the prior predicts the class throughout the box": (prior.predict(box) == "b").all(),
             "the class has 0.9 or more throughout the box": least >= 0.9,
             "all training points are right": accuracy == 1,
         },
@@ -61,7 +62,10 @@ def fair_hiring() -> Outcome:
         groups = (pd.DataFrame({"protected": flag, "skill": skill}) for flag in (False, True))
         thresholds.append([float(np.mean(fit.predict(group) == 0)) for group in groups])
     return Outcome(
-        {"the groups' thresholds are within 0.1 of each other": np.ptp(thresholds[1]) <= 0.1},
+        {
+            "the groups' thresholds are within 0.1 of each other": np.ptp(thresholds[1]) <= 0.1,
+            "the baseline's are not": np.ptp(thresholds[0]) > 0.1,
+        },
         {"thresholds": thresholds[1], "baseline_thresholds": thresholds[0]},
         {"figures": "2.5.4", "finding": "one separator for both groups, despite the biased data"},
         {"fair-hiring": figure},
