@@ -200,7 +200,9 @@ def ranking():
             figures.append(
                 {
                     "true": np.abs(model.predict_dist(at).draws.mean(axis=0) - truth).max(),
-                    "short_chains": diagnostics.approximation_error(model, X, y, at=at).mean_error,
+                    "short_chains": diagnostics.approximation_error(
+                        model, X, y, at, time_budget=10
+                    ).mean_error,
                     "kebo_estimate": diagnostics.kebo(model, X, y).estimate,
                     "psis": diagnostics.psis(model, X, y).k_hat,
                     **{

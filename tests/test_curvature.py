@@ -27,7 +27,8 @@ LIKELIHOODS = {
 
 def problem(likelihood, rows, trends=None):
     rng, network = np.random.default_rng(0), MLP(3, (4, 2), likelihood.outputs, "tanh")
-    network = network if trends is None else MonotoneMLP.of(network, np.array(trends))
+    if trends is not None:
+        network = MonotoneMLP.of(network, np.array(trends), np.zeros_like(trends), 1)
     model = Model.of(network, likelihood, network.prior_std(1.5))
     return model, model.initial(rng), Data.of(rng.normal(size=(3, rows)), np.zeros(rows))
 

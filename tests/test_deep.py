@@ -7,6 +7,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 from matplotlib.figure import Figure
 from scipy import linalg, special, stats
+from support import cases
 
 import handrail
 from handrail import InputError, ModelFileError, deep, plots
@@ -101,10 +102,8 @@ def test_the_last_layer_is_bayesian_linear_regression_and_its_evidence_peaks():
         assert near.log_evidence < best.log_evidence
 
 
-@pytest.mark.parametrize(
-    ("weights", "prediction"), [("last_layer", "linearised"), ("all", "monte_carlo")]
-)
-def test_a_classifier_that_fits_its_rows_stays_sure_of_them(weights, prediction, monkeypatch):
+@pytest.mark.parametrize("prediction", cases(["linearised", "monte_carlo"], in_ci=["linearised"]))
+def test_a_classifier_that_fits_its_rows_stays_sure_of_them(prediction, monkeypatch):
     apply, params = network(3)
     pair = apply, params | {"w2": 30 * params["w2"], "b2": 30 * params["b2"]}
     rows = np.random.default_rng(4).normal(size=(900, 3)).astype("f4")
@@ -113,9 +112,7 @@ def test_a_classifier_that_fits_its_rows_stays_sure_of_them(weights, prediction,
     train = np.argsort(y[:600])  # so that the first rows are no fair sample
 
     def cost():
-        posterior = deep.laplace(
-            pair, rows[train], y[train], weights=weights, prediction=prediction
-        )
+        posterior = deep.laplace(pair, rows[train], y[train], prediction=prediction)
         return posterior.evaluate(rows[600:], y[600:])["log_loss"] - plain[600:].mean()
 
     assert 0.005 < cost() < 0.1

@@ -7,6 +7,7 @@ from support import LINEAR, THESIS_TOY, cases, ignoring, line, linear_problem, p
 
 from handrail import BNNClassifier, BNNRegressor, ConvergenceWarning, InputError, diagnostics
 from handrail.methods import BBB, HMC, NUTS, Laplace
+from handrail.methods.posterior import Posterior
 
 pytestmark = pytest.mark.slow
 
@@ -56,7 +57,28 @@ def test_short_chains_say_when_they_cannot_tell(classifier):
         diagnostics.approximation_error(classifier, table, drug, time_budget=-1)
 
 
-@pytest.mark.parametrize("method", cases(["bbb", "svgd", "laplace", "ensemble"], in_ci=["bbb"]))
+def test_chains_that_stay_apart_get_more_work_and_an_interval_for_each(exact, monkeypatch):
+    work, weights = [], exact.fitted_model_.posterior.gaussian.mean
+
+    def infer(sampler, problem, run):
+        """Until the third round, one chain is stuck at zero and the others at the mode."""
+        work.append(sampler.steps * sampler.leapfrog_steps)
+        draws = run.rng.normal(weights, 1e-3, (sampler.chains, sampler.draws, len(weights)))
+        draws[0] -= weights * (len(work) < 3)
+        return Posterior(problem.model, np.concatenate(draws).astype("f4"))
+
+    monkeypatch.setattr(HMC, "infer", infer)
+    with pytest.warns(ConvergenceWarning, match="cannot tell"):
+        low, high = diagnostics.approximation_error(exact, X, Y, AT, time_budget=0).mean_interval
+    assert low == 0
+    assert high > np.abs(MEAN).max()
+    work.clear()
+    assert diagnostics.approximation_error(exact, X, Y, AT).mean_interval[1] < 0.01
+    assert work == [5000, 10_000, 20_000]
+
+
+@pytest.mark.parametrize("method", ["bbb", "svgd", "laplace", "ensemble"])
+@pytest.mark.exhaustive
 def test_short_chains_go_on_until_they_can_tell(method, data_folder):
     reference = pd.read_csv(data_folder / "reference" / "quartic_posterior.csv")
     model, at = fitted(BNNRegressor(method=method, **THESIS_TOY), *quartic()), reference[["x"]]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import jax.numpy as jnp
 import numpy as np
@@ -108,9 +109,10 @@ def hiring():
 )
 def test_a_probabilistic_rule_overrides_biased_data(rule_prior):
     table, hired = hiring()
-    model = BNNClassifier(["P(hired == 1) is about skill"], rule_prior=rule_prior, **QUICK).fit(
-        table, hired
-    )
+    model = BNNClassifier(["P(hired == 1) is about skill"], rule_prior=rule_prior, **QUICK)
+    is_alone = isinstance(rule_prior, Variational)  # then it strays past the rule's 0.1 in places
+    with pytest.warns(RuleWarning, match="data outweighs") if is_alone else nullcontext():
+        model.fit(table, hired)
     np.testing.assert_allclose(model.predict_proba(table)[:, 1], table.skill, atol=0.15)
 
 
@@ -273,6 +275,7 @@ def test_a_variational_prior_is_extended_from_where_it_stood(same_sign_prior):
         model.set_params(hidden=(3,)).fit_prior(*SAME_SIGN)
 
 
+@pytest.mark.exhaustive
 def test_a_fit_that_breaks_a_learnt_rule_says_why_and_the_advice_works():
     table, y = pd.DataFrame({"x": [-3.5, -2, 2, 3.5]}), [-1, 0.25, 3.5, 4.5]
 
