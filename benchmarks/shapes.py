@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from common import last_is_target, run_named, show
+from common import last_is_target, run_named, show, table
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import root_mean_squared_error
 
@@ -80,33 +80,31 @@ def faster_yachts():
 
 
 def few_rows():
-    concrete = [
-        "strength saturates with age",
-        "strength increases with cement, slag and fly_ash",
+    trends = [
+        "strength increases with age, cement, slag and fly_ash",
         "strength decreases with water",
         "strength >= 0",
     ]
-    pima = "P(diabetes == 1) increases with glucose, bmi and pedigree"
-    for estimator, path, rules in (
-        (BNNRegressor, "uci/concrete.csv", concrete),
-        (BNNClassifier, "tables/pima.csv", pima),
+    concrete = {"trends": trends, "and saturation": [*trends, "strength saturates with age"]}
+    pima = pd.concat(
+        [table(f"outcomes/pima_{p}.csv") for p in ("train", "test")], ignore_index=True
+    )
+    for name, estimator, rows, sets in (
+        ("concrete", BNNRegressor, table("uci/concrete.csv"), concrete),
+        ("Pima", BNNClassifier, pima, {"trends": "P(Yes) increases with glu, bmi, ped and age"}),
     ):
-        X, y = last_is_target(path)
-        scores = np.zeros((20, 2))
+        X, y = rows.iloc[:, :-1], rows.iloc[:, -1]
+        scores = np.zeros((20, 1 + len(sets)))
         for seed in range(20):
             train = X.sample(100, random_state=seed).index
-            for column, each in enumerate((None, rules)):
+            for column, each in enumerate((None, *sets.values())):
                 model = estimator(each, random_state=seed).fit(X.loc[train], y[train])
                 found = model.evaluate(X.drop(train), y.drop(train))
                 scores[seed, column] = found.get("log_likelihood") or -found["log_loss"]
-        gains = scores[:, 1] - scores[:, 0]
-        show(
-            path,
-            no_rules=scores[:, 0].mean(),
-            rules=scores[:, 1].mean(),
-            standard_error=gains.std(ddof=1) / np.sqrt(20),
-            splits_improved=int(np.sum(gains > 0)),
-        )
+        show(f"{name}, no rules", log_likelihood=scores[:, 0].mean())
+        for rules, gains in zip(sets, scores.T[1:] - scores[:, 0], strict=True):
+            error, improved = gains.std(ddof=1) / np.sqrt(20), int(np.sum(gains > 0))
+            show(f"{name}, {rules}", gain=gains.mean(), standard_error=error, splits=improved)
 
 
 def cost():

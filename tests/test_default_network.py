@@ -189,3 +189,14 @@ def test_a_classifier_gets_the_default_network_too(monkeypatch):
         model = BNNClassifier(random_state=0).fit(X, X.ratio.between(0.3, 0.7))
     assert model.fitted_model_.encoder.width > 2
     assert model.predict(pd.DataFrame({"ratio": [0.1, 0.5, 0.9], "other": 0})).tolist() == [0, 1, 0]
+
+
+@pytest.mark.slow
+def test_a_true_floor_does_not_flatten_the_fit():
+    """The two columns never take their lowest values together, where the line is far below 0."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.random(400)}).assign(b=lambda X: 1 - X.a + rng.uniform(0, 0.3, 400))
+    y = (20 * (X.a + X.b) - 19 + rng.normal(0, 0.3, 400)).rename("y")
+    model = BNNRegressor("y >= 0", random_state=0).fit(X[:60], y[:60])
+    assert model.evaluate(X[60:], y[60:])["rmse"] < 0.36
+    assert model.predict(pd.DataFrame({"a": [0.0], "b": [0.1]})) == 0

@@ -151,7 +151,8 @@ def test_a_probabilistic_rule_on_a_number_includes_the_noise():
 
 
 @pytest.mark.parametrize(
-    "rule", ["prefer dose decreases with weight", "if weight > 90 then dose decreases with weight"]
+    "rule",
+    ["prefer dose decreases with weight", "prefer if weight > 90 then dose decreases with weight"],
 )
 def test_soft_monotone_rules_go_through_the_prior(rule):
     model = BNNRegressor([rule], noise=2.0, **QUICK).fit(X, DOSE)
@@ -160,7 +161,7 @@ def test_soft_monotone_rules_go_through_the_prior(rule):
     # The data rise by 3.3 and by 5. The rule flattens that, and the sign of what is left is chance.
     assert np.max(at[115] - at[95]) < 0.15
     rise = at[80] - at[50]
-    assert np.min(rise) > 1 if rule.startswith("if") else np.max(rise) < 0.15
+    assert np.min(rise) > 1 if " if " in rule else np.max(rise) < 0.15
 
 
 def test_a_preferred_ignoring_shrinks_the_columns_effect():

@@ -44,6 +44,7 @@ class Request:
     noise: float | str | None
     rule_prior: Conditional | VOCP
     standardize: bool
+    guard: bool
     seed: int
 
     @property
@@ -118,6 +119,7 @@ def request_for(arguments: Mapping[str, Any], task: Task) -> Request:
         noise=_noise(arguments.get("noise", "auto")),
         rule_prior=rule_prior,
         standardize=bool(arguments["standardize"]),
+        guard=bool(arguments["guard"]),
         seed=_seed(arguments["random_state"]),
     )
 

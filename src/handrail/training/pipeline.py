@@ -21,13 +21,14 @@ from handrail.model import Data, Model
 from handrail.priors.settings import Conditional, Variational, sized_for
 from handrail.rules.kinds.base import BoundRule, TermContext
 from handrail.rules.kinds.ranges import RangeRule
+from handrail.rules.language.syntax import ALWAYS
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.encoding import Encoder
 from handrail.tables.targets import Targets
 from handrail.training.arguments import Request
 from handrail.training.balance import balanced
 from handrail.training.noise import cross_validate_noise, cross_validate_shape
-from handrail.training.policy import Plan, defaults_for
+from handrail.training.policy import Plan, defaults_for, left_to_guard
 from handrail.training.rule_points import RulePoints
 from handrail.training.table import TrainingTable
 from handrail.training.tempering import temper
@@ -65,6 +66,8 @@ def fit(
     data = encoded(table.rows, table.targets, encoder, model.family)
     rows = data.total_weight
     rules = shaping_rules(table.rules, encoder, model.family)
+    guarded = [] if prior_only else left_to_guard(request, table.rules)
+    rules = [rule for rule in rules if rule not in guarded or rule.condition != ALWAYS]
     context = term_context(encoder, model.family, data, settings)
     prior = None
     if isinstance(settings, Variational):
@@ -83,7 +86,8 @@ def fit(
         bare = dataclasses.replace(posterior, model=posterior.model.without_rules)
         return Predictor(encoder, table.rules, bare, request.seed)
 
-    points = RulePoints(rules, table.rows, settings, context, run.rng, table.targets.sample_weight)
+    weight = table.targets.sample_weight
+    points = RulePoints(rules, table.rows, settings, context, run.rng, weight, near_data=guarded)
 
     def refine(model: Model, weights: np.ndarray) -> Model:
         draws = predictor(Posterior(model, weights[:_MAX_SEARCHED_DRAWS]))

@@ -18,7 +18,9 @@ from handrail.networks.adaptive import AdaptiveMLP
 from handrail.networks.base import Network
 from handrail.networks.mlp import MLP
 from handrail.networks.user import UserNetwork
-from handrail.priors import Variational
+from handrail.priors import Conditional, Variational
+from handrail.rules.kinds.base import BoundRule
+from handrail.rules.ruleset import RuleSet
 from handrail.tables.encoding import Encoder, Scaling
 from handrail.training import effort
 from handrail.training.architecture import imported_network, perceptron, require_outputs
@@ -87,6 +89,16 @@ def choose(rows: int) -> tuple[tuple[int, ...], Method]:
 def choose_for_groups(rows: int) -> tuple[tuple[int, ...], Method]:
     """Grouped rows say less than their number suggests, and weighing them takes many trial fits."""
     return DEFAULT_HIDDEN, MCLMC() if rows <= 20_000 else choose(rows)[1]
+
+
+def left_to_guard(request: Request, rules: RuleSet) -> list[BoundRule]:
+    """The rules whose penalty is needed only near the training rows, if at all.
+
+    At combinations of columns that never occur, a right model may run past a bound, which the guard
+    then applies. A penalty there would flatten the model where the data are.
+    """
+    is_open = uses_default_network(request) and request.rule_prior == Conditional()
+    return [*rules.guards] if is_open and request.guard else []
 
 
 def plan_for(request: Request, table: TrainingTable, groups: Ints | None) -> Plan:

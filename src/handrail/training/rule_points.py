@@ -19,7 +19,10 @@ _CLIMBING_STEPS = 6
 
 
 class RulePoints:
-    """The points of the rules that shape the prior, in the user's units."""
+    """The points of the rules that shape the prior, in the user's units.
+
+    Those of the rules in `near_data` are all training rows, moved into the rule's region.
+    """
 
     def __init__(
         self,
@@ -29,7 +32,9 @@ class RulePoints:
         context: TermContext,
         rng: np.random.Generator,
         sample_weight: Floats | None = None,
+        near_data: Sequence[BoundRule] = (),
     ) -> None:
+        self._near_data = near_data
         self._weight = np.ones(len(rows)) if sample_weight is None else sample_weight
         self._population_weights: dict[BoundRule, Floats] = {}
         self._rows, self._settings, self._context, self._rng = rows, settings, context, rng
@@ -63,6 +68,7 @@ class RulePoints:
         count, region = self._count, self._regions[rule]
         informed = self._settings.placement == "informed"
         on_edge, moved = (count // 8, 3 * count // 8) if informed else (0, 0)
+        moved = count - on_edge if rule in self._near_data else moved
         # Spread points come first, because counterexamples replace points from the front.
         parts = [
             region.sample(count - on_edge - moved, self._rng, spread=informed),
@@ -83,7 +89,7 @@ class RulePoints:
         """Search where some draw breaks each rule, and put up to a sixth of its points there."""
         count = self._count
         for rule, points in self.points.items():
-            if rule.about_population:
+            if rule.about_population or rule in self._near_data:
                 continue
 
             def score(rows: Floats, rule: BoundRule = rule) -> Floats:

@@ -33,7 +33,7 @@ from handrail.training import dirt, pipeline
 from handrail.training.arguments import Request, deadline_for, kept_arguments, request_for, run_for
 from handrail.training.fallback import buildable_plan
 from handrail.training.family_choice import uses_default_network
-from handrail.training.policy import Plan
+from handrail.training.policy import Plan, left_to_guard
 from handrail.training.table import TrainingTable, in_standard_order, prepare
 from handrail.training.variational_prior import with_rules_of
 
@@ -82,7 +82,8 @@ def train(
     table, groups = in_standard_order(table, groups)
     (plan, table), checkpoint = buildable_plan(request, table, groups), None
     if arguments["checkpoint"] is not None:
-        digest = _fingerprint(stored, table, plan, groups, prior_only)
+        choices = [prior_only, len(left_to_guard(request, table.rules))]
+        digest = _fingerprint(stored, table, plan, groups, choices)
         checkpoint = Checkpoint(arguments["checkpoint"], digest, arguments["checkpoint_seconds"])
     with _placed(dataclasses.replace(run, journal=checkpoint), arguments["scheduler"]) as run:
         fit = pipeline.fit(table, groups, request, plan, run, prior_only=prior_only)
@@ -170,7 +171,7 @@ def _fingerprint(
     table: TrainingTable,
     plan: Plan,
     groups: np.ndarray | None,
-    prior_only: bool,
+    choices: list[Any],
 ) -> str:
     """A digest of everything that decides the fit."""
     ignored = *LIVE_ARGUMENTS, "checkpoint_seconds"
@@ -185,4 +186,4 @@ def _fingerprint(
         raise InputError(f"This fit cannot have a checkpoint. {error}") from error
     versions = [metadata.version(package) for package in ("handrail", "jax", "numpy")]
     data = [table.rows, vars(table.targets), table.features, groups]
-    return fingerprint([settings, data, prior_only, versions])
+    return fingerprint([settings, data, choices, versions])
