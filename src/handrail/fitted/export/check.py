@@ -1,0 +1,145 @@
+"""Running an export, and comparing it with Python, before it is written."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+
+from handrail.errors import HandrailWarning, ModelFileError, counted
+from handrail.fitted.export.columns import Inputs
+from handrail.fitted.export.guard import is_exact
+from handrail.fitted.export.numbers import LEVEL
+from handrail.fitted.export.probes import feed_for, probe_rows
+from handrail.fitted.export.scoring import labels_of, output_names
+from handrail.fitted.model import FittedModel
+from handrail.fitted.referral import referrals
+from handrail.tables.groups import group_codes
+from handrail.utils.arrays import Bools, Floats, Ints
+
+Arrays = Mapping[str, np.ndarray]
+
+TOLERANCE = 1e-4  # of the target's spread, or of a probability
+_NUDGE = 2.0**-17  # of every weight: a little more than float32's rounding does to a network
+_ROUNDING = 1e-12  # of a bound that has exp, log, sin, cos or a power in it
+
+
+def run(content: bytes, feed: Arrays) -> dict[str, np.ndarray]:
+    """The outputs of an exported model."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, dict(feed)), strict=True))
+
+
+def check(inputs: Inputs, content: bytes, rows: Floats | None = None) -> None:
+    """Raises `ModelFileError` unless the file answers as Python does, and keeps the hard rules."""
+    model = inputs.model
+    rows = probe_rows(model) if rows is None else rows
+    feed = feed_for(inputs, rows)
+    # Python reads the same strings: an empty one may be a label.
+    rows = np.array(rows)
+    for index in model.needed_columns:
+        if (column := model.schema.columns[index]).kind == "category":
+            rows[:, index] = column.values(pd.Series(feed[column.name], dtype=object))
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore", HandrailWarning)
+        for fault, wrong in _faults(model, rows, _groups(inputs, feed), run(content, feed)):
+            if len(wrong):
+                cells = {name: column[wrong[:1]].item() for name, column in feed.items()}
+                raise ModelFileError(
+                    f"The export was not written. In {counted(len(wrong), 'row')} of the "
+                    f"{len(rows):,} that it was tried on, {fault}. The first is {cells}. Score this "
+                    "model in Python, and please report the fault."
+                )
+
+
+def _groups(inputs: Inputs, feed: Arrays) -> Ints | None:
+    if inputs.grouped_by is None or (calibration := inputs.model.calibration) is None:
+        return None
+    cells = pd.Series(feed[name := inputs.grouped_by.name]).replace("", None)
+    labels, codes = group_codes(cells.to_frame(name), name, len(cells), inputs.model.schema.columns)
+    return np.nan_to_num(calibration.conformal.groups.codes(labels), nan=-1).astype(int)[codes]
+
+
+def _faults(
+    model: FittedModel, rows: Floats, groups: Ints | None, found: Arrays
+) -> Iterator[tuple[str, Ints]]:
+    guards = model.rules.guards if model.guard else []
+    is_void = model.rules.allowed(rows, guards).is_empty
+    if exposure := model.encoder.exposure:
+        is_void |= rows[:, exposure.column] < 0
+    figures = found.get("probabilities", found["prediction"]).reshape(len(rows), -1)
+    is_withheld = np.isnan(figures).all(axis=1) & found["refer"]
+    yield "it answers where Python refuses to", np.flatnonzero(is_void & ~is_withheld)
+
+    def differences(model: FittedModel, kept: Ints) -> dict[str, Bools]:
+        outputs = {name: values[kept] for name, values in found.items()}
+        return _differences(model, rows[kept], None if groups is None else groups[kept], outputs)
+
+    kept = np.flatnonzero(~is_void)
+    for name, differs in differences(model, kept).items():
+        wrong = kept[differs]
+        # On a knife's edge, such as a tie of two classes, Python's own rounding decides.
+        for factor in (1 - _NUDGE, 1 + _NUDGE):
+            wrong = wrong[differences(_nudged(model, factor), wrong)[name]] if len(wrong) else wrong
+        yield f"its {name!r} differs from Python's", wrong
+    outputs = {name: values[kept] for name, values in found.items()}
+    for rule in guards:
+        is_broken = _breaks(model, rule.allowed(rows[kept]), is_exact(rule.implication), outputs)
+        yield f"it breaks the rule {rule.text!r}", kept[is_broken]
+
+
+def _nudged(model: FittedModel, factor: float) -> FittedModel:
+    weights = np.asarray(model.posterior.weights) * np.float32(factor)
+    posterior = dataclasses.replace(model.posterior, weights=weights)
+    predictor = dataclasses.replace(model.predictor, posterior=posterior)
+    return dataclasses.replace(model, predictor=predictor)
+
+
+def _differences(
+    model: FittedModel, rows: Floats, groups: Ints | None, found: Arrays
+) -> dict[str, Bools]:
+    """For each output, the rows in which it is not Python's."""
+    predictive: Any = model.predictive(rows, groups)
+    differs = {"refer": found["refer"] != (referrals(model, rows, predictive) != "")}
+    if model.schema.classes:
+        gap = abs(found["probabilities"] - predictive.proba).max(axis=1)
+        chosen = labels_of(model)[predictive.proba.argmax(axis=1)]
+        return {
+            "probabilities": ~(gap <= TOLERANCE),
+            "prediction": found["prediction"] != chosen,
+        } | differs
+    wanted, spread = {"prediction": predictive.prediction}, np.ones(len(rows))
+    if "std" in output_names(model):
+        wanted["std"], spread = predictive.std, _spread(model, rows)
+    if "lower" in output_names(model):
+        wanted["lower"], wanted["upper"] = predictive.interval(LEVEL)
+    return {
+        name: ~np.isclose(found[name], values, rtol=_NUDGE, atol=TOLERANCE * spread)
+        for name, values in wanted.items()
+    } | differs
+
+
+def _spread(model: FittedModel, rows: Floats) -> Floats:
+    """The target's; or, far from the data, the size of the numbers that float32 has rounded."""
+    free: Any = model.predictor.predictive(rows, guard=False)
+    size = np.hypot(free.mean - model.family.scaling.centre, free.std)
+    return np.asarray(np.maximum(model.family.scaling.scale, size))
+
+
+def _breaks(model: FittedModel, allowed: Any, is_exact: bool, found: Arrays) -> Bools:
+    if model.schema.classes:
+        is_chosen = found["prediction"][:, None] == labels_of(model)[:-1]
+        return np.asarray((~allowed.mask & (is_chosen | (found["probabilities"] != 0))).any(axis=1))
+    values = np.column_stack(
+        [found[name] for name in ("prediction", "lower", "upper") if name in found]
+    )
+    room = 0 if is_exact else _ROUNDING * (abs(values) + model.family.scaling.scale)
+    return np.asarray((abs(allowed.nearest(values) - values) > room).any(axis=1))

@@ -1,0 +1,109 @@
+"""The graph's inputs, and how they become rows as the rest of the package knows them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from handrail.errors import InputError
+from handrail.fitted.export.shapes import looked_up
+from handrail.fitted.export.tensor import Tensor, Value
+from handrail.fitted.model import FittedModel
+from handrail.tables.columns import UNSEEN, Column
+from handrail.tables.groups import MISSING_GROUP
+from handrail.tables.labels import spelling
+from handrail.tables.schema import find_name
+from handrail.utils.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The columns that an exported model takes.
+
+    Attributes:
+        columns: All that the model knows the kind of; and the one that it was calibrated by.
+        grouped_by: That last one.
+    """
+
+    model: FittedModel
+    columns: dict[str, Column]
+    grouped_by: Column | None
+
+    @classmethod
+    def of(cls, model: FittedModel) -> Inputs:
+        """A column that the fit left out, such as an identifier, is no input."""
+        columns = {c.name: c for c in model.schema.columns if c.kind != "unused"}
+        if (name := model.group_column) is None or model.schema.classes:
+            return cls(model, columns, None)
+        assert model.calibration is not None
+        groups = model.calibration.conformal.groups
+        known = [label for label in groups.categories if label != MISSING_GROUP]
+        column = columns.setdefault(find_name(name, columns) or name, Column.of_labels(name, known))
+        if column.kind == "date" or column.unit:
+            raise InputError(
+                f"A model that was calibrated by dates or times, as this was by {name!r}, cannot "
+                "be exported. Calibrate it by a column of labels, such as months."
+            )
+        return cls(model, columns, column)
+
+    def dtype(self, name: str) -> type:
+        """Labels are strings, and all else is a double."""
+        return object if self.columns[name].kind == "category" else float
+
+    def rows(self, cells: Mapping[str, Tensor]) -> Value:
+        """Rows x the schema's columns, with categories as codes: see `Schema.rows`."""
+        needed, lines = self.model.needed_columns, []
+        for index, column in enumerate(self.model.schema.columns):
+            if index not in needed:
+                lines.append(np.array([np.nan]))
+            elif column.kind == "category":
+                lines.append(_coded(cells[column.name], spellings(column), UNSEEN))
+            else:
+                lines.append(cells[column.name])
+        # Every input goes in, so that those of unequal lengths are an error.
+        spare = [each == each for name, each in cells.items() if name not in self._needed_names]
+        return np.stack([*lines, *spare]).T[:, : len(lines)]
+
+    @property
+    def _needed_names(self) -> set[str]:
+        return {self.model.schema.names[index] for index in self.model.needed_columns}
+
+    def groups(self, cells: Mapping[str, Tensor]) -> Value:
+        """Each row's position among the groups of the calibration, or -1."""
+        if (column := self.grouped_by) is None:
+            return None
+        assert self.model.calibration is not None
+        groups, given = self.model.calibration.conformal.groups, cells[column.name]
+        missing = groups.codes([MISSING_GROUP])[0]
+        if column.kind == "category":
+            labels = {text: column.cell(code) for text, code in spellings(column).items()}
+            labels = {text: text for text in map(str, groups.categories)} | labels
+            codes = groups.codes([MISSING_GROUP if v is None else v for v in labels.values()])
+            return _coded(given, dict(zip(labels, codes, strict=True)), -1)
+        numbers = [label for label in groups.categories if not isinstance(label, str)]
+        codes = dict(zip(map(float, numbers), groups.codes(numbers), strict=True))
+        return np.where(np.isnan(given), missing, _coded(given, codes, -1))
+
+
+def spellings(column: Column) -> dict[str, float]:
+    """Each string that is understood, with its code. The empty one is missing."""
+    texts = [str(label) for label in column.categories]
+    if len(set(texts)) < len(texts):
+        raise InputError(
+            f"Column {column.name!r} has a number and a text that are written alike, which an "
+            "exported model could not tell apart. Convert the column to text, and fit again."
+        )
+    # Other languages write 1.0 as "1", and True as "true".
+    texts += [spelling(label) for label in column.categories if not isinstance(label, str)]
+    return dict(zip([*texts, ""], column.codes([*texts, ""]), strict=True))
+
+
+def _coded(
+    cells: Tensor, codes: Mapping[str, float] | Mapping[float, float], other: float
+) -> Value:
+    keys = np.array([*codes], cells.dtype)
+    matches = np.concatenate([cells[:, None] == keys, np.ones((1, 1), bool)], axis=1)
+    table: Floats = np.array([*codes.values(), other], float)
+    return looked_up(table, matches.argmax(axis=1))
