@@ -18,6 +18,13 @@ class Question(NamedTuple):
     allowed: Any
     calibration: Calibration | None
     groups: Value
+    is_curved: bool
+
+    def central(self, draws: Draws) -> Draws:
+        """Those that the prediction is the mean of. Under curvature rules, `Draws.average`."""
+        if not self.is_curved:
+            return draws
+        return draws._replace(parameters=draws.parameters.mean(axis=0, keepdims=True))
 
     def shifted(self, family: Family) -> Draws:
         """The draws at the calibrated level."""

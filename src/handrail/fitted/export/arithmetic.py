@@ -19,11 +19,11 @@ from handrail.fitted.export.tensor import (
 
 _OF_NUMBERS = {
     **{name: name.title() for name in "exp log sqrt tanh sin cos floor ceil sign".split()},
-    **{"negative": "Neg", "absolute": "Abs", "maximum": "Max", "minimum": "Min", "power": "Pow"},
+    "negative": "Neg", "absolute": "Abs", "maximum": "Max", "minimum": "Min", "power": "Pow",
 }
 _TESTS = {
-    **{"less": "Less", "less_equal": "LessOrEqual", "isnan": "IsNaN", "isinf": "IsInf"},
-    **{"greater": "Greater", "greater_equal": "GreaterOrEqual"},
+    "less": "Less", "less_equal": "LessOrEqual", "isnan": "IsNaN", "isinf": "IsInf",
+    "greater": "Greater", "greater_equal": "GreaterOrEqual",
 }
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from handrail.errors import HandrailWarning, ModelFileError, counted
 from handrail.fitted.export.columns import Inputs
-from handrail.fitted.export.guard import is_exact
+from handrail.fitted.export.conditions import is_exact
 from handrail.fitted.export.numbers import LEVEL
 from handrail.fitted.export.probes import feed_for, probe_rows
 from handrail.fitted.export.scoring import labels_of, output_names
@@ -92,8 +92,7 @@ def _faults(
         yield f"its {name!r} differs from Python's", wrong
     outputs = {name: values[kept] for name, values in found.items()}
     for rule in guards:
-        is_broken = _breaks(model, rule.allowed(rows[kept]), is_exact(rule.implication), outputs)
-        yield f"it breaks the rule {rule.text!r}", kept[is_broken]
+        yield f"it breaks the rule {rule.text!r}", kept[_breaks(model, rule, rows[kept], outputs)]
 
 
 def _nudged(model: FittedModel, factor: float) -> FittedModel:
@@ -134,12 +133,23 @@ def _spread(model: FittedModel, rows: Floats) -> Floats:
     return np.asarray(np.maximum(model.family.scaling.scale, size))
 
 
-def _breaks(model: FittedModel, allowed: Any, is_exact: bool, found: Arrays) -> Bools:
+def _breaks(model: FittedModel, rule: Any, rows: Floats, found: Arrays) -> Bools:
+    allowed = rule.allowed(rows)
     if model.schema.classes:
-        is_chosen = found["prediction"][:, None] == labels_of(model)[:-1]
-        return np.asarray((~allowed.mask & (is_chosen | (found["probabilities"] != 0))).any(axis=1))
+        proba, is_chosen = (
+            found["probabilities"],
+            found["prediction"][:, None] == labels_of(model)[:-1],
+        )
+        is_broken = (~allowed.mask & (is_chosen | (proba != 0))).any(axis=1)
+        for chosen, floor, ceiling in allowed.bounds:
+            # Each from the side on which a certainty is an exact 0.
+            is_broken |= (floor > 0) & (proba @ ~chosen > 1 - floor)
+            is_broken |= (ceiling < 1) & (proba @ chosen > ceiling)
+        return np.asarray(is_broken)
     values = np.column_stack(
         [found[name] for name in ("prediction", "lower", "upper") if name in found]
     )
-    room = 0 if is_exact else _ROUNDING * (abs(values) + model.family.scaling.scale)
+    room = (
+        0 if is_exact(rule.implication) else _ROUNDING * (abs(values) + model.family.scaling.scale)
+    )
     return np.asarray((abs(allowed.nearest(values) - values) > room).any(axis=1))

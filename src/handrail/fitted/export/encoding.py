@@ -9,21 +9,24 @@ import numpy as np
 
 from handrail.fitted.export.shapes import looked_up
 from handrail.fitted.export.tensor import Value
-from handrail.tables.encoding import Encoder, Feature
+from handrail.tables.encoding import Encoder, Feature, Piece, Scaling
 from handrail.tables.schema import Schema
 
 Lines = tuple[Sequence[int], Value]  # the positions of some inputs, and rows x those inputs
 
 
-def scaled_values(features: Sequence[Feature], values: Value, limit: float) -> Value:
-    """`Feature.value` of rows x features."""
-    centre, scale, knee = np.array(
-        [(f.scaling.centre, f.scaling.scale, f.knee) for f in features]
+def piece_values(pieces: Sequence[Piece], values: Value, limit: float) -> Value:
+    """`Piece.value` of rows x pieces."""
+    low = np.array([-np.inf if piece.low is None else piece.low for piece in pieces])
+    high = np.array([np.inf if piece.high is None else piece.high for piece in pieces])
+    centre, scale, knee, side, offset = np.array(
+        [(p.scaling.centre, p.scaling.scale, p.knee, p.side, p.offset) for p in pieces]
     ).T
-    scaled = np.clip((values - centre) / scale, -limit, limit)
-    if not knee.any():
-        return scaled
-    return np.where(knee > 0, knee * np.arcsinh(scaled / np.where(knee, knee, 1)), scaled)
+    z = np.clip((np.clip(values, low, high) - centre) / scale, -limit, limit)
+    if knee.any():
+        compressed = knee * np.arcsinh(z / np.where(knee, knee, 1))
+        z = np.where((side * z >= 0) & (knee > 0), compressed, z)
+    return z - offset
 
 
 def relative_exposure(encoder: Encoder, rows: Value) -> Value:
@@ -61,25 +64,34 @@ def _category(start: int, feature: Feature, count: int, encoder: Encoder, rows: 
     return range(start, start + feature.width), looked_up(distinct, line)
 
 
+def _pieces_of(feature: Feature) -> Sequence[Piece]:
+    """A plain number's value and ramps are pieces too."""
+    ramps = (
+        Piece(low, high, Scaling(low, high - low), offset=1 - (step + 0.5) / feature.ramps)
+        for step, (low, high) in enumerate(itertools.pairwise(feature.knots))
+    )
+    return feature.pieces or [Piece(None, None, feature.scaling, knee=feature.knee), *ramps]
+
+
 def _numbers(placed: dict[int, Feature], limit: float, rows: Value) -> Iterator[Lines]:
     features = list(placed.values())
     values = rows[:, [feature.column for feature in features]]
     missing = np.isnan(values)
     filled = np.where(missing, np.array([feature.fill for feature in features]), values)
-    yield list(placed), scaled_values(features, filled, limit)
-    ramps, marks = [], []
+    pieces, marks = [], []
     for index, (start, feature) in enumerate(placed.items()):
-        for step, (low, high) in enumerate(itertools.pairwise(feature.knots)):
-            ramps.append((start + 1 + step, index, low, high, (step + 0.5) / feature.ramps - 1))
+        own = _pieces_of(feature)
+        pieces += [(start + step, index, piece) for step, piece in enumerate(own)]
         for step, days in enumerate(feature.cycles):
             angle = 2 * np.pi * np.fmod(filled[:, index, None], days) / days
-            first = start + 1 + feature.ramps + 2 * step
+            first = start + len(own) + 2 * step
             waves = np.concatenate([np.sin(angle), np.cos(angle)], axis=1)
             yield (first, first + 1), waves * ~missing[:, index, None]
         if feature.marks_missing:
             marks.append((start + feature.width - 1, index))
-    if ramps:
-        positions, indices, low, high, offset = map(np.array, zip(*ramps, strict=True))
-        yield positions, (np.clip(filled[:, indices], low, high) - low) / (high - low) + offset
+    for has_knee in (False, True):  # apart, since most need no logarithm
+        if alike := [each for each in pieces if bool(each[2].knee) == has_knee]:
+            positions, indices, chosen = zip(*alike, strict=True)
+            yield positions, piece_values(chosen, filled[:, list(indices)], limit)
     if marks:
         yield [position for position, _ in marks], missing[:, [index for _, index in marks]]

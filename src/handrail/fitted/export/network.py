@@ -149,11 +149,11 @@ def _without_options(function: Callable[..., Value]) -> Callable[..., Value]:
 _CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 _PLAIN: dict[str, Callable[..., Value]] = {
     **{name: getattr(np, name) for name in "add exp expm1 log log1p sqrt square sign".split()},
-    **{"sub": np.subtract, "mul": np.multiply, "div": _divide, "neg": np.negative, "abs": abs},
-    **{"max": np.maximum, "min": np.minimum, "pow": np.power, "sin": np.sin, "cos": np.cos},
-    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
-    **{"eq": np.equal, "ne": np.not_equal, "and": np.bitwise_and, "or": np.bitwise_or},
-    **{"tanh": _tanh, "logistic": special.expit, "erf": special.erf, "select_n": _select},
+    "sub": np.subtract, "mul": np.multiply, "div": _divide, "neg": np.negative, "abs": abs,
+    "max": np.maximum, "min": np.minimum, "pow": np.power, "sin": np.sin, "cos": np.cos,
+    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
+    "eq": np.equal, "ne": np.not_equal, "and": np.bitwise_and, "or": np.bitwise_or,
+    "tanh": _tanh, "logistic": special.expit, "erf": special.erf, "select_n": _select,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "stop_gradient": lambda x: x,
 }

@@ -40,11 +40,15 @@ def location_scale(family: LocationScale, question: Question) -> Answer:
     """See `RegressionPredictive`."""
     allowed, calibration = question.allowed, question.calibration
 
+    def guarded(draws: Draws) -> Value:
+        return allowed.nearest(family.scaling.undo(draws.parameters[:, 0].T))
+
     def summary(draws: Draws, temperature: float) -> tuple[Value, Value, Value]:
-        centre = allowed.nearest(family.scaling.undo(draws.parameters[:, 0].T))
+        centre = guarded(draws)
         scale = temperature * family.scaling.scale * draws.parameters[:, 1].T
         std = np.sqrt(_cut_variance(centre, scale, family.noise_shape, allowed))
-        return centre, allowed.nearest(centre.mean(axis=1, keepdims=True)), std[:, None]
+        mean = guarded(question.central(draws)).mean(axis=1, keepdims=True)
+        return centre, allowed.nearest(mean), std[:, None]
 
     draws, centre, unit = summary(question.draws, 1.0)
     if calibration is None:
@@ -99,13 +103,18 @@ def shaped(family: Shaped, question: Question) -> Answer:
     """See `ShapedPredictive`."""
     allowed, calibration = _possible(family.kind, question.allowed), question.calibration
 
+    def unguarded(draws: Draws) -> Value:
+        rate = family.scaling.undo(family._mean(draws.parameters[:, 0].T))  # noqa: SLF001
+        return rate * np.reshape(draws.exposure, (-1, 1))
+
     def summary(draws: Draws, temperature: float | None) -> tuple[Value, Value, Value, Any]:
         lines, exposure = draws.parameters.transpose((1, 2, 0)), np.reshape(draws.exposure, (-1, 1))
-        free = family.scaling.undo(family._mean(lines[0])) * exposure  # noqa: SLF001
+        free = unguarded(draws)
         means, log_exposure = np.clip(free, *allowed.ends), np.log(np.maximum(exposure, 1e-30))
         each = for_graph(family._in_user_units(means, log_exposure, lines[2:]))  # noqa: SLF001
         average = GuardedAverage(each.tempered(temperature) if temperature else each, allowed)
-        mean = allowed.nearest(means.mean(axis=1, keepdims=True))
+        central = np.clip(unguarded(question.central(draws)), *allowed.ends)
+        mean = allowed.nearest(central.mean(axis=1, keepdims=True))
         return free, allowed.nearest(means), mean, average
 
     _, draws, mean, original = summary(question.draws, None)

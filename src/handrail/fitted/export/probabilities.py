@@ -2,67 +2,83 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
+from handrail.families.base import Draws
 from handrail.families.categorical import Categorical
 from handrail.families.ordered import Ordered
 from handrail.families.survival import Survival
 from handrail.fitted.export.answer import Answer, Question
 from handrail.fitted.export.tensor import Value
+from handrail.predictive.ordered import log_proba_by_rank
 from handrail.predictive.survival import time_at_risk
+from handrail.utils.arrays import Bools
 
-# From parameters x rows x draws and a temperature to probabilities, classes x rows x draws.
-Probabilities = Callable[[Value, float], Value]
+# From parameters x rows x draws, a temperature and a set of classes to each class's probability
+# within that set: classes x rows x draws.
+Probabilities = Callable[[Value, float, Bools], Value]
+
+# The limit on risk is some calibration row's own risk. Rows like it must still be answered, though
+# Python's single precision rounded it otherwise.
+_TIE_MARGIN, _LAST_BITS = 1e-6, 1e-14
 
 
 def _classes(family: Categorical, question: Question, probabilities: Probabilities) -> Answer:
-    def summary(parameters: Value, temperature: float) -> tuple[Value, Value, Value]:
-        draws = probabilities(parameters.transpose((1, 2, 0)), temperature)
-        proba = draws.mean(axis=2).T
-        return draws, proba, proba.argmax(axis=1)
+    def each_draw(draws: Draws, temperature: float) -> Value:
+        lines = draws.parameters.transpose((1, 2, 0))
+        return question.allowed.bounded(functools.partial(probabilities, lines, temperature))
 
-    draws, original, first_choice = summary(question.draws.parameters, 1.0)
+    def summary(draws: Draws, temperature: float) -> tuple[Value, Value]:
+        proba = each_draw(question.central(draws), temperature).mean(axis=2).T
+        return proba, proba.argmax(axis=1)
+
+    draws, (original, first_choice) = each_draw(question.draws, 1.0), summary(question.draws, 1.0)
     if (calibration := question.calibration) is None:
         return Answer({"prediction": first_choice, "probabilities": original}, draws)
-    _, proba, choice = summary(question.shifted(family).parameters, calibration.temperature)
+    proba, choice = summary(question.shifted(family), calibration.temperature)
     is_doubtful: Value = False
-    if calibration.risk_limit is not None:
-        is_doubtful = 1 - original.max(axis=1) > calibration.risk_limit
+    if (limit := calibration.risk_limit) is not None:
+        is_doubtful = 1 - original.max(axis=1) > limit * (1 + _TIE_MARGIN) + _LAST_BITS
         if any(calibration.shift):
             is_doubtful |= choice != first_choice
     return Answer({"prediction": choice, "probabilities": proba}, draws, is_doubtful)
 
 
+def _softmax(logits: Value, kept: Value) -> Value:
+    """Along the first axis. It is exactly 0 where not `kept`, even if nothing is."""
+    logits = logits + np.where(kept, 0, -1e300)
+    odds = np.exp(logits - logits.max(axis=0)) * kept  # the runtime's exp need never reach 0
+    return odds / np.maximum(odds.sum(axis=0), 1)
+
+
 def categorical(family: Categorical, question: Question) -> Answer:
     """See `ClassPredictive`."""
-    allowed = question.allowed.T[:, :, None]
 
-    def probabilities(logits: Value, temperature: float) -> Value:
-        kept = logits / temperature + np.where(allowed, 0, -np.inf)
-        # The runtime's exp(-inf) need not be exactly 0.
-        odds = np.exp(kept - kept.max(axis=0)) * allowed
-        return odds / odds.sum(axis=0)
+    def probabilities(logits: Value, temperature: float, among: Bools) -> Value:
+        return _softmax(logits / temperature, (question.allowed.mask & among).T[:, :, None])
 
     return _classes(family, question, probabilities)
 
 
 def ordered(family: Ordered, question: Question) -> Answer:
     """See `OrderedPredictive`."""
-    order, ranks = np.array(family.order), np.arange(len(family.order))
-    distance = np.where(question.allowed[:, None][:, :, order], abs(ranks[:, None] - ranks), np.inf)
+    order, ranks, mask = np.array(family.order), np.arange(len(family.order)), question.allowed.mask
+    distance = np.where(mask[:, None][:, :, order], abs(ranks[:, None] - ranks), np.inf)
     # Rows x classes x ranks: where each rank's probability goes.
     goes_to = distance.argmin(axis=2)[:, None] == np.argsort(order)[:, None]
 
-    def probabilities(terms: Value, temperature: float) -> Value:
-        below = special.expit(np.stack([*itertools.accumulate(terms, np.logaddexp)]) / temperature)
-        edge = np.ones((1, 1, 1))
-        by_rank = np.maximum(np.concatenate([below, edge]) - np.concatenate([0 * edge, below]), 0)
-        moved = (goes_to @ by_rank.transpose((1, 0, 2))).transpose((1, 0, 2))
-        return moved / moved.sum(axis=0)
+    def probabilities(terms: Value, temperature: float, among: Bools) -> Value:
+        log_odds = np.stack([*itertools.accumulate(terms, np.logaddexp)]) / temperature
+        if temperature != 1:
+            steps = np.maximum(log_odds[1:] - log_odds[:-1], 1e-300)
+            terms = np.concatenate([log_odds[:1], log_odds[1:] + np.log(-np.expm1(-steps))])
+        kept = (goes_to & among[:, None]).any(axis=1).T[:, :, None]
+        by_rank = _softmax(log_proba_by_rank(terms, log_odds), kept)
+        return (goes_to @ by_rank.transpose((1, 0, 2))).transpose((1, 0, 2))
 
     return _classes(family, question, probabilities)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from handrail.calibration.background import guessed_background
 from handrail.fitted.export.columns import Inputs
-from handrail.fitted.export.guard import is_exact
+from handrail.fitted.export.conditions import is_exact
 from handrail.fitted.model import FittedModel
 from handrail.rules.kinds.base import BoundRule
 from handrail.rules.language.syntax import TARGET, Compare, Number

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from handrail.calibration.familiarity import MAX_VALUE
-from handrail.fitted.export.encoding import scaled_values
+from handrail.fitted.export.encoding import piece_values
 from handrail.fitted.export.tensor import Value
 from handrail.fitted.model import FittedModel
 from handrail.tables.columns import UNSEEN
+from handrail.tables.encoding import Piece
 
 
 def unfamiliar(model: FittedModel, rows: Value, draws: Value) -> Iterator[Value]:
@@ -28,7 +29,8 @@ def unfamiliar(model: FittedModel, rows: Value, draws: Value) -> Iterator[Value]
         yield ((values < low) | (values > high)).any(axis=1)
     if features := familiarity.features:
         values = rows[:, [feature.column for feature in features]]
-        centred = scaled_values(features, values, MAX_VALUE) - familiarity.mean
+        pieces = [Piece(None, None, feature.scaling, knee=feature.knee) for feature in features]
+        centred = piece_values(pieces, values, MAX_VALUE) - familiarity.mean
         whitened = np.where(np.isnan(values), 0, centred) @ familiarity.whitening
         yield (whitened * whitened).sum(axis=1) > familiarity.limit
     if familiarity.spread_limit is not None:

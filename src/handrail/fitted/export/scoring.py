@@ -35,7 +35,6 @@ from handrail.fitted.export.tensor import (
     repeat_while,
 )
 from handrail.fitted.model import FittedModel
-from handrail.rules.ruleset import RuleSet
 
 _NUMBERS_AT_ONCE, _MAX_BLOCK_ROWS = 2**17, 4096
 _FAMILIES: dict[type[Family], Callable[[Any, Question], Answer]] = {
@@ -69,13 +68,14 @@ def labels_of(model: FittedModel) -> np.ndarray:
 def _scored(inputs: Inputs, cells: Mapping[str, Tensor]) -> dict[str, Value]:
     model, rows = inputs.model, inputs.rows(cells)
     encoder, family = model.encoder, model.family
-    guard = Guard(model.rules if model.guard else RuleSet((), model.schema), rows)
+    guard = Guard(model.rules, rows, model.guard)
     parameters = drawn_parameters(model.posterior, network_inputs(encoder, model.schema, rows))
     draws = Draws(parameters, None, relative_exposure(encoder, rows))
     kind = next((kind for kind in type(family).__mro__ if kind in _FAMILIES), None)
     if kind is None:
         raise NotExpressibleError(f"likelihood={family.name!r}")
-    question = Question(draws, guard.allowed, model.calibration, inputs.groups(cells))
+    groups, is_curved = inputs.groups(cells), bool(model.rules.curves)
+    question = Question(draws, guard.allowed, model.calibration, groups, is_curved)
     outputs, expectations, is_doubtful = _FAMILIES[kind](family, question)
     # Where Python would raise an error, the row has no answer, and the other rows keep theirs.
     is_void = guard.is_stuck | np.isinf(rows).any(axis=1) | np.isnan(parameters.sum(axis=(0, 1)))
@@ -87,7 +87,7 @@ def _scored(inputs: Inputs, cells: Mapping[str, Tensor]) -> dict[str, Value]:
     if classes := len(model.schema.classes):
         codes = np.where(is_void, classes, outputs["prediction"])
         outputs["prediction"] = looked_up(labels_of(model), codes)
-    reasons = is_void, guard.unchecked, is_doubtful, *unfamiliar(model, rows, expectations)
+    reasons = is_void, is_doubtful, *guard.unchecked(), *unfamiliar(model, rows, expectations)
     return outputs | {"refer": functools.reduce(operator.or_, reasons)}
 
 
