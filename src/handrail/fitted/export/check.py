@@ -55,8 +55,8 @@ def check(inputs: Inputs, content: bytes, rows: Floats | None = None) -> None:
                 cells = {name: column[wrong[:1]].item() for name, column in feed.items()}
                 raise ModelFileError(
                     f"The export was not written. In {counted(len(wrong), 'row')} of the "
-                    f"{len(rows):,} that it was tried on, {fault}. The first is {cells}. Score this "
-                    "model in Python, and please report the fault."
+                    f"{len(rows):,} that it was tried on, {fault}. The first is {cells}. "
+                    "Score this model in Python, and please report the fault."
                 )
 
 

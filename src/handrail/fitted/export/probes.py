@@ -61,6 +61,8 @@ def _far_out(model: FittedModel, index: int) -> Floats:
     if column.kind == "category":
         return np.array([UNSEEN])
     away = (column.high - column.low or 1) * _RANGES_AWAY
+    if (exposure := model.encoder.exposure) and exposure.column == index:
+        away = away[:-1]  # Python's own search for a quantile stops short of counts so large
     return np.concatenate([column.low - away, column.high + away])
 
 

@@ -36,7 +36,7 @@ from handrail.fitted.export.tensor import (
 )
 from handrail.fitted.model import FittedModel
 
-_NUMBERS_AT_ONCE, _MAX_BLOCK_ROWS = 2**17, 4096
+_NUMBERS_AT_ONCE, _MAX_BLOCK_ROWS, _BATCH_ROWS = 2**17, 4096, 2**14
 _FAMILIES: dict[type[Family], Callable[[Any, Question], Answer]] = {
     LocationScale: numbers.location_scale,
     Shaped: numbers.shaped,
@@ -101,26 +101,40 @@ def graph_of(inputs: Inputs) -> onnx.ModelProto:
     per_row = len(posterior.weights) * max(posterior.model.network.width, model.family.outputs)
     size = int(np.clip(_NUMBERS_AT_ONCE // per_row, 8, _MAX_BLOCK_ROWS))
 
-    def block(start: Tensor, *so_far: Tensor) -> tuple[Value, list[Value]]:
-        stop = np.minimum(start + size, length)
-        graph.rows = (stop - start).astype(np.int64).name
-        ends = [end.astype(np.int64).name for end in (start, stop)]
-        scored = _scored(
-            inputs, {name: each.then("Slice", *ends) for name, each in columns.items()}
-        )
-        pairs = zip(so_far, names, strict=True)
-        return stop < length, [
-            stop,
-            *(old.then("Concat", scored[n].name, axis=0) for old, n in pairs),
-        ]
-
     types = {"refer": bool, "prediction": labels_of(model).dtype if model.schema.classes else float}
     shapes = {"probabilities": (0, len(model.schema.classes))}
     empty = [lifted(graph, np.zeros(shapes.get(name, 0), types.get(name, float))) for name in names]
-    _, *results = repeat_while(block, [0 * length, *empty], 2**62, starts=length > 0)
+
+    def block(start: Tensor, stop: Tensor) -> list[Tensor]:
+        graph.rows = (stop - start).astype(np.int64).name
+        ends = [end.astype(np.int64).name for end in (start, stop)]
+        cells = {name: each.then("Slice", *ends) for name, each in columns.items()}
+        scored = _scored(inputs, cells)
+        return [scored[name] for name in names]
+
+    # Joining a block on copies all the answers so far, so blocks are first joined into batches.
+    batch = functools.partial(_joined, block, size, empty)
+    results = _joined(batch, _BATCH_ROWS, empty, 0 * length, length)
     outputs = []
     for name, result in zip(names, results, strict=True):
         graph.scopes[0].append(Node("Identity", (result.name,), (name,), {}))
         outputs.append(described(name, result.dtype, ("rows", *result.shape[1:])))
     given = [described(name, each.dtype, ("rows",)) for name, each in columns.items()]
     return graph.model(given, outputs)
+
+
+def _joined(
+    answers: Callable[[Tensor, Tensor], list[Tensor]],
+    size: int,
+    empty: list[Tensor],
+    first: Tensor,
+    last: Tensor,
+) -> list[Tensor]:
+    """The answers for the rows from `first` up to `last`, asked for `size` rows at a time."""
+
+    def step(start: Tensor, *so_far: Tensor) -> tuple[Value, list[Value]]:
+        stop = np.minimum(start + size, last)
+        pairs = zip(so_far, answers(start, stop), strict=True)
+        return stop < last, [stop, *(old.then("Concat", new.name, axis=0) for old, new in pairs)]
+
+    return repeat_while(step, [first, *empty], 2**62, starts=first < last)[1:]
