@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from handrail.fitted.export.tensor import (
+    ROWS,
     Tensor,
     Value,
     broadcast,
@@ -19,11 +21,19 @@ from handrail.fitted.export.tensor import (
 
 _OF_NUMBERS = {
     **{name: name.title() for name in "exp log sqrt tanh sin cos floor ceil sign".split()},
-    "negative": "Neg", "absolute": "Abs", "maximum": "Max", "minimum": "Min", "power": "Pow",
+    "negative": "Neg",
+    "absolute": "Abs",
+    "maximum": "Max",
+    "minimum": "Min",
+    "power": "Pow",
 }
 _TESTS = {
-    "less": "Less", "less_equal": "LessOrEqual", "isnan": "IsNaN", "isinf": "IsInf",
-    "greater": "Greater", "greater_equal": "GreaterOrEqual",
+    "less": "Less",
+    "less_equal": "LessOrEqual",
+    "isnan": "IsNaN",
+    "isinf": "IsInf",
+    "greater": "Greater",
+    "greater_equal": "GreaterOrEqual",
 }
 
 
@@ -31,10 +41,19 @@ def elementwise(
     operator: str, *values: Value, takes: Any = float, gives: Any = float, **attributes: Any
 ) -> Tensor:
     """One node, whose inputs broadcast."""
-    first, *rest = together(values, takes)
-    shape = broadcast(*map(shape_of, values))
+    tensors, shape = together(values, takes), broadcast(*map(shape_of, values))
+    # With one row on the last axis, ONNX Runtime would take a step of its outer loop for every
+    # element, which is twenty times as slow.
+    is_flat = shape[-1:] == (ROWS,) and all(each.shape in ((), shape) for each in tensors)
+    first, *rest = (
+        each.reshape((math.prod(shape),)) if is_flat and each.shape else each for each in tensors
+    )
     names = (each.name for each in rest)
-    return first.then(operator, *names, shape=shape, dtype=gives, **attributes)
+    made = broadcast(first.shape, *(each.shape for each in rest))
+    result: Tensor = first.then(operator, *names, shape=made, dtype=gives, **attributes).reshape(
+        shape
+    )
+    return result
 
 
 for _name, _operator in _OF_NUMBERS.items():

@@ -26,12 +26,16 @@ Axes = int | Sequence[int] | None
 
 @implements("reshape")
 def _reshape(a: Tensor, shape: Sequence[int]) -> Tensor:
-    """-1 is the number of rows. It cannot stand for anything else."""
+    """-1 is the number of rows, and -n is n times that."""
     if tuple(shape) == a.shape:
         return a
+    if (source := a.reshaped_from) is not None:
+        return _reshape(source, shape)
     if math.prod(shape) != math.prod(a.shape):
         raise NotExpressibleError("a reshape that mixes the rows with another axis")
-    return a.then("Reshape", a.graph.integers(*shape), shape=shape)
+    result = a.then("Reshape", a.graph.integers(*(max(size, ROWS) for size in shape)), shape=shape)
+    result.reshaped_from = a
+    return result
 
 
 @implements("transpose")

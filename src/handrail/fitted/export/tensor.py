@@ -46,6 +46,8 @@ def _call(name: str, *arguments: Any, **options: Any) -> Any:
 class Tensor(NDArrayOperatorsMixin):
     """A value in a graph. At most one of its axes is `ROWS`."""
 
+    reshaped_from: Tensor | None = None  # so that reshapes in a row become one, or none
+
     def __init__(self, graph: Graph, name: str, shape: Sequence[int], dtype: Any) -> None:
         self.graph, self.name, self.shape, self.dtype = graph, name, tuple(shape), np.dtype(dtype)
 
