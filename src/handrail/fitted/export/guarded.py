@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from handrail.fitted.export.intervals import FixedIntervals
-from handrail.fitted.export.tensor import Tensor, Value, repeat_while
+from handrail.fitted.export.search import first_reaching
+from handrail.fitted.export.tensor import Tensor, Value
 from handrail.predictive.guarded import _MAX_PILE, _NEGLIGIBLE
-
-_PRECISION, _MAX_HALVINGS = 1e-8, 200  # the first is in standard deviations
 
 
 def over_draws(values: Value) -> Value:
@@ -119,31 +118,14 @@ class GuardedAverage:
         return np.where(values >= self.allowed.ends[1], 1, total)
 
     def quantile(self, level: Value) -> Value:
-        """By halving, from the bracket that Cantelli's inequality gives."""
-        (mean, std), (lowest, highest), is_whole = (
-            self.moments,
-            self.allowed.ends,
-            self.each.is_whole,
-        )
+        """Searched for within the bracket that Cantelli's inequality gives."""
+        (mean, std), (lowest, highest) = self.moments, self.allowed.ends
         low = np.maximum(mean - 1.01 * std * np.sqrt((1 - level) / level), lowest)
         high = np.minimum(mean + 1.01 * std * np.sqrt(level / (1 - level)), highest)
-        high = np.maximum(low, high)
+        high, is_whole = np.maximum(low, high), self.each.is_whole
         if is_whole:
-            low, high = np.floor(low) - 1, np.ceil(high)
-
-        def halve(short: Value, enough: Value) -> tuple[Value, list[Value]]:
-            middle = np.floor((short + enough) / 2) if is_whole else (short + enough) / 2
-            is_open = (short < middle) & (middle < enough)
-            if not is_whole:
-                is_open &= enough - short > _PRECISION * np.minimum(
-                    std, abs(enough) + _PRECISION * std
-                )
-            reached = self._cdf(middle)
-            short = np.where(is_open & (reached < level), middle, short)
-            enough = np.where(is_open & (reached >= level), middle, enough)
-            return is_open, [short, enough + 0 * reached]  # a cdf that failed must show
-
-        short, found = repeat_while(halve, [low, high], _MAX_HALVINGS)
+            low, high = np.floor(low), np.ceil(high)
+        short, found = first_reaching(self._cdf, level, low, high, None if is_whole else std)
         for jump in () if is_whole else (self._pile[0], *(piece[0] for piece in self._pieces)):
             found = np.where((short <= jump) & (jump <= found), jump, found)
         return self.allowed.nearest(found)
