@@ -257,6 +257,19 @@ def report(
 
 
 @app.command(cls=Command)
+def export(
+    model: ModelFile,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The ONNX file to write.")
+    ],
+) -> None:
+    """Write the model and its rules as one ONNX file, which is first checked against Python."""
+    from handrail.cli import export as command
+
+    command.run(model, output)
+
+
+@app.command(cls=Command)
 def reproduce(
     name: Annotated[
         str,

@@ -24,7 +24,8 @@ from handrail.evaluation.suggestions.search import suggest_rules
 from handrail.families.tasks import Task
 from handrail.fitted.calibrator import calibrate
 from handrail.fitted.explanation import Explanation, explain
-from handrail.fitted.file_schema import LIVE_ARGUMENTS, save_model
+from handrail.fitted.export import export_model
+from handrail.fitted.file_schema import LIVE_ARGUMENTS, file_digest, save_model
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import decide
 from handrail.fitted.vocp import VOCP
@@ -308,3 +309,14 @@ class BNN(BaseEstimator):
         """Write one file, atomically. It holds no code and no training rows; `load` reads it."""
         live = {name: getattr(self, name) for name in LIVE_ARGUMENTS}
         save_model(path, self._fitted, live)
+
+    def export(self, path: PathLike) -> None:
+        """Write one ONNX file that goes from raw columns to the guarded, calibrated answer.
+
+        It takes an input of shape (rows,) for each column: doubles, or strings for labels. It gives
+        `prediction` and `refer`; `probabilities` (rows, classes) for classes; and for numbers
+        `std`, with the 90% `lower` and `upper` once calibrated, all in the target's units. It is
+        run and compared with this model before it is written. This needs the extra ``onnx``.
+        """
+        model, live = self.fitted_model_, {name: getattr(self, name) for name in LIVE_ARGUMENTS}
+        export_model(model, path, file_digest(self._fitted, live))

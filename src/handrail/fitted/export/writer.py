@@ -35,7 +35,8 @@ def built(inputs: Inputs, digest: str | None = None) -> bytes:
     if model.posterior.linearised:
         raise ModelFileError(
             "A linearised Laplace posterior cannot be exported, since its predictions need the "
-            "network's gradients. Fit with another method, such as the default."
+            "network's gradients. Fit with another method, such as the default, or with "
+            "Laplace(prediction='monte_carlo')."
         )
     if taken := [name for name in inputs.columns if name in ("", *output_names(model))]:
         raise InputError(
