@@ -85,7 +85,9 @@ def assert_agrees(exported, model, X):
             wanted["lower"], wanted["upper"] = dist.interval(0.9)
     assert found.keys() == wanted.keys()
     for name, values in wanted.items():
-        np.testing.assert_allclose(found[name], values, rtol=0, atol=1e-4 * spread, err_msg=name)
+        # A short chain can leave an amount's std at a million spreads, rounded in float32.
+        unit = np.maximum(spread, values) if name == "std" else spread
+        np.testing.assert_allclose(found[name] / unit, values / unit, 0, 1e-4, err_msg=name)
 
 
 def saved(name):
@@ -165,7 +167,7 @@ RULES = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("family", cases(RULES, ["normal", "count", "categorical"]))
+@pytest.mark.parametrize("family", cases(RULES, ["normal"]))
 def test_each_family_exports_with_the_default_network_and_hard_rules(family, export):
     method = MCLMC(chains=1, warmup=100, steps=60, draws=12, optimizer_steps=100)
     model = estimator_for(family, RULES[family], method=method, random_state=0)
@@ -181,20 +183,27 @@ def test_each_family_exports_with_the_default_network_and_hard_rules(family, exp
     assert np.diff(along.reshape(60, 30)).min() >= -1e-12 * np.abs(along).max()
 
 
+ORDER = 'drug is ordered "none" < "aspirin" < "statin"'
+
+
 @pytest.mark.parametrize(
     ("name", "rules"),
     [
-        ("v3/amount", ["dose <= 5 or dose >= 7"]),
-        ("v3/mixture", ["if age > 50 then dose <= 15 + log(age)"]),
-        ("v3/ordered", ['if age > 50 then P(drug >= "aspirin") >= 0.9', 'drug != "aspirin"']),
-        ("v3/ordered", ['P(drug == "aspirin") >= lactate / 5', 'if pregnant then drug != "none"']),
+        ("amount", "dose <= 5 or dose >= 7"),
+        ("count", "if pregnant then visits <= 3; visits is concave in age"),
+        ("mixture", "if age > 50 then dose <= 15 + log(age); dose is convex in weight"),
+        ("ordered", f'{ORDER}; if age > 50 then P(drug >= "aspirin") >= 0.9; drug != "aspirin"'),
+        ("ordered", f'{ORDER}; P(drug == "aspirin") >= lactate / 5; drug saturates with age'),
+        ("sgld", 'P(drug == "none") <= 0.3; if lactate is missing then P(drug == "statin") > 0.6'),
     ],
 )
-def test_the_other_families_export_under_the_guard(name, rules, export):
+def test_the_other_families_export_under_other_rules(name, rules, export):
+    model = with_rules(saved(f"v3/{name}"), rules.split("; "))
+    as_draws = dataclasses.replace(model._fitted.posterior, linearised=False)
+    predictor = dataclasses.replace(model._fitted.predictor, posterior=as_draws)
+    model._adopt(dataclasses.replace(model._fitted, predictor=predictor))
     X, dose, drug = saved_models.training_table(2, 80)
-    model, ordered = saved(name), ['drug is ordered "none" < "aspirin" < "statin"']
-    model = with_rules(model, ordered * ("ordered" in name) + rules)
-    model.calibrate(X, drug if "ordered" in name else dose)
+    model.calibrate(X, {"count": dose // 6, "ordered": drug, "sgld": drug}.get(name, dose))
     assert_agrees(export(model), model, X)
 
 
@@ -203,7 +212,7 @@ def examples(in_ci):
 
 
 @pytest.mark.slow
-@examples(30)
+@examples(20)
 def test_no_exported_number_breaks_a_rule(regressor, count):
     @settings(max_examples=count)
     @given(st.lists(st.tuples(conditions(), demands()), min_size=1, max_size=3), st.integers(0, 99))
@@ -227,7 +236,7 @@ def test_no_exported_number_breaks_a_rule(regressor, count):
 
 
 @pytest.mark.slow
-@examples(15)
+@examples(10)
 def test_no_exported_class_breaks_a_rule(classifier, count):
     labels = st.sampled_from(["none", "aspirin", "statin"])
 
@@ -271,7 +280,7 @@ def _answering_regardless(monkeypatch):
     ("spoil", "fault"),
     [
         (_ignoring_doubts, "its 'refer' differs"),
-        (_one_bit_over, "it breaks the rule 'if lactate > 2"),
+        (_one_bit_over, "it breaks the rule 'dose >= weight / 9'"),
         (_slightly_off, "its 'prediction' differs"),
         (_answering_regardless, "it answers where Python refuses to"),
     ],

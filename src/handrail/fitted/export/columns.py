@@ -13,7 +13,7 @@ from handrail.fitted.export.tensor import Tensor, Value
 from handrail.fitted.model import FittedModel
 from handrail.tables.columns import UNSEEN, Column
 from handrail.tables.groups import MISSING_GROUP
-from handrail.tables.labels import spelling
+from handrail.tables.labels import MISSING, spelling
 from handrail.tables.schema import find_name
 from handrail.utils.arrays import Floats
 
@@ -88,7 +88,7 @@ class Inputs:
 
 
 def spellings(column: Column) -> dict[str, float]:
-    """Each string that is understood, with its code. The empty one is missing."""
+    """Each string that is understood, with its code. The empty one, or one like NA, is missing."""
     texts = [str(label) for label in column.categories]
     if len(set(texts)) < len(texts):
         raise InputError(
@@ -97,7 +97,8 @@ def spellings(column: Column) -> dict[str, float]:
         )
     # Other languages write 1.0 as "1", and True as "true".
     texts += [spelling(label) for label in column.categories if not isinstance(label, str)]
-    return dict(zip([*texts, ""], column.codes([*texts, ""]), strict=True))
+    texts += ["NaN", *(form for word in sorted(MISSING) for form in (word, word.upper()))]
+    return dict(zip(texts, column.codes(texts), strict=True))
 
 
 def _coded(

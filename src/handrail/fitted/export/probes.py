@@ -97,5 +97,6 @@ def feed_for(inputs: Inputs, rows: Floats) -> dict[str, np.ndarray]:
             unseen = "unseen" + "!" * max(map(len, texts), default=0)
             codes = np.nan_to_num(values, nan=len(texts)).astype(int)
             values = np.array([*texts, "", unseen], object)[codes]
+            values[np.flatnonzero(codes == len(texts))[1::2]] = "NA"
         feed[name] = np.ascontiguousarray(values)
     return feed
