@@ -64,7 +64,8 @@ class GuardedAverage:
     def _edges(self) -> tuple[Floats, Floats]:
         """Pieces x rows: each piece has the mass above its first edge, up to its second."""
         start, stop = self.allowed.catchments()
-        return np.where(self._is_point, start, _below(start)).T, stop.T
+        # An absent piece starts at infinity, and the number just below that would overflow.
+        return np.where(self._is_point | (start == np.inf), start, _below(start)).T, stop.T
 
     @cached_property
     def _masses(self) -> tuple[Floats, Floats, Floats]:
