@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from pathlib import Path
 
@@ -18,7 +19,6 @@ import pandas as pd
 from common import run_named, show, table, timed
 
 import handrail
-from handrail.fitted.export import export_model
 
 SCRATCH = tempfile.TemporaryDirectory()
 MODELS = Path(os.environ.get("HANDRAIL_MODELS", SCRATCH.name))
@@ -76,7 +76,7 @@ def fitted(family):
 
 def exported(model, name):
     path = Path(SCRATCH.name) / f"{name}.onnx"
-    export_model(model.fitted_model_, path, None)
+    model.export(path)
     return path
 
 
@@ -191,49 +191,95 @@ def javascript():
 
 
 TIME_RELEASE = """
-import statistics, sys, timeit, handrail
+import os, sys, time, handrail
 table, target, rules, path = sys.argv[1:]
 X = handrail.read_table(table)
 y = X.pop(target)
-model = (handrail.BNNRegressor if y.dtype.kind == "f" else handrail.BNNClassifier)(rules)
-try:
-    model = handrail.load(path)
-except handrail.HandrailError:
+if not os.path.exists(path):
+    model = (handrail.BNNRegressor if y.dtype.kind == "f" else handrail.BNNClassifier)(rules)
     model.set_params(random_state=0).fit(X[::2], y[::2]).calibrate(X[1::4], y[1::4]).save(path)
-row = X[3:4]
-print(statistics.median(timeit.repeat(lambda: model.predict(row), number=1, repeat=200)))
+model, row = handrail.load(path), X[3:4]
+for _ in sys.stdin:
+    wall, cpu = time.perf_counter(), time.process_time()
+    for _ in range(20):
+        model.predict(row)
+    print((time.perf_counter() - wall) * 50, (time.process_time() - cpu) * 50, flush=True)
 """
 
 
-def one_row(model, name, row):
-    """Milliseconds, on one thread."""
+def milliseconds(function, *arguments, calls=20):
+    """Of wall time and of processor time, for each call."""
+    start = np.array([time.perf_counter(), time.process_time()])
+    for _ in range(calls):
+        function(*arguments)
+    return ([time.perf_counter(), time.process_time()] - start) * 1000 / calls
+
+
+def on_one_thread(model, name):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(exported(model, name), options)
-    feed = feed_for(session, row)
-    return 1000 * np.median([timed(session.run, None, feed)[1] for _ in range(200)])
+    return onnxruntime.InferenceSession(exported(model, name), options)
+
+
+def beside_release(name, target, rules):
+    """The release fits its own model, which is exported here. The two are timed in turn."""
+    path, data = MODELS / f"released-{target}.handrail", Path(os.environ["HANDRAIL_DATA"])
+    command = [sys.executable, "-Wignore", "-c", TIME_RELEASE, data / name, target, rules, path]
+    environment = os.environ | {"PYTHONPATH": os.environ["HANDRAIL_RELEASE"]}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=environment, **pipes) as release:
+
+        def released():
+            print(file=release.stdin, flush=True)
+            return [*map(float, release.stdout.readline().split())]
+
+        released()
+        model, row = handrail.load(path), table(name)[3:4]
+        X = table(name)
+        y = X.pop(target)
+        anew = type(model)(rules, random_state=0).fit(X[::2], y[::2])
+        sessions = {"the same file": on_one_thread(model, target)}
+        sessions[f"a new fit ({anew.likelihood_})"] = on_one_thread(
+            anew.calibrate(X[1::4], y[1::4]), target
+        )
+        for title, session in sessions.items():
+            feed = feed_for(session, row)
+            rounds = [(released(), milliseconds(session.run, None, feed)) for _ in range(25)]
+            (wall, cpu), (onnx_wall, onnx_cpu) = np.median(rounds, axis=0)
+            show(
+                f"{name}, {title}",
+                release_ms=wall,
+                onnx_ms=onnx_wall,
+                times_faster=wall / onnx_wall,
+                release_cpu_ms=cpu,
+                onnx_cpu_ms=onnx_cpu,
+                times_less_cpu=cpu / onnx_cpu,
+            )
 
 
 def speed():
-    """The release fits and times its own model, which is then loaded here and exported."""
     if "HANDRAIL_RELEASE" not in os.environ:
         sys.exit("Set HANDRAIL_RELEASE to the src folder of the release.")
-    release = os.environ | {"PYTHONPATH": os.environ["HANDRAIL_RELEASE"]}
-    for name, target, rules in (
-        ("uci/concrete.csv", "strength", TABLES["normal"][3]),
-        ("outcomes/pima_train.csv", "type", 'if glu > 195 then type == "Yes"'),
-    ):
-        path, data = MODELS / f"released-{target}.handrail", Path(os.environ["HANDRAIL_DATA"])
-        command = [sys.executable, "-Wignore", "-c", TIME_RELEASE, data / name, target, rules, path]
-        before = 1000 * float(subprocess.check_output(command, env=release))
-        after = one_row(handrail.load(path), target, table(name)[3:4])
-        show(name, release_ms=before, onnx_ms=after, times_faster=before / after)
+    beside_release("uci/concrete.csv", "strength", TABLES["normal"][3])
+    beside_release("outcomes/pima_train.csv", "type", 'if glu > 195 then type == "Yes"')
+
+
+def families():
+    """Processor milliseconds for one row, and for each of many."""
     for family in TABLES:
         model, X, _ = fitted(family)
-        python = 1000 * np.median([timed(model.predict, X[:1])[1] for _ in range(50)])
-        show(family, predict_ms=python, onnx_ms=one_row(model, family, X[:1]))
+        session, many = on_one_thread(model, family), X.iloc[np.arange(512) % len(X)]
+        model.decide(many)
+        rows = (feed_for(session, X[n : n + 1]) for n in range(50))
+        show(
+            family,
+            one_row=np.median([milliseconds(session.run, None, row, calls=3)[1] for row in rows]),
+            each_of_many=milliseconds(session.run, None, feed_for(session, many), calls=1)[1] / 512,
+            python_one_row=milliseconds(model.decide, X[:1])[1],
+            python_each_of_many=milliseconds(model.decide, many, calls=1)[1] / 512,
+        )
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", handrail.HandrailWarning)
-    run_named(agreement, fresh, javascript, speed)
+    run_named(agreement, fresh, javascript, speed, families)
