@@ -102,7 +102,7 @@ def saved(name):
             for path in sorted(SAVED.glob("v*/*.handrail"))
             if not re.match("deep|prior", path.stem)
         ],
-        "v1/mclmc v2/sgld v2/hmc v2/laplace-kron v3/bbb v3/survival".split(),
+        "v1/mclmc v2/hmc v2/laplace-kron v3/survival".split(),
     ),
 )
 def test_a_saved_model_exports_or_is_refused_by_name(name, export):
@@ -310,6 +310,20 @@ def test_a_bad_row_is_referred_and_leaves_the_others_alone(regressor, export):
     uneven = {name: np.zeros(2 + (name == "age")) for name in X} | {"ward": np.array(["icu"] * 2)}
     with pytest.raises(Exception, match="ONNXRuntimeError"):
         exported.session.run(None, uneven)
+
+
+@pytest.mark.parametrize("reason", ["draws disagree", "rule not checked"])
+def test_a_reason_that_seldom_stands_alone_refers_the_same_rows(regressor, reason):
+    X, dose, _ = patients(100, 1)
+    model = with_rules(regressor, ["dose increases with log(age - 50)"] * ("rule" in reason))
+    if "draws" in reason:
+        state, limit = model._fitted, np.median(model.predict_dist(X).draws.std(axis=0))
+        wary = dataclasses.replace(state.training.familiarity, spread_limit=limit)
+        training = dataclasses.replace(state.training, familiarity=wary)
+        model._adopt(dataclasses.replace(state, training=training))
+    assert any(model.calibrate(X, dose + 2).fitted_model_.calibration.shift)
+    assert 0.3 < model.decide(X)["reason"].str.contains(reason).mean() < 0.7
+    assert_agrees(unchecked(model), model, X)
 
 
 def test_a_long_table_keeps_its_order(classifier, monkeypatch):

@@ -33,6 +33,8 @@ def probe_rows(model: FittedModel) -> Floats:
     needed = sorted(model.needed_columns)
     count = -(-_ROWS_OF_A_KIND // max(len(needed), 1))
     parts = [typical, changed(needed, [_inside(model, c, rng) for c in needed], len(typical))]
+    # No one value is far out here, so only the tests of whole rows can refer these.
+    parts.append(changed(needed, [_corners(model, c) for c in needed], _ROWS_OF_A_KIND // 2))
     for column in needed:
         parts.append(changed([column], [np.array([np.nan])], 1))
         parts += [changed([column], [kind(model, column)], count) for kind in (_edges, _far_out)]
@@ -47,6 +49,13 @@ def _inside(model: FittedModel, index: int, rng: np.random.Generator) -> Floats:
     column = model.schema.columns[index]
     values = rng.uniform(column.low - column.whole / 2, column.high + column.whole / 2, 32)
     return values.round() if column.whole else values
+
+
+def _corners(model: FittedModel, index: int) -> Floats:
+    column, bounds = model.schema.columns[index], model.training.familiarity.bounds[index]
+    return np.array(
+        [column.low, column.high, *(() if column.kind == "category" else 2 * [*bounds])]
+    )
 
 
 def _edges(model: FittedModel, index: int) -> Floats:
