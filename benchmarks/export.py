@@ -161,7 +161,8 @@ def elsewhere(title, command):
         gap, unequal = 0.0, 0
         for name, wanted in answers(session, feed).items():
             if wanted.dtype.kind == "f":
-                gap = max(gap, np.max(abs(found[name] - wanted.ravel())) / abs(wanted).max())
+                errors = abs(found[name] - wanted.ravel()) / (abs(wanted).max() or 1)
+                gap = np.maximum(gap, errors.max())  # which keeps a NaN
             else:
                 unequal += np.sum(np.array(found[name], wanted.dtype) != wanted)
         show(f"{title}, {family}", rows=len(found["refer"]), gap=gap, unequal=unequal)

@@ -191,7 +191,10 @@ ORDER = 'drug is ordered "none" < "aspirin" < "statin"'
     [
         ("amount", "dose <= 5 or dose >= 7"),
         ("count", "if pregnant then visits <= 3; visits is concave in age"),
-        ("mixture", "if age > 50 then dose <= 15 + log(age); dose is convex in weight"),
+        (
+            "mixture",
+            "if age > 50 then dose <= 15 + log(age) + cos(weight); dose is convex in weight",
+        ),
         ("ordered", f'{ORDER}; if age > 50 then P(drug >= "aspirin") >= 0.9; drug != "aspirin"'),
         ("ordered", f'{ORDER}; P(drug == "aspirin") >= lactate / 5; drug saturates with age'),
         ("sgld", 'P(drug == "none") <= 0.3; if lactate is missing then P(drug == "statin") > 0.6'),

@@ -20,7 +20,7 @@ from handrail.fitted.export.tensor import (
 )
 
 _OF_NUMBERS = {
-    **{name: name.title() for name in "exp log sqrt tanh sin cos floor ceil sign".split()},
+    **{name: name.title() for name in "exp log sqrt tanh sin floor ceil sign".split()},
     "negative": "Neg",
     "absolute": "Abs",
     "maximum": "Max",

@@ -33,9 +33,15 @@ def run(content: bytes, feed: Arrays) -> dict[str, np.ndarray]:
     """The outputs of an exported model."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(None, dict(feed)), strict=True))
+    try:
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        results = session.run(None, dict(feed))
+    except Exception as error:  # the runtime's errors have no class in common
+        raise ModelFileError(
+            f"The export was not written, since ONNX Runtime {onnxruntime.__version__} could not "
+            f"run it: {error} Upgrade onnxruntime, and please report the fault if it stays."
+        ) from error
+    return dict(zip((output.name for output in session.get_outputs()), results, strict=True))
 
 
 def check(inputs: Inputs, content: bytes, rows: Floats | None = None) -> None:

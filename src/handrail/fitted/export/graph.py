@@ -111,5 +111,6 @@ def _written(body: Body, needed: set[str]) -> onnx.GraphProto:
             needed.update(inputs)
             if "body" in attributes:
                 attributes = {"body": _written(attributes["body"], needed)}
-            nodes.append(helper.make_node(operator, inputs, outputs, **attributes))
+            # Older runtimes name their fused nodes after these, and refuse two of one name.
+            nodes.append(helper.make_node(operator, inputs, outputs, outputs[0], **attributes))
     return helper.make_graph(nodes[::-1], "handrail", body.inputs, body.outputs)

@@ -76,6 +76,7 @@ def _arctan(x: Value) -> Value:
 _FORMULAS: dict[str, Callable[..., Value]] = {
     "expm1": lambda x: np.tanh(x / 2) * (np.exp(x) + 1),
     "logaddexp": lambda a, b: np.maximum(a, b) + _log1p(np.exp(-abs(a - b))),
+    "cos": lambda x: 1 - 2 * np.square(np.sin(x / 2)),  # older runtimes have only the sine
     "expit": lambda x: 1 / (1 + np.exp(-x)),
     "square": lambda x: x * x,
 }
