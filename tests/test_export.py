@@ -386,6 +386,16 @@ def test_without_the_extra_the_error_says_what_to_install(regressor, monkeypatch
         export(regressor)
 
 
+@pytest.mark.exhaustive
+def test_predicting_does_not_import_onnx():
+    script = (
+        "import sys, handrail; handrail.load(sys.argv[1]).predict([[0, 1, 2]]);"
+        "print([name for name in sys.modules if name.startswith('onnx')])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, SAVED / "v2/auto.handrail"])
+    assert printed.strip() == b"[]"
+
+
 @pytest.fixture(scope="module")
 def manuals_model(tmp_path_factory):
     """The folder of a model with the manual's columns, and its answer for the manual's rows."""
@@ -408,12 +418,13 @@ def test_the_manuals_service_answers(manuals_model, monkeypatch):
     with make_server("127.0.0.1", 0, names["application"]) as server:
 
         def post(body):
-            threading.Thread(target=server.handle_request).start()
+            (serving := threading.Thread(target=server.handle_request)).start()
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             try:
                 reply = opener.open(f"http://127.0.0.1:{server.server_port}", body.encode())
             except urllib.error.HTTPError as error:
                 reply = error
+            serving.join()
             with reply:
                 return reply.status, json.load(reply)
 

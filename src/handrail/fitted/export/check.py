@@ -121,7 +121,8 @@ def _differences(
             "probabilities": ~(gap <= TOLERANCE),
             "prediction": found["prediction"] != chosen,
         } | differs
-    wanted, spread = {"prediction": predictive.prediction}, np.ones(len(rows))
+    wanted = {"prediction": predictive.prediction}
+    spread: Floats | float = 1.0
     if "std" in output_names(model):
         wanted["std"], spread = predictive.std, _spread(model, rows)
     if "lower" in output_names(model):

@@ -54,7 +54,7 @@ class Inputs:
 
     def rows(self, cells: Mapping[str, Tensor]) -> Value:
         """Rows x the schema's columns, with categories as codes: see `Schema.rows`."""
-        needed, lines = self.model.needed_columns, []
+        needed, lines = self.model.needed_columns, list[Value]()
         for index, column in enumerate(self.model.schema.columns):
             if index not in needed:
                 lines.append(np.array([np.nan]))
@@ -83,8 +83,8 @@ class Inputs:
             codes = groups.codes([MISSING_GROUP if v is None else v for v in labels.values()])
             return _coded(given, dict(zip(labels, codes, strict=True)), -1)
         numbers = [label for label in groups.categories if not isinstance(label, str)]
-        codes = dict(zip(map(float, numbers), groups.codes(numbers), strict=True))
-        return np.where(np.isnan(given), missing, _coded(given, codes, -1))
+        by_value = dict(zip(map(float, numbers), groups.codes(numbers), strict=True))
+        return np.where(np.isnan(given), missing, _coded(given, by_value, -1))
 
 
 def spellings(column: Column) -> dict[str, float]:

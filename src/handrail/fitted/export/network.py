@@ -25,7 +25,7 @@ from handrail.methods.posterior import Posterior
 _TRACED_ROWS = 1_000_003  # a prime that no other axis is as long as
 
 
-def drawn_parameters(posterior: Posterior, inputs: Tensor) -> Tensor:
+def drawn_parameters(posterior: Posterior, inputs: Tensor) -> Value:
     """Draws x parameters x rows, from inputs x rows: what `Posterior.draws_at` gives."""
     model = posterior.model.without_rules
 

@@ -105,10 +105,10 @@ def shaped(family: Shaped, question: Question) -> Answer:
 
     def unguarded(draws: Draws) -> Value:
         rate = family.scaling.undo(family._mean(draws.parameters[:, 0].T))  # noqa: SLF001
-        return rate * np.reshape(draws.exposure, (-1, 1))
+        return rate * _exposure(draws)
 
     def summary(draws: Draws, temperature: float | None) -> tuple[Value, Value, Value, Any]:
-        lines, exposure = draws.parameters.transpose((1, 2, 0)), np.reshape(draws.exposure, (-1, 1))
+        lines, exposure = draws.parameters.transpose((1, 2, 0)), _exposure(draws)
         free = unguarded(draws)
         means, log_exposure = np.clip(free, *allowed.ends), np.log(np.maximum(exposure, 1e-30))
         each = for_graph(family._in_user_units(means, log_exposure, lines[2:]))  # noqa: SLF001
@@ -131,6 +131,11 @@ def shaped(family: Shaped, question: Question) -> Answer:
     lower = np.where(is_guarded, np.minimum(lower, mean), lower)
     upper = np.where(is_guarded, np.maximum(upper, mean), upper)
     return _answer(draws, prediction=mean, std=average.moments[1], lower=lower, upper=upper)
+
+
+def _exposure(draws: Any) -> Value:
+    """Rows x 1."""
+    return draws.exposure[:, None]
 
 
 def _possible(kind: Any, allowed: FixedIntervals) -> FixedIntervals:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from handrail.families import Family
 from handrail.families.base import Draws
 from handrail.families.categorical import Categorical
 from handrail.families.location_scale import LocationScale
@@ -37,7 +36,7 @@ from handrail.fitted.export.tensor import (
 from handrail.fitted.model import FittedModel
 
 _NUMBERS_AT_ONCE, _MAX_BLOCK_ROWS, _BATCH_ROWS = 2**17, 4096, 2**14
-_FAMILIES: dict[type[Family], Callable[[Any, Question], Answer]] = {
+_FAMILIES: dict[type, Callable[[Any, Question], Answer]] = {
     LocationScale: numbers.location_scale,
     Shaped: numbers.shaped,
     Ordered: probabilities.ordered,

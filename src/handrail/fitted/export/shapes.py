@@ -65,7 +65,7 @@ def _take(a: Tensor, indices: Value, axis: int) -> Tensor:
     return a.then("Gather", indices.name, shape=shape, axis=axis)
 
 
-def looked_up(table: np.ndarray, indices: Tensor) -> Tensor:
+def looked_up(table: np.ndarray, indices: Value) -> Tensor:
     """table[indices]."""
     return _take(lifted(indices.graph, table), indices, 0)
 
