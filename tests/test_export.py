@@ -102,7 +102,7 @@ def saved(name):
             for path in sorted(SAVED.glob("v*/*.handrail"))
             if not re.match("deep|prior", path.stem)
         ],
-        "v1/mclmc v2/hmc v2/laplace-kron v3/survival".split(),
+        "v1/mclmc v2/hmc v2/laplace-kron v3/shapes v3/floors v3/survival".split(),
     ),
 )
 def test_a_saved_model_exports_or_is_refused_by_name(name, export):
@@ -166,8 +166,8 @@ RULES = {
 }
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("family", cases(RULES, ["normal"]))
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("family", RULES)
 def test_each_family_exports_with_the_default_network_and_hard_rules(family, export):
     method = MCLMC(chains=1, warmup=100, steps=60, draws=12, optimizer_steps=100)
     model = estimator_for(family, RULES[family], method=method, random_state=0)
