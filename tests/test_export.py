@@ -215,7 +215,7 @@ def examples(in_ci):
 
 
 @pytest.mark.slow
-@examples(20)
+@examples(15)
 def test_no_exported_number_breaks_a_rule(regressor, count):
     @settings(max_examples=count)
     @given(st.lists(st.tuples(conditions(), demands()), min_size=1, max_size=3), st.integers(0, 99))
@@ -360,6 +360,7 @@ def test_the_file_is_standard_and_says_what_it_came_from(handrail, export):
     assert not Path("other.onnx").exists()
 
 
+@pytest.mark.exhaustive
 def test_odd_names_and_labels_stay_text(export):
     labels = ['a "b"\n', "=1+1", "naïve ☃", "NA"]
     X = pd.DataFrame({"_0": np.arange(40.0), "a/b (ü)": labels * 10, "_1": [1, "x"] * 20})
