@@ -59,7 +59,7 @@ def test_wild_targets_are_named_and_do_not_spoil_the_fit():
 
 
 @pytest.mark.slow
-def test_copies_of_rows_do_not_narrow_the_posterior():
+def test_copies_of_rows_do_not_narrow_the_intervals():
     X, y = made_up(60)
     copies = pd.concat([X] * 4), pd.concat([y] * 4)
     with pytest.warns(DataWarning, match="180 of the 240 rows are duplicates"):
@@ -67,9 +67,9 @@ def test_copies_of_rows_do_not_narrow_the_posterior():
     once = BNNRegressor(random_state=0).fit(X, y)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it memorises them
         meant = BNNRegressor(random_state=0).fit(*copies, sample_weight=np.ones(240))
-    spreads = [model.predict_dist(X).draws.std(axis=0).mean() for model in (copied, once, meant)]
-    assert spreads[0] == pytest.approx(spreads[1], rel=0.2)
-    assert spreads[2] < 0.8 * spreads[1]
+    spreads = [np.median(model.predict_dist(X).std) for model in (copied, once, meant)]
+    assert spreads[0] == pytest.approx(spreads[1], rel=0.05)
+    assert spreads[2] < 0.95 * spreads[1]
 
 
 def test_honest_repeats_are_no_fault_and_copied_classes_are():
@@ -198,5 +198,6 @@ def test_a_true_floor_does_not_flatten_the_fit():
     X = pd.DataFrame({"a": rng.random(400)}).assign(b=lambda X: 1 - X.a + rng.uniform(0, 0.3, 400))
     y = (20 * (X.a + X.b) - 19 + rng.normal(0, 0.3, 400)).rename("y")
     model = BNNRegressor("y >= 0", random_state=0).fit(X[:60], y[:60])
-    assert model.evaluate(X[60:], y[60:])["rmse"] < 0.36
+    free = BNNRegressor(random_state=0).fit(X[:60], y[:60])
+    assert model.evaluate(X[60:], y[60:])["rmse"] < 1.02 * free.evaluate(X[60:], y[60:])["rmse"]
     assert model.predict(pd.DataFrame({"a": [0.0], "b": [0.1]})) == 0

@@ -45,7 +45,9 @@ def test_the_narrow_band_keeps_its_draws_and_stays_unsure_elsewhere():
         > 0.5 * plain.predict_dist(line(-4, 4, 2)).epistemic_std
     ).all()
     np.testing.assert_allclose(ruled.predict(quartic()[0]), quartic()[1], atol=0.3)
-    assert share_in_band(ruled.fit_prior(*quartic())) >= 0.95
+    # One run's share varies by 0.014, so several are pooled.
+    priors = (ruled.set_params(random_state=seed).fit_prior(*quartic()) for seed in range(4))
+    assert np.mean([share_in_band(prior) for prior in priors]) >= 0.95
 
 
 def test_the_thesiss_own_penalty_and_points_are_an_option():

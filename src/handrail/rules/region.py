@@ -60,7 +60,7 @@ class Region:
         rows = np.column_stack([self.span(c).at(fractions[:, c]) for c in range(width)])
         rows = self._place(rows, fractions, rng, keep=False)
         inside = self.contains(rows)
-        if inside.mean() < 0.25 and self._branches:
+        if inside.sum() < count / 4 and self._branches:
             rows = self._hunt(rows, rng)
             inside = self.contains(rows)
         return np.resize(rows[inside], (count if inside.any() else 0, width))
