@@ -78,7 +78,7 @@ def _fairness_claims(results: dict[str, dict[str, Any]]) -> dict[str, bool]:
     """The table's claims, on training rows as it makes them. Its caption compares by ratio."""
     rates = {name: sorted(result["high_risk_share"].values()) for name, result in results.items()}
     gaps = {name: result["gap"] for name, result in results.items()}
-    claims = {}
+    claims: dict[str, bool] = {}
     for case in ("with race", "without race"):
         plain, ruled = f"{case}, BNN", f"{case}, OC-BNN"
         (plain_low, plain_high), (low, high) = rates[plain], rates[ruled]
