@@ -31,7 +31,7 @@ def test_help_imports_nothing_heavy():
     assert not {"jax", "pandas", "sklearn", "numpy"} & set(printed)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_concrete_from_fit_to_audit(handrail, data_folder):
     table = data_folder / "uci" / "concrete.csv"
     fitted = handrail(

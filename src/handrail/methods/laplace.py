@@ -16,7 +16,6 @@ from handrail.methods.curvature.factors import STRUCTURES, Factorisation
 from handrail.methods.curvature.fisher import factorises, fisher
 from handrail.methods.curvature.gaussian import Gaussian
 from handrail.methods.curvature.rules import add_rules
-from handrail.methods.matched_draws import matched_draws
 from handrail.methods.optimiser import Optimiser, ascend
 from handrail.methods.posterior import Posterior, Trace
 from handrail.methods.runtime import Run
@@ -84,6 +83,8 @@ class Laplace(Optimiser):
             log_evidence -= self._integrate(model, prior_mode, prior.data)[1]
         draws, trace = gaussian.sample(self.draws, run.rng), Trace(objective=objective)
         if model.network.keeps_trends:  # a tangent would not keep them
+            from handrail.methods.matched_draws import matched_draws  # Optax is slow to import
+
             draws = matched_draws(model, data, gaussian, draws, run)
             return Posterior(model, draws, trace, log_evidence=log_evidence)
         return Posterior(

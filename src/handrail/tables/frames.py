@@ -88,7 +88,7 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     """The table with text for column names, and whether those names came from the user."""
     if _is_polars(table) and hasattr(table, "get_columns"):
         frame = pd.DataFrame({series.name: _from_polars(series) for series in table.get_columns()})
-    elif isinstance(table, Mapping):
+    elif isinstance(table, Mapping) and not hasattr(table, "toarray"):  # as a sparse one can be
         frame = _from_records([table])
     elif isinstance(table, list | tuple) and (
         not table or any(isinstance(row, Mapping) for row in table)
