@@ -116,7 +116,7 @@ def cost():
         "strength is concave in superplasticizer",
         "strength has one peak in slag at 200",
     ]
-    seconds = np.zeros((4, 2))
+    seconds = np.zeros((8, 2))
     for seed, column in np.ndindex(seconds.shape):
         start = time.perf_counter()
         BNNRegressor((None, five)[column], random_state=seed).fit(X, y)

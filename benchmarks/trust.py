@@ -116,10 +116,10 @@ def groups():
     for train, test in GroupKFold(3).split(rows, groups=rows.patient_id):
         seen = X.iloc[train], y.iloc[train]
         models = (
-            BNNClassifier(method="mclmc", random_state=0).fit(
+            BNNClassifier(method="mclmc", hidden=(32, 32), random_state=0).fit(
                 *seen, groups=rows.patient_id.iloc[train]
             ),
-            BNNClassifier(method="mclmc", random_state=0).fit(*seen),
+            BNNClassifier(method="mclmc", hidden=(32, 32), random_state=0).fit(*seen),
             make_pipeline(StandardScaler(), LogisticRegression()).fit(*seen),
         )
         proba[:, test] = [model.predict_proba(X.iloc[test])[:, 1] for model in models]

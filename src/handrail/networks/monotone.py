@@ -67,16 +67,8 @@ class MonotoneDense(Dense):
         for curvature, size in reversed(self.curved_units):
             parts.append(curvature * _convex(curvature * z[stop - size : stop]))
             stop -= size
-        return jnp.concatenate([self._uncurved(z[:stop]), *parts[::-1]])
-
-    def _uncurved(self, z: Array) -> Array:
-        # Convex, concave and S-shaped units in turn: positive sums of one shape keep that shape.
-        unit = np.arange(len(z))[:, None] - self.free_units
-        shape = unit % 3
-        rising = jnp.where(shape != 1, _ramp(z + 1) - 1, z)
-        rising = jnp.where(shape != 0, 1 - _ramp(1 - rising), rising)
-        # Working out both kinds for every unit is faster than slicing and joining.
-        return jnp.where(unit < 0, super().activate(z), rising)
+        free, rising = super().activate(z[: self.free_units]), _rising(z[self.free_units : stop])
+        return jnp.concatenate([free, rising, *parts[::-1]])
 
 
 @dataclass(frozen=True)
@@ -192,6 +184,13 @@ class MonotoneMLP(MLP):
             int(np.sum(owners == _FREE)),
             tuple((tower.curvature, int(np.sum(owners == index))) for index, tower in curved),
         )
+
+
+def _rising(z: Array) -> Array:
+    """Convex, concave and S-shaped units in turn: positive sums of one shape keep that shape."""
+    shape = np.arange(len(z))[:, None] % 3
+    rising = jnp.where(shape != 1, _ramp(z + 1) - 1, z)
+    return jnp.where(shape != 0, 1 - _ramp(1 - rising), rising)
 
 
 def _convex(z: Array) -> Array:
