@@ -4,25 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from handrail.errors import RuleError
+from handrail.predictive.tail_limits import Bound, TailLimits
 from handrail.utils.arrays import Bools, Floats, Ints
 
-MARGIN = 1e-13  # inside a bound, so that rounding and averaging cannot cross it
-ROOM = 0.05  # by which neighbouring bounds differ, so that the classes between stay possible
 TINY = 1e-300
-
-
-class Bound(NamedTuple):
-    """Each row's floor and ceiling on the probability of some classes."""
-
-    chosen: Bools
-    floor: Floats
-    ceiling: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +32,7 @@ class ClassSets:
         """The rows in which no answer is allowed."""
         is_empty = ~self.mask.any(axis=1)
         return np.asarray(
-            is_empty | np.greater(*self._limits).any(axis=0) if self.bounds else is_empty
+            is_empty | np.greater(*self._limits.exact).any(axis=0) if self.bounds else is_empty
         )
 
     def differs_from(self, other: ClassSets) -> Bools:
@@ -74,44 +64,9 @@ class ClassSets:
         each = range(self.levels.max() + 1)
         return np.array([self.mask[:, self.levels == level].any(axis=1) for level in each])
 
-    def _spread(self, floors: Floats, ceilings: Floats) -> tuple[Floats, Floats]:
-        """No tail is below a shorter one, and across a forbidden level the two are equal."""
-        for level, is_open in enumerate(self._is_open):
-            floors[level + 1] = np.maximum(floors[level + 1], ~is_open * floors[level])
-            ceilings[level + 1] = np.minimum(ceilings[level + 1], ceilings[level])
-        for level, is_open in reversed(list(enumerate(self._is_open))):
-            floors[level] = np.maximum(floors[level], floors[level + 1])
-            ceilings[level] = np.minimum(ceilings[level], np.maximum(ceilings[level + 1], is_open))
-        return floors, ceilings
-
     @cached_property
-    def _limits(self) -> tuple[Floats, Floats]:
-        """Floors and ceilings on each P(level >= k), from 0 to one past the last."""
-        floors = np.zeros((len(self._is_open) + 1, len(self.mask)))
-        ceilings = np.ones_like(floors)
-        floors[0], ceilings[-1] = 1, 0
-        for chosen, floor, ceiling in self.bounds:
-            floor = np.minimum(floor + MARGIN * (floor > 0), 1)
-            ceiling = np.maximum(ceiling - MARGIN * (ceiling < 1), 0)
-            if not self.levels[chosen].min():
-                chosen, floor, ceiling = ~chosen, 1 - ceiling, 1 - floor
-            level = self.levels[chosen].min()
-            floors[level] = np.maximum(floors[level], floor)
-            ceilings[level] = np.minimum(ceilings[level], ceiling)
-        return self._spread(floors, ceilings)
-
-    @cached_property
-    def _roomy_limits(self) -> tuple[Floats, Floats]:
-        """The same, tightened so that no allowed level is squeezed out."""
-        floors, ceilings = (each.copy() for each in self._limits)
-        for level in range(len(floors) - 3, 0, -1):
-            raised = floors[level + 1] * (1 + ROOM * (1 - floors[level + 1]) * self._is_open[level])
-            floors[level] = np.maximum(floors[level], np.minimum(raised, ceilings[level]))
-        for level in range(2, len(floors) - 1):
-            above = ceilings[level - 1]
-            lowered = above * (1 - ROOM * (1 - above) * self._is_open[level - 1])
-            ceilings[level] = np.minimum(ceilings[level], np.maximum(lowered, floors[level]))
-        return self._spread(floors, ceilings)
+    def _limits(self) -> TailLimits:
+        return TailLimits(self.bounds, self.levels, list(self._is_open), (len(self.mask),))
 
     def bounded(self, log_proba: Floats) -> Floats:
         """Rows x classes x draws, with each tail cut to its limits. Odds within a level stay."""
@@ -120,7 +75,7 @@ class ClassSets:
         members = [self.levels == level for level in range(len(self._is_open))]
         totals = np.array([special.logsumexp(log_proba[:, each], axis=1) for each in members])
         tails = np.minimum(np.exp(totals)[::-1].cumsum(axis=0)[::-1], 1)
-        floors, ceilings = (each[:, :, None] for each in self._roomy_limits)
+        floors, ceilings = (np.array(each)[:, :, None] for each in self._limits.roomy)
         # With no allowed level below it, a tail is 1 but for rounding.
         tails[np.cumsum(self._is_open, axis=0) == self._is_open] = 1
         tails = np.concatenate([tails, np.zeros_like(tails[:1])])

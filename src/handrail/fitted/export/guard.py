@@ -14,7 +14,7 @@ from handrail.fitted.export.conditions import Cells, holds, value
 from handrail.fitted.export.intervals import FixedIntervals
 from handrail.fitted.export.solver import solve
 from handrail.fitted.export.tensor import NotExpressibleError, Tensor, Value
-from handrail.predictive.class_sets import Bound
+from handrail.predictive.tail_limits import Bound
 from handrail.rules.kinds.monotone import StretchRule
 from handrail.rules.kinds.probability_bounds import ClassBoundRule
 from handrail.rules.kinds.restriction import GuardRule, RestrictionRule

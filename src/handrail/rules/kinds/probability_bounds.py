@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from handrail.families.tasks import Task
-from handrail.predictive.class_sets import Bound, ClassSets
+from handrail.predictive.class_sets import ClassSets
+from handrail.predictive.tail_limits import Bound
 from handrail.rules.kinds.probability import (
     ClassProbabilityRule,
     ProbabilityRule,

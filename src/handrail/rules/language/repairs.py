@@ -66,7 +66,7 @@ def repairs(text: str, schema: Schema) -> Iterator[tuple[str, list[str]]]:
         lambda text: _with_subject(text, schema.target, names),
         lambda text: _respelt(text, names, labels, misspelt),
         lambda text: _without_units(text, names),
-        _with_plain_verbs,
+        _with_plain_verbs,  # again, now that the words are spelt right
         _with_tolerance,
         lambda text: _with_then(text, schema.target),
     )
