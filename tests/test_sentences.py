@@ -184,6 +184,8 @@ def test_the_command_echoes_each_rule_and_offers_a_sentence(handrail, brief):
     fit = "fit", "loans.csv", "--target", "status", "-o", "model", "--rule"
     said = handrail(*fit, "P(bad) falls with income and age").out
     assert 'P(status == "bad") decreases with age     hard' in said
+    said = handrail(*fit, "P(bad) is concave in age", "--rule", "P(bad) >= 0.01").out
+    assert "hard wherever the guard does not hold the answer at a bound" in said
     refused = handrail(*fit, "P(bad) rises with loan amount", status=2).err
     assert 'P(status == "bad") increases with `loan amount`' in refused
 

@@ -111,24 +111,9 @@ class Auditor:
         model = self.model if guard else dataclasses.replace(self.model, guard=False)
         return self._each(rule, rows, lambda part: rule.excess(part, model.predictive)[0])
 
-    def _guarantee(self, rule: BoundRule) -> tuple[str | None, str | None]:
-        """What makes it hold for every input; and how far the structure keeps it, if not wholly."""
-        guards = self.model.rules.guards if self.model.guard else []
-        undone = any(can_undo(guard, rule) for guard in guards)
-        if undone or (rule.guarantee == "guard" and not self.model.guard):
-            return None, None
-        if not isinstance(rule, ShapeRule) or not rule.is_built_in:
-            return rule.guarantee, None
-        limits = [self.model.family.concave_scope] if rule.curvature < 0 else []
-        if rule.curvature and any(can_bend(guard, rule) for guard in guards):
-            limits.append("wherever the guard does not hold the answer at a bound")
-        if scope := ", and ".join(filter(None, limits)):
-            return None, scope
-        return rule.guarantee, rule.scope
-
     def _audit_pointwise(self, rule: BoundRule, rows: Floats) -> RuleAudit:
         region = Region(rule.condition, rule.schema, self.margin)
-        guarantee, scope = self._guarantee(rule)
+        guarantee, scope = guarantee_of(self.model, rule)
         # Each point of a pair rule costs several predictions.
         fresh = region.sample(
             max(1, self.points // 5) if isinstance(rule, PairRule) else self.points, self.rng
@@ -199,6 +184,22 @@ class Auditor:
             key=lambda each: [schema.columns[c].to_ranks(each[c]).item() for c in rule.varied],
         )
         return tuple(schema.describe(each, shown) for each in compared)
+
+
+def guarantee_of(model: FittedModel, rule: BoundRule) -> tuple[str | None, str | None]:
+    """What makes it hold for every input; and how far the structure keeps it, if not wholly."""
+    guards = model.rules.guards if model.guard else []
+    undone = any(can_undo(guard, rule) for guard in guards)
+    if undone or (rule.guarantee == "guard" and not model.guard):
+        return None, None
+    if not isinstance(rule, ShapeRule) or not rule.is_built_in:
+        return rule.guarantee, None
+    limits = [model.family.concave_scope] if rule.curvature < 0 else []
+    if rule.curvature and any(can_bend(guard, rule) for guard in guards):
+        limits.append("wherever the guard does not hold the answer at a bound")
+    if scope := ", and ".join(filter(None, limits)):
+        return None, scope
+    return rule.guarantee, rule.scope
 
 
 def _share(excess: Floats) -> float | None:
