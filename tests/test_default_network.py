@@ -67,6 +67,8 @@ def test_copies_of_rows_do_not_narrow_the_intervals():
     once = BNNRegressor(random_state=0).fit(X, y)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it memorises them
         meant = BNNRegressor(random_state=0).fit(*copies, sample_weight=np.ones(240))
+    doubts = [model.predict_dist(X).draws.std(axis=0).mean() for model in (copied, once)]
+    assert doubts[0] == pytest.approx(doubts[1], rel=0.2)
     spreads = [np.median(model.predict_dist(X).std) for model in (copied, once, meant)]
     assert spreads[0] == pytest.approx(spreads[1], rel=0.05)
     assert spreads[2] < 0.95 * spreads[1]
