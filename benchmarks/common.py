@@ -1,5 +1,7 @@
 """What the benchmarks share: the public tables, the standard splits, and printing."""
 
+import hashlib
+import json
 import os
 import resource
 import sys
@@ -11,6 +13,7 @@ import pandas as pd
 
 import handrail
 
+RESULTS = Path(__file__).parent.parent / "build" / "benchmarks"
 THESIS_TOY = {
     "hidden": (10,),
     "activation": "rbf",
@@ -63,6 +66,27 @@ def show(title, **figures):
         for name, value in figures.items()
     )
     print(f"{title}: {', '.join(cells)}", flush=True)
+
+
+def resumed(label, names, measure):
+    """A frame of `measure(name)` for each name. Results are kept until the library changes."""
+    sources = sorted(Path(handrail.__file__).parent.rglob("*.py"))
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
+    path = RESULTS / f"{label}-{digest[:12]}.jsonl"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    known = dict(map(json.loads, path.read_text().splitlines()))
+    for name in names:
+        if name not in known:
+            known[name] = measure(name)
+            with path.open("a") as stream:
+                stream.write(json.dumps([name, known[name]]) + "\n")
+        show(name, **known[name])
+    return pd.DataFrame([known[name] for name in names], index=names)
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(values))))
 
 
 def run_named(*parts):

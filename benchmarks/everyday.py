@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from common import last_is_target, peak_gb, show, timed
+from common import geometric_mean, last_is_target, peak_gb, show, timed
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
@@ -108,7 +108,7 @@ if __name__ == "__main__":
     each = pd.DataFrame(results)
     show(
         "all",
-        geometric_mean=float(np.exp(np.log(each.ratio).mean())),
+        geometric_mean=geometric_mean(each.ratio),
         worst=each.ratio.max(),
         time_ratio=each.seconds.sum() / each.catboost_seconds.sum(),
         peak_gb=peak_gb(),
