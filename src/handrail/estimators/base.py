@@ -146,6 +146,7 @@ class BNN(BaseEstimator):
             "classes_": model.family.labels if schema.classes else None,
             "positive_class_": model.family.labels[model.positive] if schema.classes else None,
             "likelihood_": model.family.name,
+            "plan_": model.plan,
             "temperature_": model.calibration and model.calibration.temperature,
             "likelihood_power_": model.training.likelihood_power,
             "rule_prior_": model.learnt_prior,
@@ -273,7 +274,7 @@ class BNN(BaseEstimator):
         return suggest_rules(self.fitted_model_, X, y)
 
     def diagnose(self) -> Diagnosis:
-        """Whether inference converged: `.ok`, `.warnings` and the figures behind them."""
+        """Whether the fit converged and reproduces its targets: `.ok`, `.warnings` and figures."""
         return self._fitted.diagnosis
 
     def report(

@@ -126,11 +126,6 @@ class Amount(LogLink):
         zero_share = np.asarray(share, np.float32)
         return cls(typical, gains, noise=noise, zero_share=zero_share, zeros=zeros, **link)
 
-    def with_mean_scaled(self, factor: float) -> Self:
-        """Every amount is multiplied, and the chance of zero stays as it is."""
-        level, knee = (np.asarray(each + np.log(factor), "f4") for each in (self.level, self.knee))
-        return dataclasses.replace(self, level=level, knee=knee)
-
     def log_unit_of(self, targets: Targets) -> Floats:
         return np.log(self.scaling.scale) * (targets.values > 0)
 

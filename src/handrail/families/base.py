@@ -121,6 +121,18 @@ class Family(ABC):
         """The answer that ignores X."""
         return self.task.baseline(targets, self.labels.shape)
 
+    def with_likeliest_shape(self, outputs: Array, targets: Array, weight: Array) -> Self:
+        """For a number: the family with its noise fixed where it is most probable.
+
+        `outputs` and the encoded `targets` have rows along their last axis.
+        """
+        raise NotImplementedError
+
+    def unguarded(self, drawn: Array, exposure: Floats | None = None) -> Any:
+        """For a number: the predictive distribution of draws x parameters x rows, with no rule."""
+        rows, draws = np.ones(drawn.shape[2], bool), Draws(np.asarray(drawn), None, exposure)
+        return self.predictive(draws, Intervals.everything(rows), ~rows, 0)
+
     def fixing(self, shared: Floats) -> Self:
         """The same family with these shared parameters built in."""
         raise NotImplementedError

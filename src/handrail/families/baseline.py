@@ -6,8 +6,7 @@ import dataclasses
 
 import numpy as np
 
-from handrail.families.base import Draws, Family
-from handrail.predictive.intervals import Intervals
+from handrail.families.base import Family
 from handrail.predictive.scores import RowScores
 from handrail.tables.targets import Targets
 
@@ -26,11 +25,7 @@ class FamilyBaseline:
         for start in range(0, len(targets), _BLOCK_ROWS):
             block = targets[start : start + _BLOCK_ROWS]
             outputs, shared = np.zeros((family.outputs, len(block))), 0 * family.shared_prior_std
-            drawn = np.asarray(family.drawn_parameters(outputs, shared))[None]
-            draws, rows = (
-                Draws(drawn, None, block.extras.get("exposure")),
-                np.ones(len(block), bool),
-            )
-            predictive = family.predictive(draws, Intervals.everything(rows), ~rows, 0)
+            drawn = family.drawn_parameters(outputs, shared)[None]
+            predictive = family.unguarded(drawn, block.extras.get("exposure"))
             parts.append(predictive.row_scores(block, level))
         return parts[0].joined(parts[1:])

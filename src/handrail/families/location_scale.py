@@ -16,7 +16,7 @@ from handrail.predictive.intervals import Intervals
 from handrail.predictive.noise import Noise
 from handrail.tables.encoding import Scaling
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Bools, Floats, Ints
+from handrail.utils.arrays import Bools, Floats, Ints, namespace
 from handrail.utils.codecs import ARRAY, NUMBER, Codec, choice
 from handrail.utils.jit import Array, pytree, static
 
@@ -72,6 +72,10 @@ class LocationScale(Family):
         """The same family with its noise fixed, in the network's units."""
         return dataclasses.replace(self, scale=np.asarray(std, np.float32), noise="fixed")
 
+    def with_likeliest_shape(self, outputs: Array, targets: Array, weight: Array) -> Self:
+        residuals = np.asarray(targets[0], float) - np.asarray(outputs[0])
+        return self.with_noise(self.likeliest_noise(residuals, weight))
+
     def likeliest_noise(self, residuals: Floats, weight: Array | None = None) -> float:
         """The standard deviation under which the residuals are most probable."""
         from scipy import optimize
@@ -109,7 +113,9 @@ class LocationScale(Family):
         else:
             # Softplus, because far from the data exp would let one draw swamp the variance.
             level = self.floor + jax.nn.softplus(self.gain * outputs[1] + self.offset)
-        return jnp.stack([outputs[0], jnp.broadcast_to(self.scale * level, outputs[0].shape)])
+        xp = namespace(outputs) if self.noise == "fixed" else jnp
+        both: Array = xp.stack([outputs[0], xp.broadcast_to(self.scale * level, outputs[0].shape)])
+        return both
 
     def log_prob(self, parameters: Array, targets: Array) -> Array:
         """The thesis's eq. 1.12, in which sigma is a standard deviation."""

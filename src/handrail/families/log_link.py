@@ -81,6 +81,11 @@ class LogLink(Shaped):
         past_knee = xp.maximum(log_mean - knee, 0)
         return xp.exp(xp.clip(log_mean, _MIN_LOG_MEAN, knee)) * (1 + past_knee)
 
+    def with_mean_scaled(self, factor: float) -> Self:
+        """The same family, with every mean multiplied."""
+        level, knee = (np.asarray(each + np.log(factor), "f4") for each in (self.level, self.knee))
+        return dataclasses.replace(self, level=level, knee=knee)
+
     def for_curvature(self) -> Self:
         return dataclasses.replace(self, is_linear=True)
 

@@ -201,10 +201,6 @@ class Shaped(Family):
         return mean, self._distribution(mean, lines[1], lines[2:]).log_prob(targets[0])
 
     def with_likeliest_shape(self, outputs: Array, targets: Array, weight: Array) -> Self:
-        """The family with its shape fixed where it is most probable, given these outputs.
-
-        `outputs` and the encoded `targets` have rows along their last axis.
-        """
         from scipy import optimize
 
         # Evenly through the sorted targets, so that a long table is thinned without chance.
@@ -218,7 +214,8 @@ class Shaped(Family):
             fit = weight @ free.log_prob(free.parameters(outputs, shared), targets)
             return float(np.sum((shared / std) ** 2) / 2 - fit) / weight.sum()
 
-        shift = optimize.minimize(loss, np.zeros(len(std)), method="L-BFGS-B", tol=1e-6).x
+        limits = {"ftol": 1e-4, "gtol": 1e-3}  # per row, where far less is left to gain
+        shift = optimize.minimize(loss, np.zeros(len(std)), method="L-BFGS-B", options=limits).x
         return self.fixing(shift)
 
     def fixing(self, shared: Floats) -> Self:

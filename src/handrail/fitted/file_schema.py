@@ -18,6 +18,7 @@ from handrail.calibration.profile import Profile
 from handrail.errors import ModelFileError
 from handrail.families.tasks import task_of
 from handrail.fitted.model import FittedModel, TrainingSummary
+from handrail.fitted.plan import Choice, Plan
 from handrail.fitted.predictor import Predictor
 from handrail.fitted.referral import referrals
 from handrail.fitted.vocp import VOCP, vocp_codec
@@ -57,7 +58,9 @@ _DIAGNOSIS = record(
     disagreement=_FIGURE,
     divergences=optional(INTEGER),
     levelled_off=optional(BOOLEAN),
+    temperature=_FIGURE,
 )
+_PLAN = record(Plan, choices=sequence(record(Choice, part=TEXT, choice=TEXT, reason=TEXT)))
 _WITH_GAPS = record(dict, values=ARRAY, missing=ARRAY).converted(
     lambda array: {"values": np.nan_to_num(array), "missing": np.isnan(array)},
     lambda stored: np.where(stored["missing"], np.nan, stored["values"]),
@@ -156,6 +159,7 @@ def _file_codec(users_network: Any) -> Codec:
             seed=INTEGER,
         ),
         diagnosis=_DIAGNOSIS,
+        plan=_PLAN,
         training=_TRAINING,
         learnt_prior=optional(vocp_codec(users_network)),
         calibration=optional(parts.CALIBRATION),
@@ -194,7 +198,10 @@ def _check(fitted: FittedModel) -> None:
     """See that the parts fit each other, before anything is allocated on their word."""
     schema, encoder, family = fitted.schema, fitted.encoder, fitted.family
     model, weights = fitted.posterior.model, fitted.posterior.weights
-    scalings = family.scaling, *(feature.scaling for feature in encoder.features)
+    scalings = (
+        family.scaling,
+        *(feature.scaling for feature in (*encoder.features, *encoder.straight)),
+    )
     background, profile = fitted.training.background, fitted.training.profile
     agrees = (
         weights.ndim == 2
@@ -210,6 +217,7 @@ def _check(fitted: FittedModel) -> None:
         and all(column.low <= column.high for column in schema.columns)
         and all(0 <= column < len(schema.columns) for column in encoder.read_columns)
         and all(schema.columns[column].kind != "unused" for column in encoder.columns)
+        and all(feature.column in encoder.columns for feature in encoder.straight)
         and (encoder.exposure is None or 0 < encoder.exposure.typical < np.inf)
         and (background is None or background.shape[1:] == (len(schema.columns),))
         and (profile is None or profile.fits(schema))

@@ -20,6 +20,7 @@ from handrail.errors import DataWarning, HandrailWarning, InputError, counted, w
 from handrail.families import Family
 from handrail.families.tasks import Task
 from handrail.fitted.interest import class_of_interest
+from handrail.fitted.plan import Plan
 from handrail.fitted.predictor import Predictor
 from handrail.fitted.vocp import VOCP
 from handrail.methods import Method
@@ -84,6 +85,7 @@ class FittedModel:
     method: Method
     predictor: Predictor
     diagnosis: Diagnosis
+    plan: Plan
     training: TrainingSummary
     learnt_prior: VOCP | None = None
     calibration: Calibration | None = None

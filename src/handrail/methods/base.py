@@ -23,13 +23,14 @@ class Problem(NamedTuple):
     Attributes:
         refine: Moves the rules' points to where given weights break the rules. It changes the
             density, so methods call it during warm-up only.
-        has_converged: If given, a sampler whose draws fail it goes on for longer.
+        needs_more: Given a sampler's draws and how often it has doubled its length, whether it
+            should do so again.
     """
 
     model: Model
     data: Data
     refine: Callable[[Model, np.ndarray], Model] | None = None
-    has_converged: Callable[[Posterior], bool] | None = None
+    needs_more: Callable[[Posterior, int], bool] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,9 +39,10 @@ class Method(ABC):
 
     name: ClassVar[str]
     explores_prior: ClassVar[bool] = False  # a mode says nothing of a prior's spread
+    is_reference: ClassVar[bool] = False  # chosen for being exact, so its chains must agree
 
-    def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
+    def __init_subclass__(cls, is_general: bool = True) -> None:
+        if is_general and "name" in vars(cls):
             METHODS.setdefault(cls.name, cls)
 
     def require_suitable(self, model: Model) -> None:  # noqa: B027

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -63,6 +63,8 @@ class Hamiltonian(Sampler):
             as given, with unit masses, as in the thesis.
         target_acceptance: The acceptance rate that the step size is adapted to.
     """
+
+    is_reference: ClassVar[bool] = True
 
     chains: int = 4
     warmup: int = 300

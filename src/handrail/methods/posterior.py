@@ -27,12 +27,14 @@ class Trace:
         chains: How many Markov chains the draws come from, in order; 0 if they don't.
         divergences: Transitions after warm-up whose integration broke down.
         objective: Runs x stretches: the optimised log density, averaged over equal stretches.
+        temperature: The median chain's kinetic temperature, which is 1 if its steps have no bias.
     """
 
     chains: int = 0
     transitions: int = 0
     divergences: int = 0
     objective: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    temperature: float | None = None
 
 
 def _drawn_parameters(model: Model, weights: Array, inputs: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 import time
 from abc import abstractmethod
@@ -21,9 +22,9 @@ from handrail.model import Data, Model
 from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array
 
+COOL = 3.0  # a chain of a higher temperature takes finer steps, if it is run for longer
 _OPTIMIZER_STEPS = 500
 _SMALL_TABLE = 3000
-_LONGER = 3  # times the planned length, for chains that have not converged
 _MAX_SHORTENING = 25  # a deadline leaves at least one in this many of the planned steps
 _SHARE_FOR_SAMPLING = 0.9  # of the time that is left; the rest is for checking the draws
 
@@ -87,7 +88,7 @@ class Sampler(Method):
         """The next state, its position, and whether the step diverged."""
 
     def infer(self, problem: Problem, run: Run) -> Posterior:
-        model, data, refine, has_converged = problem
+        model, data, refine, needs_more = problem
         steps = self.optimizer_steps
         if steps is None:
             steps = _OPTIMIZER_STEPS if model.terms or data.rows > _SMALL_TABLE else 0
@@ -108,16 +109,31 @@ class Sampler(Method):
             ]
         began = time.monotonic()
         chains = self._advance("Sampling", chains, model, data, run, range(pause, length), length)
-        posterior = self._posterior(chains, model, length)
-        longer = _LONGER * self._length
-        ends = time.monotonic() + (time.monotonic() - began) * longer / (length - pause)
-        if not has_converged or ends > (run.deadline or ends) or has_converged(posterior):
-            return posterior
-        chains = [chain._replace(divergences=np.zeros((), np.int32)) for chain in chains]
-        chains = self._advance(
-            "Sampling for longer", chains, model, data, run, range(longer), longer
-        )
-        return self._posterior(chains, model, longer)
+        seconds_a_step = (time.monotonic() - began) / (length - pause)
+        for doublings in itertools.count():
+            posterior = self._posterior(chains, model, length)
+            length *= 2
+            is_late = time.monotonic() + length * seconds_a_step > (run.deadline or math.inf)
+            if is_late or not needs_more or not needs_more(posterior, doublings):
+                break
+            chains = [self._restarted(chain) for chain in chains]
+            chains = self._advance(
+                "Sampling for longer", chains, model, data, run, range(length), length
+            )
+        return posterior
+
+    def _restarted(self, chain: _Chain) -> _Chain:
+        is_hot = (self._temperature(chain.state) or 0) > COOL
+        state = self._with_finer_step(chain.state) if is_hot else chain.state
+        return _Chain(state, chain.draws, np.zeros((), np.int32))
+
+    def _temperature(self, state: Any) -> float | None:
+        """The chain's kinetic temperature since warm-up: 1 if its steps have no bias."""
+        return None
+
+    def _with_finer_step(self, state: Any) -> Any:
+        """The state from which a chain that ran too hot goes on."""
+        return state
 
     @property
     def _length(self) -> int:
@@ -136,7 +152,8 @@ class Sampler(Method):
         """Some steps of a run of `length`, over which the whole schedule is stretched."""
         pace = np.float32(self._length / length)
         arguments = model, self._laid_out(data), pace
-        return run.iterate(label, Sampler._step, self, chains, arguments, steps)
+        settings = dataclasses.replace(self, chains=1)  # any number of chains shares one program
+        return run.iterate(label, Sampler._step, settings, chains, arguments, steps)
 
     def _laid_out(self, data: Data) -> Data:
         """The rows as `_transition` reads them."""
@@ -160,7 +177,10 @@ class Sampler(Method):
         require_finite(weights)
         transitions = self.chains * self.steps * length // self._length
         divergences = sum(int(chain.divergences) for chain in chains)
-        return Posterior(model, weights, Trace(self.chains, transitions, divergences))
+        each = [self._temperature(chain.state) for chain in chains]
+        temperature = None if None in each else float(np.median(np.array(each, float)))
+        trace = Trace(self.chains, transitions, divergences, temperature=temperature)
+        return Posterior(model, weights, trace)
 
     def _resume(self, state: Any, model: Model, data: Data) -> Any:
         """Discard whatever the state remembers of a density that has since changed."""

@@ -17,6 +17,7 @@ from handrail.errors import HandrailWarning, InputError, ModelFileError, listing
 from handrail.families.base import FAMILIES, SCALING, Family
 from handrail.families.baseline import FamilyBaseline
 from handrail.methods.base import METHODS, Method
+from handrail.methods.conjugate import Conjugate
 from handrail.methods.curvature.blocks import Basis, Rotation
 from handrail.methods.curvature.gaussian import Gaussian
 from handrail.methods.posterior import Posterior, Trace
@@ -105,6 +106,7 @@ ENCODER = record(
     features=sequence(FEATURE),
     max_input=NUMBER,
     exposure=optional(record(Exposure, column=INTEGER, typical=NUMBER)),
+    straight=sequence(FEATURE),
 )
 
 
@@ -158,9 +160,10 @@ def _encode_method(method: Method) -> dict[str, Any]:
 def _decode_method(plain: Any) -> Method:
     """A method's settings only say how the model was made, so no answer is lost with one."""
     name, settings = TEXT.decode(plain["name"]), checked(plain["settings"], dict)
-    cls = METHODS.get(name, METHODS["mclmc"])
-    known = {field.name for field in dataclasses.fields(cls) if name in METHODS}
-    if unknown := sorted(settings.keys() - known) if name in METHODS else [name]:
+    methods = METHODS | {Conjugate.name: Conjugate}
+    cls = methods.get(name, methods["mclmc"])
+    known = {field.name for field in dataclasses.fields(cls) if name in methods}
+    if unknown := sorted(settings.keys() - known) if name in methods else [name]:
         warn(
             f"The model was fitted with {listing(unknown)}, which this release does not know. It "
             "predicts as before, but fitting it again would use defaults instead.",
@@ -208,6 +211,8 @@ _ADAPTIVE_MLP = record(
     AdaptiveMLP,
     body=one_of(_PERCEPTRONS),
     groups=sequence(record(InputGroup, kind=choice(*INPUT_KINDS), size=INTEGER)),
+    straight=INTEGER,
+    shape_outputs=INTEGER,
 )
 _OUTLINE = record(
     dict, inputs=INTEGER, binary=BOOLEAN, shapes=sequence(sequence(INTEGER)), probe=ARRAY

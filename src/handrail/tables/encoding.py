@@ -238,11 +238,16 @@ class Exposure:
 
 @dataclass(frozen=True)
 class Encoder:
-    """Rows in the user's units to the network's inputs, and then the log of any exposure."""
+    """Rows in the user's units to the network's inputs, and then the log of any exposure.
+
+    Attributes:
+        straight: Numbers that `features` compress, again in proportion. Their inputs come last.
+    """
 
     features: tuple[Feature, ...]
     max_input: float = _MAX_INPUT
     exposure: Exposure | None = None
+    straight: tuple[Feature, ...] = ()
 
     @classmethod
     def of(
@@ -258,14 +263,6 @@ class Encoder:
         features = (Feature.of(i, schema.columns[i], rows[:, i], standardize, weight) for i in used)
         return cls(tuple(features), exposure=exposure)
 
-    def made_robust(self, rows: Floats, weight: Floats | None, ramps: int) -> Encoder:
-        """The default network's encoding, with up to so many ramps for each number."""
-        features = (
-            f if f.levels else f.made_robust(Distinct.of(rows[:, f.column], weight), ramps)
-            for f in self.features
-        )
-        return dataclasses.replace(self, features=tuple(features))
-
     @property
     def columns(self) -> list[int]:
         """The columns that the network sees."""
@@ -279,11 +276,11 @@ class Encoder:
     @property
     def width(self) -> int:
         """The number of inputs. Without any feature there is one, always zero."""
-        return max(1, sum(feature.width for feature in self.features))
+        return max(1, sum(feature.width for feature in (*self.features, *self.straight)))
 
     @property
     def groups(self) -> tuple[InputGroup, ...]:
-        """All the inputs, in groups."""
+        """The inputs of the `features`, in groups."""
         groups = tuple(group for feature in self.features for group in feature.groups)
         return groups or (InputGroup("value"),)
 
@@ -294,7 +291,7 @@ class Encoder:
             dataclasses.replace(f, knee=0.0, knots=(), pieces=f.pieces if f.ranks else ())
             for f in self.features
         )
-        return dataclasses.replace(self, features=tuple(features))
+        return dataclasses.replace(self, features=tuple(features), straight=())
 
     def rising_inputs(self, column: int) -> slice:
         """The inputs that come from a numeric column's value. None of them ever falls with it."""
@@ -307,9 +304,8 @@ class Encoder:
         encoded = np.zeros((self.width + bool(self.exposure), len(rows)), np.float32)
         if self.exposure:
             encoded[-1] = np.log(np.clip(self.exposure.relative(rows), 1e-12, 1e12))
-        lines = (
-            line for f in self.features for line in f.inputs(rows[:, f.column], self.max_input)
-        )
+        features = *self.features, *self.straight
+        lines = (line for f in features for line in f.inputs(rows[:, f.column], self.max_input))
         for position, line in enumerate(lines):
             encoded[position] = line
         return encoded

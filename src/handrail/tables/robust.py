@@ -19,6 +19,11 @@ _MIN_VALUES, _MIN_PILE = 8, 3
 _NINES = [10.0**digits - 1 for digits in range(2, 12)]
 
 
+def is_all_nines(values: Floats) -> Bools:
+    """Whether each is a number such as 99 or -999, which often stands for "unknown"."""
+    return np.isin(np.abs(values), _NINES)
+
+
 @dataclass(frozen=True, eq=False)
 class Distinct:
     """A column's distinct values in order, and how many rows have each."""
@@ -57,7 +62,7 @@ class Distinct:
         gaps = np.where(self.counts >= _MIN_PILE, _GAP_OF_PILE, _GAP)
         if len(self) < _MIN_VALUES:  # among a few values, no gap is surprising in itself
             gaps[:] = np.inf
-        gaps[np.isin(np.abs(self.values), _NINES)] = _GAP_OF_NINES
+        gaps[is_all_nines(self.values)] = _GAP_OF_NINES
         few = _MAX_WILD_SHARE * self.counts.sum()
         reach = {
             sign: min(

@@ -18,6 +18,7 @@ from handrail.fitted.vocp import VOCP
 from handrail.methods.base import Method, choose_method
 from handrail.methods.runtime import Run
 from handrail.methods.runtime.workers import Threads, Vectorised
+from handrail.methods.sampler import Sampler
 from handrail.networks.activations import ACTIVATIONS
 from handrail.networks.user import UserNetwork
 from handrail.priors import Conditional, Variational
@@ -32,7 +33,7 @@ _RULE_PRIORS = {"conditional": Conditional, "variational": Variational}
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """The arguments that decide the model, checked. None leaves a choice to the policy."""
+    """The arguments that decide the model, checked. None leaves a choice to the plan."""
 
     method: Method | None
     hidden: tuple[int, ...] | None
@@ -51,6 +52,19 @@ class Request:
     def earlier_prior(self) -> VOCP | None:
         """The prior that was learnt by another fit, if one was given."""
         return self.rule_prior if isinstance(self.rule_prior, VOCP) else None
+
+    @property
+    def fixes_outputs(self) -> bool:
+        """Whether the network's outputs must be the mean or the logits, as in the thesis."""
+        is_learnt = isinstance(self.points, Variational)
+        return self.network is not None or not self.standardize or is_learnt
+
+    @property
+    def leaves_network_open(self) -> bool:
+        """Whether the default network is used. Only a sampler can average over its scales."""
+        is_sampled = self.method is None or isinstance(self.method, Sampler)
+        is_described = self.hidden is not None or self.prior_std is not None or self.fixes_outputs
+        return is_sampled and not is_described and self.activation not in ("rbf", "tanh")
 
     @property
     def points(self) -> Conditional:
@@ -134,8 +148,9 @@ def run_for(arguments: Mapping[str, Any], seed: int) -> Run:
         )
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
     shows_progress = on_terminal if arguments["verbose"] is None else bool(arguments["verbose"])
-    threads = Threads(threads_for(arguments["n_jobs"]))
-    return Run(np.random.default_rng(seed), threads if on_cpu() else Vectorised(), shows_progress)
+    threads = threads_for(arguments["n_jobs"])
+    workers = Threads(threads) if on_cpu() else Vectorised()
+    return Run(np.random.default_rng(seed), workers, shows_progress, threads=threads)
 
 
 def deadline_for(arguments: Mapping[str, Any], request: Request) -> float | None:

@@ -11,15 +11,15 @@ from handrail.rules.language.syntax import ALWAYS, Trend
 from handrail.rules.ruleset import RuleSet
 from handrail.training.architecture import ShapeClashError
 from handrail.training.arguments import Request
-from handrail.training.policy import Plan, plan_for
+from handrail.training.candidates import Candidate, Option, candidate_for
 from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Ints
 
 
-def buildable_plan(
-    request: Request, table: TrainingTable, groups: Ints | None
-) -> tuple[Plan, TrainingTable]:
-    """The plan, and the table with the rules as that plan keeps them."""
+def buildable(
+    option: Option, request: Request, table: TrainingTable, groups: Ints | None
+) -> tuple[Candidate, TrainingTable]:
+    """The option's candidate, and the table with the rules as that candidate keeps them."""
     if request.network is not None or isinstance(request.points, Variational):
         reason = "a network of yours" if request.network is not None else "a variational prior"
         table = _audited(table, table.rules.shapes, f"it cannot be built into {reason}")
@@ -27,7 +27,7 @@ def buildable_plan(
         _require_learnt_inputs(table)
     while True:
         try:
-            return plan_for(request, table, groups), table
+            return candidate_for(option, request, table, groups), table
         except ShapeClashError as clash:
             if not (partial := [rule for rule in clash.rules if _is_partial(rule)]):
                 raise

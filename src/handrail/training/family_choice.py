@@ -1,173 +1,117 @@
-"""Choosing the family of the target, and warning of a choice that the targets contradict."""
+"""Which families can give the targets, and how well each suits their noise."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-
 import numpy as np
-from scipy import stats
 
-from handrail.errors import DataWarning, InputError, warn
-from handrail.families import Categorical, Family, Ordered, Student, Survival
-from handrail.families.base import FAMILIES
-from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
-from handrail.methods.sampler import Sampler
+from handrail.errors import InputError
+from handrail.families import (
+    Amount,
+    Categorical,
+    Count,
+    Family,
+    Mixture,
+    Normal,
+    Ordered,
+    Student,
+    Survival,
+)
+from handrail.families.base import FamilyOptions
+from handrail.families.tasks import CLASSIFICATION, SURVIVAL
+from handrail.predictive.regression import RegressionPredictive
 from handrail.priors import Variational
 from handrail.tables.encoding import Encoder
+from handrail.tables.targets import Targets
 from handrail.training.architecture import can_build_shapes
 from handrail.training.arguments import Request
-from handrail.training.bases import with_shapes
-from handrail.training.evidence import MIN_ROWS, Evidence, tail_evidence
+from handrail.training.encoders import with_shapes
 from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Floats
 
-# Margins are in log likelihood per row.
-_MARGIN, _MIXTURE_MARGIN, _PLAIN_MARGIN = 0.05, 0.15, 0.2
-_MIN_PILE, _PLAIN_PILE = 0.02, 0.1  # shares of rows at exactly 0
-_SMALL_COUNT = 20
-_MIN_ROWS_FOR_TAILS = 500
-_MAX_OFFSET = 0.075
-_MAX_EXPLAINED = 0.9  # above it, the bands hold more signal than noise
+_MAX_BANDS, _BAND_ROWS = 4, 150
 
 
-def family_for(request: Request, table: TrainingTable, encoder: Encoder) -> type[Family]:
-    """The one that was asked for, or that `likelihood="auto"` stands for."""
-    family = _CHOOSERS[table.task](request, table, encoder)
-    if encoder.exposure and not family.takes_exposure:
+def supported(request: Request, table: TrainingTable) -> tuple[list[type[Family]], str]:
+    """The families that may be fitted, the one that assumes least first; and why that one."""
+    families: list[type[Family]]
+    if table.task is SURVIVAL:
+        families, reason = [Survival], "the target is a time until an event"
+    elif table.task is CLASSIFICATION:
+        families, reason = _for_classes(request, table)
+    else:
+        families, reason = _for_number(request, table)
+    if table.exposure and not families[0].takes_exposure:
         raise InputError(
-            f"An exposure needs likelihood='count' or 'amount', not {family.name!r}. Leave one out."
+            f"An exposure needs likelihood='count' or 'amount', not {families[0].name!r}. Leave "
+            "one out."
         )
-    if isinstance(request.points, Variational) and not family.has_plain_outputs:
+    if isinstance(request.points, Variational) and not families[0].has_plain_outputs:
         raise InputError(
-            f"A variational prior cannot be learnt for the family {family.name!r}. Use "
+            f"A variational prior cannot be learnt for the family {families[0].name!r}. Use "
             "rule_prior='conditional'."
         )
-    return family
+    return families, reason
 
 
-def _needs_plain_outputs(request: Request) -> bool:
-    """Whether the arguments describe one of the thesis's models, which its checks may be put to."""
-    return (
-        request.network is not None
-        or not request.standardize
-        or request.activation in ("rbf", "tanh")
-        or isinstance(request.points, Variational)
-    )
+def _for_classes(request: Request, table: TrainingTable) -> tuple[list[type[Family]], str]:
+    target, order = table.schema.target, table.schema.target.ranking
+    if len(order) >= 3 and not isinstance(request.points, Variational):
+        plain = Encoder.of(table.schema, table.rows, table.features, True)
+        encoder = with_shapes(plain, table)
+        if can_build_shapes(table.rules, encoder, Ordered(len(order), order=order)):
+            if target.order and not request.fixes_outputs:
+                return [Ordered], "the classes have an order"
+            if not can_build_shapes(table.rules, encoder, Categorical(len(order))):
+                return [Ordered], "the hard trends need the classes in order"
+    return [Categorical], "the target is a class"
 
 
-def uses_default_network(request: Request) -> bool:
-    """Whether the network is left to us. Only a sampler can average over the scales it learns."""
-    is_open = request.hidden is None and request.prior_std is None
-    is_sampled = request.method is None or isinstance(request.method, Sampler)
-    return is_open and is_sampled and not _needs_plain_outputs(request)
-
-
-def _for_classes(request: Request, table: TrainingTable, encoder: Encoder) -> type[Family]:
-    target = table.schema.target
-    order = target.ranking
-    if len(order) < 3 or isinstance(request.points, Variational):
-        return Categorical
-    encoder = with_shapes(encoder, table)
-    if not can_build_shapes(table.rules, encoder, Ordered(len(order), order=order)):
-        return Categorical
-    if target.order and not _needs_plain_outputs(request):
-        return Ordered
-    fits = can_build_shapes(table.rules, encoder, Categorical(len(order)))
-    return Categorical if fits else Ordered
-
-
-def _for_number(request: Request, table: TrainingTable, encoder: Encoder) -> type[Family]:
-    y = table.targets.values
-    evidence = functools.cache(lambda: Evidence.of(table, encoder))
+def _for_number(request: Request, table: TrainingTable) -> tuple[list[type[Family]], str]:
     if request.family is not None:
-        family = request.family
-    elif encoder.exposure:
-        return FAMILIES["count" if _is_count(y, evidence) else "amount"]
-    elif request.noise is None and not _needs_plain_outputs(request):
-        name = _likeliest(y, evidence)
-        if name == "amount" and table.rules.curves and y.min() > 0:
-            name = "normal"  # whose mean keeps its curvature all the way down
-        if table.has_wild_targets and not FAMILIES[name].takes_exposure:
-            return Student
-        is_open = name == "normal" and uses_default_network(request)
-        return Student if is_open and _has_heavy_tails(table, encoder) else FAMILIES[name]
-    else:
-        family = FAMILIES["normal"]
-    if len(y) >= MIN_ROWS and (problem := _contradiction(family, y, evidence)):
-        warn(f"The targets contradict likelihood={family.name!r}: {problem}", DataWarning)
-    return family
-
-
-def _has_heavy_tails(table: TrainingTable, encoder: Encoder) -> bool:
-    """Only tails that are about even count: Student's centre is not the mean of skewed noise."""
+        return [request.family], "you named it"
     y = table.targets.values
-    if len(y) < _MIN_ROWS_FOR_TAILS or not 0 < len(encoder.features) <= encoder.width <= len(y) / 4:
-        return False
-    if len(np.unique(y)) <= _SMALL_COUNT:  # a rating's errors pile up at 0, whatever its tails
-        return False
-    gain, offset = tail_evidence(table, encoder)
-    return gain > 0 and offset < _MAX_OFFSET
+    is_count = y.min() >= 0 and np.array_equal(y, np.round(y))
+    counts: list[type[Family]] = [Count] if is_count else []
+    if table.exposure:
+        return [*counts, Amount], "the target is proportional to an exposure"
+    if request.fixes_outputs or isinstance(request.noise, float):
+        return [Normal], "your settings describe a model with normal noise"
+    if not np.ptp(y):
+        return [Normal], "the target never varies"
+    # Near 0, a positive mean loses its curvature. That is worth it only to give exact zeros.
+    has_amounts = y.min() == 0 or (y.min() > 0 and not table.rules.curves)
+    amounts: list[type[Family]] = [Amount] if has_amounts else []
+    return [Normal, Student, Mixture, *counts, *amounts], "no other suits the noise clearly better"
 
 
-def _has_pile(y: Floats, share: float) -> bool:
-    return bool(y.min() == 0 < y.max() and np.sum(y == 0) >= max(5, share * len(y)))
+def log_scores(predictive: RegressionPredictive, y: Floats, resolution: float) -> Floats:
+    """(rows,): the log probability of each target, to the `resolution` at which it is recorded.
+
+    Unlike densities, these can be compared between counts, piles at 0 and continuous families.
+    """
+    mass = predictive.cdf(y + resolution / 2) - predictive.cdf(y - resolution / 2)
+    return np.log(np.maximum(mass, 1e-14))
 
 
-def _is_count(y: Floats, evidence: Callable[[], Evidence]) -> bool:
-    """As against an amount: whole numbers that are small, or that reach down to 0 or 1."""
-    if y.min() < 0 or not np.array_equal(y, np.round(y)):
-        return False
-    if not y.any() or np.median(y[y > 0]) <= _SMALL_COUNT:
-        return True
-    return y.min() <= 1 and not evidence().clearly_prefers("amount", "count", _MARGIN)
+def resolution_of(y: Floats) -> float:
+    """The usual gap between neighbouring values."""
+    return float(np.median(np.diff(np.unique(y))))
 
 
-def _likeliest(y: Floats, evidence: Callable[[], Evidence]) -> str:
-    if len(y) < MIN_ROWS or len(np.unique(y)) < 2:
-        return "normal"
-    found, is_whole = evidence(), np.array_equal(y, np.round(y))
-    if _is_count(y, evidence):
-        if found.gain("count", "normal") > 0 and y.max() > 1:
-            return "count"
-        if not _has_pile(y, _MIN_PILE) or (
-            np.median(y[y > 0]) <= _SMALL_COUNT and y.max() <= _SMALL_COUNT
-        ):
-            return "normal"  # a rating, which a count's spread is too wide for
-    if _has_pile(y, _MIN_PILE) and (not is_whole or found.gain("amount", "normal") > 0):
-        return "amount"
-    if found.explained > _MAX_EXPLAINED:
-        return "normal"
-    margins = {"amount": _MARGIN, "mixture": _MIXTURE_MARGIN}
-    better = [name for name in margins if found.clearly_prefers(name, "normal", margins[name])]
-    if len(better) == 2:
-        return "mixture" if found.gain("mixture", "amount") > _MARGIN else "amount"
-    return better[0] if better else "normal"
+def noise_scores(kind: type[Family], targets: Targets, means: Floats) -> Floats:
+    """(rows,): the `log_scores` of a family around given means, less Akaike's price of its shape.
 
-
-def _contradiction(family: type[Family], y: Floats, evidence: Callable[[], Evidence]) -> str | None:
-    if y.min() < 0 or not np.ptp(y):
-        return None
-    if family.takes_exposure:
-        is_narrow = family.name == "count" and evidence().gain("count", "normal") < -_PLAIN_MARGIN
-        advice = (
-            "they vary much less than counts do. Use 'normal', or ordered classes for a rating."
-        )
-        return advice if is_narrow and np.array_equal(y, np.round(y)) else None
-    has_pile = _has_pile(y, _PLAIN_PILE)
-    if not has_pile and (family.name == "mixture" or stats.skew(y / y.max()) < 2):
-        return None
-    better = _likeliest(y, evidence)
-    if not FAMILIES[better].takes_exposure:
-        return None
-    if not has_pile and not evidence().clearly_prefers(better, "normal", _PLAIN_MARGIN):
-        return None
-    fact = f"{np.mean(y == 0):.0%} of them are exactly 0" if has_pile else "they are very skewed"
-    return f"{fact}, so totals and intervals will be wrong. Use likelihood={better!r}."
-
-
-_CHOOSERS: dict[Task, Callable[[Request, TrainingTable, Encoder], type[Family]]] = {
-    REGRESSION: _for_number,
-    CLASSIFICATION: _for_classes,
-    SURVIVAL: lambda *_: Survival,
-}
+    The shape is fitted to each band of the means, since the noise may change with them.
+    """
+    scores, resolution = np.zeros(len(means)), resolution_of(targets.values)
+    bands = int(np.clip(len(means) // _BAND_ROWS, 1, _MAX_BANDS))
+    for band in np.array_split(np.argsort(means, kind="stable"), bands):
+        own = Targets(targets.values[band], targets.weight[band])
+        family = kind.of(own, FamilyOptions("y", np.zeros(0), None, "constant"))
+        outputs = np.zeros((family.outputs, len(band)))
+        outputs[0] = family.level_link(means[band]) - family.level_link(means[band].mean())
+        fitted = family.with_likeliest_shape(outputs, family.encode(own), own.weight)
+        predictive = fitted.unguarded(fitted.drawn_parameters(outputs, np.zeros(0))[None])
+        price = len(family.shared_prior_std) / own.weight.sum()
+        scores[band] = log_scores(predictive, own.values, resolution) - price
+    return scores

@@ -6,8 +6,6 @@ Learning the level there feeds on itself: less noise, a closer fit, less noise a
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from handrail.families import Family
@@ -32,13 +30,7 @@ def cross_validate_noise(model: Model, data: Data, groups: Ints | None, run: Run
     """Fix the noise where it matches the cross-validated error of modes fitted under it."""
     if (family := model.free_noise) is None or data.rows < _FOLDS:
         return model
-
-    def likeliest(outputs: Floats) -> Family:
-        residuals = np.asarray(data.targets[0], float) - outputs[0]
-        return family.with_noise(family.likeliest_noise(residuals, data.sample_weight))
-
-    first = family.with_noise(0.5 * float(family.scale))
-    return _settled(model.with_family(first), likeliest, data, groups, run)
+    return _settled(model, family.with_noise(0.5 * float(family.scale)), data, groups, run)
 
 
 def cross_validate_shape(model: Model, data: Data, groups: Ints | None, run: Run) -> Model:
@@ -46,20 +38,15 @@ def cross_validate_shape(model: Model, data: Data, groups: Ints | None, run: Run
     family = model.family
     if not isinstance(family, Shaped) or family.noise != "constant" or data.rows < _FOLDS:
         return model
-
-    def likeliest(outputs: Floats) -> Family:
-        return family.with_likeliest_shape(outputs, data.targets, data.sample_weight)
-
-    uninformed = np.vstack(
-        [np.zeros((family.outputs, data.rows)), data.inputs[model.network.inputs :]]
-    )
-    return _settled(model.with_family(likeliest(uninformed)), likeliest, data, groups, run)
+    offsets = data.inputs[model.network.inputs :]
+    uninformed = np.vstack([np.zeros((family.outputs, data.rows)), offsets])
+    first = family.with_likeliest_shape(uninformed, data.targets, data.sample_weight)
+    return _settled(model, first, data, groups, run)
 
 
-def _settled(
-    model: Model, likeliest: Callable[[Floats], Family], data: Data, groups: Ints | None, run: Run
-) -> Model:
-    """In turn, fit modes without each fold, and choose the family by their held-out outputs."""
+def _settled(model: Model, first: Family, data: Data, groups: Ints | None, run: Run) -> Model:
+    """In turn, fit modes without each fold, and choose the shape by their held-out outputs."""
+    family, model = model.family, model.with_family(first)
     groups = np.arange(data.rows) if groups is None else groups
     fold = run.rng.permutation(groups.max() + 1)[groups] % _FOLDS
     sample_weights = [
@@ -72,7 +59,10 @@ def _settled(
             problem, run, schedule, list(weights), sample_weights=sample_weights
         ).parameters
         each = [_outputs_at(model.without_rules, mode, data) for mode in weights]
-        model = model.with_family(likeliest(np.choose(fold, each)))
+        likeliest = family.with_likeliest_shape(
+            np.choose(fold, each), data.targets, data.sample_weight
+        )
+        model = model.with_family(likeliest)
     return model
 
 

@@ -10,13 +10,15 @@ import numpy as np
 
 from handrail.errors import RuleError
 from handrail.families import Family
+from handrail.fitted.plan import Choice
 from handrail.fitted.predictor import Predictor
 from handrail.fitted.vocp import VOCP
 from handrail.methods import MCLMC, Method
 from handrail.methods.base import Problem
-from handrail.methods.convergence.diagnosis import Diagnosis, diagnose
+from handrail.methods.convergence.diagnosis import MAX_R_HAT, Diagnosis, diagnose
 from handrail.methods.posterior import Posterior
 from handrail.methods.runtime import Run
+from handrail.methods.sampler import COOL
 from handrail.model import Data, Model
 from handrail.priors.settings import Conditional, Variational, sized_for
 from handrail.rules.kinds.base import BoundRule, TermContext
@@ -26,9 +28,10 @@ from handrail.rules.ruleset import RuleSet
 from handrail.tables.encoding import Encoder
 from handrail.tables.targets import Targets
 from handrail.training.arguments import Request
-from handrail.training.balance import balanced
+from handrail.training.candidates import Candidate, defaults_for, left_to_guard
+from handrail.training.means import with_sound_means
+from handrail.training.misfit import training_misfits
 from handrail.training.noise import cross_validate_noise, cross_validate_shape
-from handrail.training.policy import Plan, defaults_for, left_to_guard
 from handrail.training.rule_points import RulePoints
 from handrail.training.table import TrainingTable
 from handrail.training.tempering import temper
@@ -37,32 +40,35 @@ from handrail.training.variational_objective import LEARNABLE_RULES
 from handrail.training.variational_prior import learnt_prior, under_prior
 from handrail.utils.arrays import Floats, Ints
 
-_DIAGNOSED_ROWS = 256
+_DIAGNOSED_ROWS = 64
+_SLIGHT_DISAGREEMENT = 0.05  # between chains, as a share of the predictive variance
 _PRIOR_DRAWS = 400
 _MAX_SEARCHED_DRAWS = 8
 
 
 class Fit(NamedTuple):
-    """What the steps leave. It holds no training row."""
+    """The result of a fit. It holds no training row."""
 
     predictor: Predictor
     diagnosis: Diagnosis
     learnt_prior: VOCP | None
     likelihood_power: float | None
     method: Method
+    choices: list[Choice]
+    misses_total: bool
 
 
 def fit(
     table: TrainingTable,
     groups: Ints | None,
     request: Request,
-    plan: Plan,
+    candidate: Candidate,
     run: Run,
     *,
     prior_only: bool = False,
 ) -> Fit:
     """Infer the posterior; or the prior, for which the table only gives columns and scales."""
-    (encoder, model, method), settings = plan, request.points
+    (encoder, model, (method, max_doublings), choices), settings = candidate, request.points
     data = encoded(table.rows, table.targets, encoder, model.family)
     rows = data.total_weight
     rules = shaping_rules(table.rules, encoder, model.family)
@@ -103,7 +109,14 @@ def fit(
 
     @functools.lru_cache(maxsize=1)
     def diagnosed(posterior: Posterior) -> Diagnosis:
-        return diagnose(method.name, posterior, np.asarray(data.inputs)[:, chosen], rows)
+        return diagnose(method, posterior, np.asarray(data.inputs)[:, chosen], rows)
+
+    def needs_more(posterior: Posterior, doublings: int) -> bool:
+        """Within the budget, for any sign of bias or poor mixing; past it, once, for a failure."""
+        found = diagnosed(posterior)
+        if not found.ok:
+            return doublings <= max_doublings
+        return doublings < max_doublings and not _is_settled(found)
 
     if prior_only and not model.terms:
         posterior = _prior_draws(model, run.rng)
@@ -112,19 +125,43 @@ def fit(
             model,
             data[:0] if prior_only else data,
             refine if settings.placement == "informed" else None,
-            (lambda posterior: diagnosed(posterior).ok) if request.method is None else None,
+            needs_more if request.method is None else None,
         )
         posterior = infer(method, problem, groups, run)
-    diagnosis = diagnosed(posterior)
-    if not prior_only and request.hidden is None:
-        posterior = balanced(posterior, table, data)
+    diagnosis, missed = diagnosed(posterior), {}
+    if not prior_only:
+        posterior, corrections = with_sound_means(posterior, table, data)
+        choices = [*choices, *corrections]
+        missed = training_misfits(predictor(posterior), table, request.guard)
+    diagnosis = dataclasses.replace(diagnosis, warnings=(*diagnosis.warnings, *missed.values()))
     if isinstance(settings, Variational):
         rng = np.random.default_rng([request.seed, 3])
         usual = Conditional(margin=settings.margin)  # however few points the prior learnt from
         unseen = RulePoints(learnt, table.rows, usual, context, rng).points
         alone = None if prior_only else predictor(_prior_draws(model, rng))
         warn_of_broken_rules(unseen, predictor(posterior), alone, settings)
-    return Fit(predictor(posterior), diagnosis, prior, power, method)
+    choices = [*choices, _spent(method, posterior, diagnosis, request)]
+    if power is not None:
+        choices.append(Choice("data", f"each row counts as {power:.2g}", "rows share groups"))
+    return Fit(predictor(posterior), diagnosis, prior, power, method, choices, "total" in missed)
+
+
+def _is_settled(found: Diagnosis) -> bool:
+    """Whether neither a longer run nor a finer step would change the predictions much."""
+    agrees = (found.r_hat or 1) <= MAX_R_HAT or (found.disagreement or 0) <= _SLIGHT_DISAGREEMENT
+    return agrees and (found.temperature or 1) <= COOL
+
+
+def _spent(method: Method, posterior: Posterior, diagnosis: Diagnosis, request: Request) -> Choice:
+    trace, choice = posterior.trace, f"{method.name}, {len(posterior.weights):,} draws"
+    if trace.chains:
+        choice += f" from {trace.chains} chains of {trace.transitions // trace.chains:,} steps"
+    if request.method is not None:
+        return Choice("budget", choice, "you named the method")
+    if diagnosis.r_hat is None:
+        return Choice("budget", choice, "these draws need no chain")
+    ending = "the chains agree" if _is_settled(diagnosis) else "the budget was spent"
+    return Choice("budget", choice, f"{ending}, with an R-hat of {diagnosis.r_hat:.2f}")
 
 
 def _prior_draws(model: Model, rng: np.random.Generator) -> Posterior:
@@ -133,7 +170,7 @@ def _prior_draws(model: Model, rng: np.random.Generator) -> Posterior:
 
 
 def infer(method: Method, problem: Problem, groups: Ints | None, run: Run) -> Posterior:
-    """Run the method, after fixing the noise for it if the policy says so."""
+    """Run the method, after fixing the noise for it if its defaults say so."""
     method.require_suitable(problem.model)
     model, defaults = problem.model, defaults_for(method)
     if defaults.held_out_noise:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from handrail.tables.columns import Column
 from handrail.tables.encoding import Exposure
 from handrail.tables.frames import as_frame
 from handrail.tables.reading.formats import formats_of
+from handrail.tables.robust import Distinct
 from handrail.tables.schema import Schema, find_name
 from handrail.tables.targets import Targets
 from handrail.training.description import (
@@ -33,6 +35,7 @@ from handrail.training.exposure import exposed_rows, exposure_columns
 from handrail.utils.arrays import Bools, Floats, Ints
 
 MAX_COLUMNS = 10_000
+MIN_ROWS = 30  # to tell a wild value, or one family from another
 _MAX_STANDARD_ROWS = 500
 
 
@@ -46,7 +49,25 @@ class TrainingTable:
     classes: np.ndarray
     features: list[int]
     exposure: Exposure | None = None
-    has_wild_targets: bool = False
+
+    def subset(self, rows: Ints | Bools) -> TrainingTable:
+        """Some of its rows."""
+        return dataclasses.replace(self, rows=self.rows[rows], targets=self.targets[rows])
+
+    @cached_property
+    def wild_inputs(self) -> dict[int, Distinct]:
+        """The values of each numeric column that holds wild ones. A pile at 0 is likely meant."""
+        numbers = (i for i in self.features if self.schema.columns[i].kind == "number")
+        found = {i: Distinct.of(self.rows[:, i]) for i in numbers if len(self.rows) >= MIN_ROWS}
+        return {
+            i: distinct for i, distinct in found.items() if distinct.values[distinct.wild].any()
+        }
+
+    @cached_property
+    def has_rules_that_move_totals(self) -> bool:
+        """Whether a rule may have been meant to pull predictions away from the targets."""
+        rules, y = self.rules.rules, self.targets.values
+        return any(not rule.guarantee or rule.conflicts(self.rows, y).any() for rule in rules)
 
     @property
     def task(self) -> Task:

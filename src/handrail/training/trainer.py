@@ -14,12 +14,19 @@ import numpy as np
 from handrail.calibration.background import background_of
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.overlap import Overlap
-from handrail.errors import DataWarning, HandrailWarning, InputError, ModelFileError, warn
-from handrail.families import Student
+from handrail.errors import (
+    DataWarning,
+    HandrailWarning,
+    InputError,
+    ModelFileError,
+    RuleError,
+    warn,
+)
 from handrail.families.tasks import Task, task_of
 from handrail.fitted.file_schema import LIVE_ARGUMENTS, arguments_codec
 from handrail.fitted.interest import class_code
 from handrail.fitted.model import FittedModel, TrainingSummary
+from handrail.fitted.plan import PARTS, Choice, Plan
 from handrail.fitted.profiler import with_profile
 from handrail.methods.runtime import Run
 from handrail.methods.runtime.cluster import connected
@@ -29,13 +36,16 @@ from handrail.storage.checkpoint import Checkpoint
 from handrail.storage.container import fingerprint
 from handrail.tables.groups import MISSING_GROUP, group_codes
 from handrail.tables.reading.formats import formats_of
-from handrail.training import dirt, pipeline
+from handrail.training import pipeline
 from handrail.training.arguments import Request, deadline_for, kept_arguments, request_for, run_for
-from handrail.training.fallback import buildable_plan
-from handrail.training.family_choice import uses_default_network
-from handrail.training.policy import Plan, left_to_guard
+from handrail.training.candidates import Option, left_to_guard
+from handrail.training.cleaning import cleaned
+from handrail.training.contest import ranked_options
+from handrail.training.fallback import buildable
+from handrail.training.family_choice import supported
 from handrail.training.table import TrainingTable, in_standard_order, prepare
 from handrail.training.variational_prior import with_rules_of
+from handrail.utils.arrays import Ints
 
 _MAX_MEAN_WEIGHT = 3.0
 _SAMPLED_ROWS = 512
@@ -77,21 +87,21 @@ def train(
     _warn_of_relative_weights(table.targets.weight)
     given = table
     groups = given_groups = None if groups is None else _groups(X, groups, kept)
+    choices: list[Choice] = []
     if not prior_only:
-        table = _cleaned(table, request, sample_weight is None and groups is None)
+        table, groups, choices = cleaned(table, groups, request.standardize)
     table, groups = in_standard_order(table, groups)
-    (plan, table), checkpoint = buildable_plan(request, table, groups), None
+    checkpoint = None
     if arguments["checkpoint"] is not None:
-        choices = [prior_only, len(left_to_guard(request, table.rules))]
-        digest = _fingerprint(stored, table, plan, groups, choices)
+        digest = _fingerprint(stored, request, table, groups, prior_only)
         checkpoint = Checkpoint(arguments["checkpoint"], digest, arguments["checkpoint_seconds"])
     with _placed(dataclasses.replace(run, journal=checkpoint), arguments["scheduler"]) as run:
-        fit = pipeline.fit(table, groups, request, plan, run, prior_only=prior_only)
+        fit = _best_fit(request, table, groups, run, prior_only)
     if deadline is not None:
         _warn_if_late(time.monotonic() - deadline, arguments["time_budget"])
     if checkpoint is not None:
         checkpoint.finish()
-    schema, columns, family = table.schema, plan.encoder.columns, plan.model.family
+    schema, columns, family = table.schema, fit.predictor.encoder.columns, fit.predictor.family
     some = table.rows[np.random.default_rng(0).permutation(len(table.rows))[:_SAMPLED_ROWS]]
     formats = formats_of(y) | formats_of(X)
     summary = TrainingSummary(
@@ -108,17 +118,41 @@ def train(
         is_weighted=bool(np.any(given.targets.weight != 1)),
         log_unit=float(table.targets.weight @ family.log_unit_of(table.targets)),
     )
-    model = FittedModel(stored, fit.method, fit.predictor, fit.diagnosis, summary, fit.learnt_prior)
+    as_given = Choice("data", "every row, as given", "no wild value or duplicate was found")
+    plan = Plan(
+        tuple(sorted([*(choices or [as_given]), *fit.choices], key=lambda c: PARTS.index(c.part)))
+    )
+    model = FittedModel(
+        stored, fit.method, fit.predictor, fit.diagnosis, plan, summary, fit.learnt_prior
+    )
     return with_profile(model, given.rows, given.targets.weight, given_groups)
 
 
-def _cleaned(table: TrainingTable, request: Request, may_have_copies: bool) -> TrainingTable:
-    """Dirt is always named. It is coped with only where the user has left the model to us."""
-    is_open = uses_default_network(request)
-    dirt.warn_of_wild_inputs(table, is_open)
-    if may_have_copies:
-        table = dirt.with_copies_counted_once(table, is_open)
-    return dirt.with_tame_targets(table, is_open and request.family in (None, Student))
+def _best_fit(
+    request: Request, table: TrainingTable, groups: Ints | None, run: Run, prior_only: bool
+) -> pipeline.Fit:
+    """The first candidate that passes its checks; or, if none does, the one that fails least."""
+    fits: dict[tuple[str, ...], pipeline.Fit] = {}
+    for option in ranked_options(request, table, groups, run):
+        try:
+            candidate, table = buildable(option, request, table, groups)
+            if (name := tuple(choice.choice for choice in candidate.choices)) in fits:
+                continue
+            fit = pipeline.fit(table, groups, request, candidate, run, prior_only=prior_only)
+        except RuleError:  # such as a rule about a value that has no probability in this family
+            if not fits:
+                raise
+            continue
+        fits[name] = fit
+        if fit.diagnosis.ok or prior_only or time.monotonic() > (run.deadline or np.inf):
+            break
+    best = min(fits.values(), key=lambda fit: (fit.misses_total, len(fit.diagnosis.warnings)))
+    rejected = [
+        Choice("family", f"not {', '.join(name[:2])}", fit.diagnosis.warnings[0].split(". ")[0])
+        for name, fit in fits.items()
+        if fit is not best
+    ]
+    return best._replace(choices=[*best.choices, *rejected])
 
 
 @contextlib.contextmanager
@@ -168,22 +202,28 @@ def _groups(X: Any, groups: Any, kept: np.ndarray) -> np.ndarray:
 
 def _fingerprint(
     arguments: dict[str, Any],
+    request: Request,
     table: TrainingTable,
-    plan: Plan,
     groups: np.ndarray | None,
-    choices: list[Any],
+    prior_only: bool,
 ) -> str:
     """A digest of everything that decides the fit."""
     ignored = *LIVE_ARGUMENTS, "checkpoint_seconds"
     deciding = {name: value for name, value in arguments.items() if name not in ignored}
+    network = None
+    if request.network is not None:
+        option = Option(supported(request, table)[0][0], "")
+        network = buildable(option, request, table, groups)[0].model.network
     try:
         settings = [
             arguments_codec(None).encode(deciding),
             parts.SCHEMA.encode(table.schema),
-            parts.network_codec(None).encode(plan.model.network),
+            network and parts.network_codec(None).encode(network),
         ]
     except ModelFileError as error:
         raise InputError(f"This fit cannot have a checkpoint. {error}") from error
     versions = [metadata.version(package) for package in ("handrail", "jax", "numpy")]
     data = [table.rows, vars(table.targets), table.features, groups]
-    return fingerprint([settings, data, choices, versions])
+    return fingerprint(
+        [settings, data, prior_only, len(left_to_guard(request, table.rules)), versions]
+    )

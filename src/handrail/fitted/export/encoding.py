@@ -41,8 +41,9 @@ def network_inputs(encoder: Encoder, schema: Schema, rows: Value) -> Value:
     """Inputs x rows, without the exposure."""
     if not encoder.features:
         return np.zeros_like(rows[:, :1]).T
-    starts = itertools.accumulate((f.width for f in encoder.features), initial=0)
-    placed, numbers, lines = zip(starts, encoder.features, strict=False), {}, []
+    features = *encoder.features, *encoder.straight
+    starts = itertools.accumulate((f.width for f in features), initial=0)
+    placed, numbers, lines = zip(starts, features, strict=False), {}, []
     for start, feature in placed:
         if (column := schema.columns[feature.column]).kind == "category":
             lines.append(_category(start, feature, len(column.categories), encoder, rows))

@@ -1,8 +1,4 @@
-"""R-hat and effective sample size (Gelman et al., Bayesian Data Analysis, 3rd edition).
-
-These are in NumPy because they run after every fit, where compiling would outlast them.
-Draws are chains x draws x quantities.
-"""
+"""R-hat and effective sample size. Draws are chains x draws x quantities."""
 
 from __future__ import annotations
 
@@ -24,9 +20,14 @@ def _variances(draws: Floats) -> tuple[Floats, Floats]:
 
 
 def r_hat(draws: Floats) -> Floats:
-    """The split potential scale reduction of each quantity."""
-    within, pooled = _variances(halves(draws))
-    return np.sqrt(pooled / within)
+    """The rank-normalised, folded, split R-hat of each quantity (Vehtari et al., 2021)."""
+    from arviz_stats.base import array_stats  # slow to import, and predicting never needs it
+
+    if len(draws) == 1:  # it asks for two chains
+        draws = halves(draws)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = array_stats.rhat(draws.transpose(2, 0, 1), method="rank")
+    return np.asarray(np.nan_to_num(found, nan=1.0, posinf=1e6))  # NaN: all the draws are equal
 
 
 def effective_size(draws: Floats) -> Floats:

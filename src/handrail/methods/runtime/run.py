@@ -48,6 +48,7 @@ class Run:
     Attributes:
         rng: The only source of randomness.
         deadline: The `time.monotonic()` by which a sampler should finish.
+        threads: How many of this machine's cores may be used, wherever the workers are.
     """
 
     rng: np.random.Generator
@@ -55,6 +56,7 @@ class Run:
     shows_progress: bool = False
     journal: Journal | None = None
     deadline: float | None = None
+    threads: int = 1
 
     def iterate(
         self,

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from handrail.storage.migrations import to_version_2, to_version_3
+from handrail.storage.migrations import to_version_2, to_version_3, to_version_4
 
-_STEPS = (to_version_2.migrate, to_version_3.migrate)
+_STEPS = (to_version_2.migrate, to_version_3.migrate, to_version_4.migrate)
 FORMAT_VERSION = len(_STEPS) + 1
 
 

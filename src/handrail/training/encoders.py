@@ -1,4 +1,4 @@
-"""Encoding a column so that the signs of its inputs' weights are enough to keep its shape."""
+"""Choosing the network's inputs, so that wild values do no harm and signs can keep a shape."""
 
 from __future__ import annotations
 
@@ -19,6 +19,28 @@ from handrail.utils.arrays import Floats
 _MIN_HINGES, _MAX_HINGES = 4, 12
 _TAPER = 0.5  # past the data, a curve's last slope starts to fade after this share of their range
 _LOG_KNEE = 0.1  # the share of the range over which the logarithmic piece is still straight
+
+
+def robust_encoder(encoder: Encoder, table: TrainingTable, ramps: int) -> Encoder:
+    """The default network's: numbers are compressed and have ramps, and are also given straight."""
+    shaped = {column for rule in table.rules.shapes for column in rule.varied}
+    features, straight = [], []
+    for plain in encoder.features:
+        values, weight = table.rows[:, plain.column], table.targets.sample_weight
+        robust = plain if plain.levels else plain.made_robust(Distinct.of(values, weight), ramps)
+        features.append(robust)
+        if robust.knee and plain.column not in shaped:
+            straight.append(Feature(plain.column, plain.scaling, plain.fill))
+    return dataclasses.replace(encoder, features=tuple(features), straight=tuple(straight))
+
+
+def without_wild_scales(encoder: Encoder, table: TrainingTable) -> Encoder:
+    """A plain network's: only a column with values such as -999 is compressed."""
+    features = (
+        f.made_robust(table.wild_inputs[f.column], 0) if f.column in table.wild_inputs else f
+        for f in encoder.features
+    )
+    return dataclasses.replace(encoder, features=tuple(features))
 
 
 def with_shapes(encoder: Encoder, table: TrainingTable) -> Encoder:

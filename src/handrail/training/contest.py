@@ -1,0 +1,195 @@
+"""Ranking the candidate models of a number by their predictions of held-out training rows.
+
+A quick forest first shows which of them are worth a trial fit, since each costs a compilation.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from handrail.families import Family, Normal
+from handrail.families.tasks import REGRESSION
+from handrail.methods.base import Problem
+from handrail.methods.posterior import Posterior
+from handrail.methods.runtime import Run
+from handrail.methods.sampler import Sampler
+from handrail.priors import Conditional
+from handrail.rules.ruleset import RuleSet
+from handrail.tables.encoding import Encoder
+from handrail.tables.targets import Targets
+from handrail.training.arguments import Request
+from handrail.training.candidates import Option, candidate_for, may_be_linear
+from handrail.training.family_choice import log_scores, noise_scores, resolution_of, supported
+from handrail.training.means import with_sound_means
+from handrail.training.misfit import misfits
+from handrail.training.pipeline import encoded
+from handrail.training.table import MIN_ROWS, TrainingTable
+from handrail.utils.arrays import Floats, Ints
+
+_MAX_ROWS, _FOLDS, _TREES = 1000, 4, 8
+_TOLERATED_ERROR = 1.03  # of the best RMSE: what a better density may cost
+_FAR_BEHIND = 2.0  # times the RMSE
+_LONGER_TRIAL = 2  # doublings
+
+
+class _Trial(NamedTuple):
+    """A candidate's error and score on each held-out row, and what it fails to reproduce."""
+
+    option: Option
+    squared_errors: Floats
+    log_scores: Floats
+    misses: tuple[str, ...]
+
+
+def ranked_options(
+    request: Request, table: TrainingTable, groups: Ints | None, run: Run
+) -> list[Option]:
+    """What to fit; and then what to try, in order, if that fails its checks."""
+    families, reason = supported(request, table)
+    options = [Option(families[0], reason)]
+    if table.task is not REGRESSION:
+        return options
+    is_whole = len(table.rows) <= _MAX_ROWS and groups is None
+    tries_linear = is_whole and Normal in families and may_be_linear(request, table)
+    if len(table.rows) < MIN_ROWS and len(families) > 1:
+        options = [Option(families[0], f"fewer than {MIN_ROWS} rows cannot tell families apart")]
+    elif len(table.rows) >= MIN_ROWS and (tries_linear or len(families) > 1):
+        options = _contest(request, *_sample(table, groups), families, tries_linear, run) or options
+    if request.noise is None:  # a noise that varies can excuse any mean
+        last = Normal if Normal in families else options[0].family
+        steady = [
+            Option(f, "others failed their checks", "constant") for f in (options[0].family, last)
+        ]
+        options = [*[*options, steady[0]][:2], steady[1]]
+    return options
+
+
+def _sample(table: TrainingTable, groups: Ints | None) -> tuple[TrainingTable, Ints]:
+    """Some rows without the rules, and the fold of each. A group stays in one fold."""
+    rng = np.random.default_rng(0)
+    rows = np.sort(rng.permutation(len(table.rows))[:_MAX_ROWS])
+    units = np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
+    sample = dataclasses.replace(table.subset(rows), rules=RuleSet((), table.schema))
+    return sample, rng.permutation(units.max() + 1)[units] % _FOLDS
+
+
+def _contest(
+    request: Request,
+    table: TrainingTable,
+    folds: Ints,
+    families: list[type[Family]],
+    tries_linear: bool,
+    run: Run,
+) -> list[Option]:
+    """The contenders from best to worst; or nothing, if the first family has no challenger."""
+    y, weight = table.targets.values, table.targets.weight
+    if not np.ptp(y) or not np.ptp(folds):
+        return []
+    # Trials use the default network and method, so that naming either leaves the family as it is.
+    defaults = {"method": None, "hidden": None, "prior_std": None, "activation": "silu"}
+    request = dataclasses.replace(request, rule_prior=Conditional(), **defaults)  # type: ignore[arg-type]
+    means, trials = _forest_means(table, folds), []
+    if tries_linear:
+        linear = _trial(Option(Normal, "", "constant", is_linear=True), request, table, folds, run)
+        if weight @ linear.squared_errors < weight @ (y - means) ** 2:
+            trials.append(linear)
+    entrants = [Option(family, "") for family in _entrants(families, table.targets, means)]
+    if len(entrants) + len(trials) == 1:
+        return []
+    if run.deadline is not None:
+        reason = "it suits a quick forest's errors best, and a time budget allows no trial fits"
+        return [option._replace(reason=reason) for option in reversed(entrants)]
+    trials += [_trial(option, request, table, folds, run) for option in entrants]
+    ranked = _ranked(trials, weight)
+    first, second, *others = ranked
+    # A network that is not far behind may only have needed a longer trial.
+    if (
+        first.option.is_linear
+        and weight @ (_FAR_BEHIND**2 * first.squared_errors - second.squared_errors) > 0
+    ):
+        longer = _trial(second.option, request, table, folds, run, _LONGER_TRIAL)
+        ranked = _ranked([first, longer, *others], weight)
+    figures = "; ".join(
+        f"{'linear' if option.is_linear else option.family.name} has RMSE "
+        f"{np.sqrt(np.average(errors, weights=weight)):.4g} and log score "
+        f"{np.average(scores, weights=weight):.2f}"
+        + "".join(f", and misses the {m}" for m in misses)
+        for option, errors, scores, misses in ranked
+    )
+    return [t.option._replace(reason=f"on {len(y):,} held-out rows, {figures}") for t in ranked]
+
+
+def _is_clearly_positive(values: Floats, weight: Floats) -> bool:
+    """Whether their mean is more than its standard error above 0."""
+    mean = np.average(values, weights=weight)
+    return bool(mean > np.sqrt(np.average((values - mean) ** 2, weights=weight) / weight.sum()))
+
+
+def _entrants(families: list[type[Family]], targets: Targets, means: Floats) -> list[type[Family]]:
+    """The first family, and the one that suits the errors of these means clearly better."""
+    if len(families) == 1:
+        return families
+    scores = np.array([noise_scores(family, targets, means) for family in families])
+    best = int(np.argmax(scores @ targets.weight))
+    is_better = _is_clearly_positive(scores[best] - scores[0], targets.weight)
+    return [families[0], *[families[best]] * is_better]
+
+
+def _ranked(trials: list[_Trial], weight: Floats) -> list[_Trial]:
+    """By what they miss; by error, if it is clearly worse; networks first; and by log score."""
+    least = min((trial.squared_errors for trial in trials), key=weight.dot)
+
+    def rank(trial: _Trial) -> tuple[bool, bool, float, bool, float]:
+        error = weight @ trial.squared_errors
+        is_worse = error > _TOLERATED_ERROR**2 * (weight @ least) and _is_clearly_positive(
+            trial.squared_errors - least, weight
+        )
+        failings = "total" in trial.misses, bool(trial.misses), float(error * is_worse)
+        return *failings, trial.option.is_linear, -float(weight @ trial.log_scores)
+
+    return sorted(trials, key=rank)
+
+
+def _forest_means(table: TrainingTable, folds: Ints) -> Floats:
+    from sklearn.tree import ExtraTreeRegressor
+
+    encoder = Encoder.of(table.schema, table.rows, table.features, True, exposure=table.exposure)
+    inputs, y, weight = encoder.inputs(table.rows).T, table.targets.values, table.targets.weight
+    centre, scale, sums = np.average(y, weights=weight), y.std(), np.zeros(len(y))
+    for seed in range(_TREES * _FOLDS):
+        if (held := folds == seed % _FOLDS).any():
+            tree = ExtraTreeRegressor(min_samples_leaf=3, random_state=seed)
+            tree.fit(inputs[~held], (y[~held] - centre) / scale, weight[~held])
+            sums[held] += tree.predict(inputs[held])
+    return np.asarray(centre + 0.99 * scale * sums / _TREES)  # shrunk, so that no count's is 0
+
+
+def _trial(
+    option: Option,
+    request: Request,
+    table: TrainingTable,
+    folds: Ints,
+    run: Run,
+    doublings: int = 0,
+) -> _Trial:
+    """One short chain without each fold."""
+    encoder, model, (method, _), _ = candidate_for(option, request, table, None)
+    method = dataclasses.replace(method, chains=1) if isinstance(method, Sampler) else method
+    data = encoded(table.rows, table.targets, encoder, model.family)
+
+    def weights_without(fold: int) -> Floats:
+        problem = Problem(model, data.weighted(folds != fold), None, lambda _, n: n < doublings)
+        return method.infer(problem, Run(np.random.default_rng([request.seed, fold]))).weights
+
+    with ThreadPoolExecutor(run.threads) as pool:
+        weights = np.concatenate(list(pool.map(weights_without, range(_FOLDS))))
+    posterior = with_sound_means(Posterior(model, weights), table, data)[0]
+    drawn = posterior.draws_at(np.asarray(data.inputs)).parameters
+    predictive = posterior.model.family.unguarded(np.choose(folds, np.split(drawn, _FOLDS)))
+    y, misses = table.targets.values, tuple(misfits(predictive, table.targets, table.targets))
+    scores = log_scores(predictive, y, resolution_of(y))
+    return _Trial(option, (y - predictive.mean) ** 2, scores, misses)
