@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 from handrail import BNNClassifier, BNNRegressor
 from handrail.methods import MCLMC
-from handrail.training import policy
+from handrail.training.budget import budget_for, layers_for
 
 
 def made_up(rows, columns, seed=0):
@@ -36,8 +36,8 @@ def throughput():
     show("float32 product", numpy_gflops=numpys / 1e9, jax_gflops=jaxs / 1e9)
     rate = max(numpys, jaxs)
     for rows, hidden, method in [
-        (1000, *policy.choose(1000)),  # plain networks, whose operations are easy to count
-        (10_000, *policy.choose(10_000)),
+        # Plain networks, whose operations are easy to count.
+        *((rows, layers_for(rows), budget_for(rows, rows, 8).method) for rows in (1000, 10_000)),
         (1000, (32, 32), MCLMC()),
         (10_000, (32, 32), MCLMC(warmup=500, steps=500, optimizer_steps=0)),
     ]:
@@ -85,6 +85,14 @@ def million():
             show(f"{library}, {rows} rows", **figures)
 
 
+def crossover():
+    """Either side of the size at which the default turns to minibatches."""
+    for rows in (2900, 3100):
+        command = [sys.executable, "-c", f"import scale; scale.one_large_fit('handrail', {rows})"]
+        figures = json.loads(subprocess.check_output(command, cwd=Path(__file__).parent))
+        show(f"{rows} rows", fit=figures["fit"], rmse=figures["rmse"])
+
+
 def budget():
     X, y, test_X, test_y = next(standard_splits(*last_is_target("uci/protein.csv"), 1))
     for allowed in (2, 5, None):
@@ -107,4 +115,4 @@ def classes():
 
 
 if __name__ == "__main__":
-    run_named(throughput, million, budget, classes)
+    run_named(throughput, million, crossover, budget, classes)

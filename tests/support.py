@@ -13,6 +13,7 @@ from handrail import BNNClassifier, BNNRegressor, BNNSurvival, HandrailWarning
 from handrail.methods import MAP, MCLMC
 from handrail.rules.language.grammar import parse
 from handrail.rules.ruleset import RuleSet
+from handrail.training import budget
 
 GRADES = np.array(["mild", "bad", "worst"])  # not in the order of the alphabet
 QUICK = {
@@ -46,8 +47,8 @@ THESIS_TOY = {
 
 def swap_default(monkeypatch, hidden, method):
     """Make `method="auto"` quick."""
-    for name in ("policy.choose", "effort.layers_and_method"):
-        monkeypatch.setattr(f"handrail.training.{name}", lambda *_: (hidden, method))
+    monkeypatch.setattr(budget, "layers_for", lambda *_: hidden)
+    monkeypatch.setattr(budget, "budget_for", lambda *_: budget.Budget(method))
 
 
 def cases(every, in_ci, name=lambda case: case):

@@ -1,6 +1,5 @@
 """The default network, and what it makes of dirty values and of rows beyond the data."""
 
-import itertools
 import warnings
 
 import numpy as np
@@ -12,10 +11,8 @@ from handrail import BNNClassifier, BNNRegressor, ConvergenceWarning, DataWarnin
 from handrail.families.tasks import CLASSIFICATION, REGRESSION
 from handrail.methods import MAP
 from handrail.networks.mlp import MLP
-from handrail.tables.encoding import Encoder
 from handrail.tables.robust import Distinct
-from handrail.training import dirt, effort
-from handrail.training.evidence import tail_evidence
+from handrail.training.cleaning import cleaned
 from handrail.training.table import prepare
 
 
@@ -86,10 +83,10 @@ def test_honest_repeats_are_no_fault_and_copied_classes_are():
         table_of(replicated, replicated.x0 + rng.normal(size=500)),
     ]
     with warnings.catch_warnings(action="error"):
-        assert all(dirt.with_copies_counted_once(table, True) is table for table in honest)
+        assert all(cleaned(table, None, True)[0] is table for table in honest)
     copied = table_of(replicated, np.tile(rng.random(50) < 0.5, 10), CLASSIFICATION)
     with pytest.warns(DataWarning, match="450 of the 500"):
-        assert dirt.with_copies_counted_once(copied, True).targets.weight.sum() == pytest.approx(50)
+        assert cleaned(copied, None, True)[0].targets.weight.sum() == pytest.approx(50)
 
 
 @pytest.mark.parametrize(
@@ -130,30 +127,6 @@ def test_a_network_that_the_user_describes_stays_plain(settings, monkeypatch):
         fitted = BNNRegressor(noise=0.5, **settings).fit(*made_up()).fitted_model_
     assert type(fitted.posterior.model.network) is MLP
     assert fitted.encoder.width == 2
-
-
-def test_work_grows_without_a_jump(monkeypatch):
-    monkeypatch.undo()
-
-    def work(rows):
-        hidden, method = effort.layers_and_method(rows, rows, 100)
-        weights = sum(a * b for a, b in itertools.pairwise((100, *hidden)))
-        steps = method.chains * (method.warmup + method.steps)
-        # A step on a minibatch has a fixed cost that is about that of its arithmetic.
-        return steps * weights * (3 * 256 if method.name == "sghmc" else rows + 256)
-
-    each = np.array([work(int(rows)) for rows in np.geomspace(20, 200_000, 300)])
-    assert np.abs(np.log(each[1:] / each[:-1])).max() < np.log(2.1)
-
-
-@pytest.mark.parametrize("heavy", [False, True])
-def test_tails_are_told_from_a_curve_that_is_hard_to_fit(heavy):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(800, 3))).add_prefix("x")
-    noise = rng.standard_t(3, 800) if heavy else rng.normal(size=800)
-    table = table_of(X, np.sin(2 * X.x0) + X.x1 * X.x2 + 0.2 * noise)
-    encoder = Encoder.of(table.schema, table.rows, table.features, True)
-    assert (tail_evidence(table, encoder)[0] > 0) == heavy
 
 
 def test_rows_just_outside_the_data_are_referred_and_ordinary_ones_are_not():

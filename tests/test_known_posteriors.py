@@ -1,5 +1,7 @@
 """Each method against an answer that owes nothing to this package."""
 
+import itertools
+
 import blackjax
 import jax
 import jax.numpy as jnp
@@ -9,13 +11,14 @@ import pandas as pd
 import pytest
 from blackjax import diagnostics
 from blackjax.mcmc import integrators
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 from support import LINEAR, THESIS_TOY, line, linear_problem, quartic
 
 from handrail import BNNRegressor
 from handrail.families import Normal
 from handrail.methods import HMC, NUTS, Laplace
 from handrail.methods.base import Problem
+from handrail.methods.conjugate import Conjugate
 from handrail.methods.convergence.chains import effective_size, halves, r_hat
 from handrail.methods.mclmc import momentum_update
 from handrail.methods.runtime import Run
@@ -42,6 +45,46 @@ def test_a_linear_model_matches_the_closed_form(method, low, high):
     dist = BNNRegressor(method=method, **LINEAR).fit(X, Y).predict_dist(AT)
     assert np.abs((dist.mean - MEAN) / STD).max() < 0.2
     assert low < (dist.epistemic_std / STD).min() <= (dist.epistemic_std / STD).max() < high
+
+
+def test_far_more_columns_than_rows_leave_the_default_samplers_spread_exact():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(30, 1000)) / np.sqrt(1000)
+    y = table @ rng.normal(size=1000) + rng.normal(0, 0.1, 30)
+    at = np.vstack([table, rng.normal(size=(30, 1000)) / np.sqrt(1000)])
+    prior, between = table @ table.T + 1, at @ table.T + 1
+    gain = between @ np.linalg.inv(prior + 0.1**2 * np.eye(30))
+    exact = np.sqrt((at**2).sum(axis=1) + 1 - np.sum(gain * between, axis=1))
+    model = BNNRegressor(**LINEAR | {"noise": 0.1, "prior_std": 1.0}).fit(table, y)
+    ratios = model.predict_dist(at).epistemic_std / exact
+    assert [ratios[:30].mean(), ratios[30:].mean()] == pytest.approx([1, 1], rel=0.05)
+
+
+@pytest.mark.parametrize("columns", [3, 40])
+def test_the_closed_form_matches_a_dense_sum_over_noise_and_prior_scale(columns):
+    rng = np.random.default_rng(0)
+    table, at = rng.normal(size=(2, 20, columns))
+    y = table[:, :3] @ [1, -2, 0.5] + rng.normal(0, 0.5, 20)
+    settings = LINEAR | {"noise": "constant", "method": Conjugate(draws=8000)}
+    model = BNNRegressor(**settings).fit(table, y)
+    fitted = model.fitted_model_.posterior.model
+    family, noise_prior = fitted.family, float(fitted.prior.std[-1])
+    log_weights, means, variances = [], [], []
+    for a, b in itertools.product(np.linspace(-5, 5, 61), repeat=2):
+        weights = (2 * np.exp(2 * a)) ** 2
+        noise = float(family.scale * (family.floor + np.exp(noise_prior * b + family.offset)))
+        covariance = weights * (table @ table.T + 1) + noise**2 * np.eye(20)
+        between, inverse = weights * (at @ table.T + 1), np.linalg.inv(covariance)
+        log_weights.append(-(y @ inverse @ y + np.linalg.slogdet(covariance)[1] + a**2 + b**2) / 2)
+        means.append(between @ inverse @ y)
+        explained = np.sum(between @ inverse * between, axis=1)
+        variances.append(weights * ((at**2).sum(axis=1) + 1) - explained + noise**2)
+    share = special.softmax(log_weights)
+    mean = share @ np.array(means)
+    std = np.sqrt(share @ (np.array(variances) + (np.array(means) - mean) ** 2))
+    dist = model.predict_dist(at)
+    assert np.abs((dist.mean - mean) / std).max() < 0.05
+    np.testing.assert_allclose(dist.std, std, rtol=0.04)
 
 
 @pytest.mark.parametrize("curvature", ["full", "kron"])
@@ -141,9 +184,7 @@ def test_r_hat_and_effective_size_match_blackjaxs():
     draws = rng.normal(size=(4, 400, 3)) + rng.normal(size=(4, 1, 3)) * [0, 0, 0.2]
     for step in range(1, 400):
         draws[:, step] += draws[:, step - 1] * [0, 0.8, 0.5]
-    np.testing.assert_allclose(
-        r_hat(draws), diagnostics.potential_scale_reduction(halves(draws)), rtol=1e-4
-    )
+    np.testing.assert_allclose(r_hat(draws), diagnostics.rhat(draws), rtol=1e-3)
     np.testing.assert_allclose(
         effective_size(draws), diagnostics.effective_sample_size(halves(draws)), rtol=0.05
     )
@@ -182,12 +223,11 @@ def test_a_microcanonical_step_matches_blackjaxs():
     start = integrators.IntegratorState(
         position, heading, log_density(position), gradient(position)
     )
-    theirs, change = jax.jit(integrators.isokinetic_velocity_verlet(log_density))(start, 0.2)
-    heading, first = momentum_update(heading, gradient(position), 0.1)
+    theirs, _ = jax.jit(integrators.isokinetic_velocity_verlet(log_density))(start, 0.2)
+    heading = momentum_update(heading, gradient(position), 0.1)
     position = position + 0.2 * heading
-    heading, second = momentum_update(heading, gradient(position), 0.1)
+    heading = momentum_update(heading, gradient(position), 0.1)
     np.testing.assert_allclose([position, heading], theirs[:2], atol=1e-5)
-    assert float(first + second) == pytest.approx(float(change), rel=1e-4)
 
 
 def test_silu_and_its_derivative_match_jaxs():

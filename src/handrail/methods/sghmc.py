@@ -28,6 +28,8 @@ class _State(NamedTuple):
     squared_gradient: Array
     first_row: Array
     steps_taken: Array
+    step_size: Array
+    temperature: Array  # its sum since warm-up, and the number of terms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,9 +88,16 @@ class SGHMC(Sampler):
         self, position: Floats, model: Model, data: Data, rng: np.random.Generator
     ) -> _State:
         zeros, first_row = np.zeros_like(position), rng.integers(max(data.rows, 1))
-        return _State(
-            position, zeros, zeros, np.asarray(first_row, np.int32), np.zeros((), np.int32)
-        )
+        counters = np.asarray(first_row, np.int32), np.zeros((), np.int32)
+        step_size = np.asarray(self.step_size, np.float32)
+        return _State(position, zeros, zeros, *counters, step_size, np.zeros(2, np.float32))
+
+    def _temperature(self, state: _State) -> float:
+        total, terms = np.asarray(state.temperature).tolist()
+        return float(total / max(terms, 1))
+
+    def _with_finer_step(self, state: _State) -> _State:
+        return state._replace(step_size=state.step_size / np.float32(self._temperature(state)))
 
     def _transition(
         self, state: _State, index: Array, key: Array, model: Model, data: Data
@@ -106,7 +115,7 @@ class SGHMC(Sampler):
         scale = jax.lax.rsqrt(squared + 1 / model.prior.std**2)
 
         adam_step = self.learning_rate * scale * jnp.minimum(1, (state.steps_taken + 1) / _RAMP)
-        langevin_step = jnp.minimum(2 * self.step_size * scale * scale, adam_step)
+        langevin_step = jnp.minimum(2 * state.step_size * scale * scale, adam_step)
         cosine_factor = 0.5 + 0.5 * jnp.cos(
             jnp.pi * jnp.minimum((index + 1) / max(self.warmup, 1), 1)
         )
@@ -120,7 +129,11 @@ class SGHMC(Sampler):
         velocity = state.velocity + self.friction * (force - state.velocity)
         position = state.position + velocity
         first_row = (state.first_row + self.batch_size) % jnp.maximum(data.real_rows, 1)
-        after = _State(position, velocity, squared, first_row, state.steps_taken + 1)
+        # The velocity's variance, over what the added noise alone would sustain without bias.
+        heat = jnp.mean(velocity**2 / step) * (2 - self.friction) / (2 * self.friction)
+        temperature = jnp.where(index < self.warmup, 0, state.temperature + jnp.stack([heat, 1.0]))
+        counters = first_row, state.steps_taken + 1
+        after = _State(position, velocity, squared, *counters, state.step_size, temperature)
         return after, position, jnp.zeros((), bool)
 
     def _gradient(self, state: _State, model: Model, data: Data) -> Array:

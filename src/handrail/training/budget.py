@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ FIRST_STAGE = MCLMC(chains=4, warmup=500, steps=700)
 _MAX_RAMPS, _MAX_RAMPS_IN_ALL = 32, 192
 _MAX_RAMP_CELLS = 8_000_000  # a table this long teaches the network steps without them
 _MIN_WIDTH, _MAX_WIDTH = 24, 48
+_MAX_FULL_BATCH_ROWS = 3000
+_FULL_BATCH_TRIAL_ROWS, _BATCH_TRIAL_ROWS = 1000, 10_000
 _MAX_DOUBLINGS = 4
 _MAX_WORK = 3e10  # rows x weights x steps, for one chain
 _BATCH_STEPS_A_ROW, _MAX_BATCH_STEPS = 2.5, 15_000
@@ -40,13 +43,25 @@ def layers_for(independent_rows: int) -> tuple[int, ...]:
 
 
 def budget_for(rows: int, independent_rows: int, inputs: int) -> Budget:
-    """Every step reads every row, until one stage of that costs more than a run on minibatches."""
-    width = layers_for(independent_rows)[0]
-    steps = 1000 * round(min(_BATCH_STEPS_A_ROW * rows, _MAX_BATCH_STEPS) / 1000)
-    if rows <= 3000:
+    """The default method. Where it changes, the two take about as long."""
+    if rows <= _MAX_FULL_BATCH_ROWS:
+        width = layers_for(independent_rows)[0]
         stage = rows * width * (inputs + 2 * width) * (FIRST_STAGE.warmup + FIRST_STAGE.steps)
         doublings = math.floor(math.log2(_MAX_WORK / stage + 1)) - 1
         return Budget(FIRST_STAGE, int(np.clip(doublings, 0, _MAX_DOUBLINGS)))
+    steps = 1000 * round(min(_BATCH_STEPS_A_ROW * rows, _MAX_BATCH_STEPS) / 1000)
     # The more rows, the less the draws differ.
     draws = int(np.clip(32 * math.sqrt(5000 / independent_rows), 4, 32))
     return Budget(SGHMC(warmup=3 * steps // 4, steps=steps // 4, draws=draws, corrects_noise=True))
+
+
+def trial_rows(rows: int) -> int:
+    """How many of a table's rows a trial fit reads."""
+    return min(rows, _FULL_BATCH_TRIAL_ROWS if rows <= _MAX_FULL_BATCH_ROWS else _BATCH_TRIAL_ROWS)
+
+
+def for_trial(method: Method) -> Method:
+    """One short chain of a default method."""
+    if isinstance(method, SGHMC):
+        return replace(method, chains=1, warmup=method.warmup // 4, steps=method.steps // 4)
+    return replace(method, chains=1) if isinstance(method, MCLMC) else method

@@ -16,11 +16,11 @@ from handrail.families.tasks import REGRESSION
 from handrail.methods.base import Problem
 from handrail.methods.posterior import Posterior
 from handrail.methods.runtime import Run
-from handrail.methods.sampler import Sampler
 from handrail.priors import Conditional
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.encoding import Encoder
 from handrail.tables.targets import Targets
+from handrail.training import budget
 from handrail.training.arguments import Request
 from handrail.training.candidates import Option, candidate_for, may_be_linear
 from handrail.training.family_choice import log_scores, noise_scores, resolution_of, supported
@@ -30,16 +30,17 @@ from handrail.training.pipeline import encoded
 from handrail.training.table import MIN_ROWS, TrainingTable
 from handrail.utils.arrays import Floats, Ints
 
-_MAX_ROWS, _FOLDS, _TREES = 1000, 4, 8
+_FOLDS, _TREES = 4, 8
 _TOLERATED_ERROR = 1.03  # of the best RMSE: what a better density may cost
 _FAR_BEHIND = 2.0  # times the RMSE
 _LONGER_TRIAL = 2  # doublings
 
 
 class _Trial(NamedTuple):
-    """A candidate's error and score on each held-out row, and what it fails to reproduce."""
+    """A candidate's mean, error and score on each held-out row, and what it fails to reproduce."""
 
     option: Option
+    means: Floats
     squared_errors: Floats
     log_scores: Floats
     misses: tuple[str, ...]
@@ -53,7 +54,7 @@ def ranked_options(
     options = [Option(families[0], reason)]
     if table.task is not REGRESSION:
         return options
-    is_whole = len(table.rows) <= _MAX_ROWS and groups is None
+    is_whole = len(table.rows) == budget.trial_rows(len(table.rows)) and groups is None
     tries_linear = is_whole and Normal in families and may_be_linear(request, table)
     if len(table.rows) < MIN_ROWS and len(families) > 1:
         options = [Option(families[0], f"fewer than {MIN_ROWS} rows cannot tell families apart")]
@@ -71,7 +72,7 @@ def ranked_options(
 def _sample(table: TrainingTable, groups: Ints | None) -> tuple[TrainingTable, Ints]:
     """Some rows without the rules, and the fold of each. A group stays in one fold."""
     rng = np.random.default_rng(0)
-    rows = np.sort(rng.permutation(len(table.rows))[:_MAX_ROWS])
+    rows = np.sort(rng.permutation(len(table.rows))[: budget.trial_rows(len(table.rows))])
     units = np.unique(rows if groups is None else groups[rows], return_inverse=True)[1]
     sample = dataclasses.replace(table.subset(rows), rules=RuleSet((), table.schema))
     return sample, rng.permutation(units.max() + 1)[units] % _FOLDS
@@ -97,28 +98,30 @@ def _contest(
         linear = _trial(Option(Normal, "", "constant", is_linear=True), request, table, folds, run)
         if weight @ linear.squared_errors < weight @ (y - means) ** 2:
             trials.append(linear)
-    entrants = [Option(family, "") for family in _entrants(families, table.targets, means)]
-    if len(entrants) + len(trials) == 1:
-        return []
+    challenger = _challenger(families, table.targets, means)
     if run.deadline is not None:
         reason = "it suits a quick forest's errors best, and a time budget allows no trial fits"
-        return [option._replace(reason=reason) for option in reversed(entrants)]
-    trials += [_trial(option, request, table, folds, run) for option in entrants]
-    ranked = _ranked(trials, weight)
-    first, second, *others = ranked
+        return [Option(challenger, reason)] if challenger else []
+    if not challenger and not trials:
+        return []
+    trials.append(_trial(Option(families[0], ""), request, table, folds, run))
+    if weight @ trials[-1].squared_errors < weight @ (y - means) ** 2:  # so nearer to the noise
+        challenger = _challenger(families, table.targets, trials[-1].means)
+    if challenger:
+        trials.append(_trial(Option(challenger, ""), request, table, folds, run))
+    best, *others = ranked = _ranked(trials, weight)
     # A network that is not far behind may only have needed a longer trial.
-    if (
-        first.option.is_linear
-        and weight @ (_FAR_BEHIND**2 * first.squared_errors - second.squared_errors) > 0
-    ):
-        longer = _trial(second.option, request, table, folds, run, _LONGER_TRIAL)
-        ranked = _ranked([first, longer, *others], weight)
+    if best.option.is_linear:
+        lead = (weight @ others[0].squared_errors) / (weight @ best.squared_errors)
+        if lead < _FAR_BEHIND**2:
+            longer = _trial(others[0].option, request, table, folds, run, _LONGER_TRIAL)
+            ranked = _ranked([best, longer, *others[1:]], weight)
     figures = "; ".join(
         f"{'linear' if option.is_linear else option.family.name} has RMSE "
         f"{np.sqrt(np.average(errors, weights=weight)):.4g} and log score "
         f"{np.average(scores, weights=weight):.2f}"
         + "".join(f", and misses the {m}" for m in misses)
-        for option, errors, scores, misses in ranked
+        for option, _, errors, scores, misses in ranked
     )
     return [t.option._replace(reason=f"on {len(y):,} held-out rows, {figures}") for t in ranked]
 
@@ -129,14 +132,16 @@ def _is_clearly_positive(values: Floats, weight: Floats) -> bool:
     return bool(mean > np.sqrt(np.average((values - mean) ** 2, weights=weight) / weight.sum()))
 
 
-def _entrants(families: list[type[Family]], targets: Targets, means: Floats) -> list[type[Family]]:
-    """The first family, and the one that suits the errors of these means clearly better."""
+def _challenger(
+    families: list[type[Family]], targets: Targets, means: Floats
+) -> type[Family] | None:
+    """The family that suits the errors of these means best, if clearly better than the first."""
     if len(families) == 1:
-        return families
+        return None
     scores = np.array([noise_scores(family, targets, means) for family in families])
     best = int(np.argmax(scores @ targets.weight))
     is_better = _is_clearly_positive(scores[best] - scores[0], targets.weight)
-    return [families[0], *[families[best]] * is_better]
+    return families[best] if is_better else None
 
 
 def _ranked(trials: list[_Trial], weight: Floats) -> list[_Trial]:
@@ -178,7 +183,7 @@ def _trial(
 ) -> _Trial:
     """One short chain without each fold."""
     encoder, model, (method, _), _ = candidate_for(option, request, table, None)
-    method = dataclasses.replace(method, chains=1) if isinstance(method, Sampler) else method
+    method = budget.for_trial(method)
     data = encoded(table.rows, table.targets, encoder, model.family)
 
     def weights_without(fold: int) -> Floats:
@@ -192,4 +197,4 @@ def _trial(
     predictive = posterior.model.family.unguarded(np.choose(folds, np.split(drawn, _FOLDS)))
     y, misses = table.targets.values, tuple(misfits(predictive, table.targets, table.targets))
     scores = log_scores(predictive, y, resolution_of(y))
-    return _Trial(option, (y - predictive.mean) ** 2, scores, misses)
+    return _Trial(option, predictive.mean, (y - predictive.mean) ** 2, scores, misses)
