@@ -43,7 +43,7 @@ def test_a_sentinel_is_named_and_does_not_hide_its_column():
     with pytest.warns(DataWarning, match="'ratio' holds -1000 where .* are kept"):
         assert error_of(BNNRegressor(random_state=0).fit(X, y)) < 0.7
     with pytest.warns(DataWarning, match="may learn nothing from the rest"):
-        assert error_of(BNNRegressor(**TRIVIAL).fit(X, y)) > 2
+        assert error_of(BNNRegressor(standardize=False, **TRIVIAL).fit(X, y)) > 2
 
 
 def test_wild_targets_are_named_and_do_not_spoil_the_fit():

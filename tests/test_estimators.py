@@ -175,7 +175,8 @@ def test_every_activation_and_noise_model_learns_the_curve_and_its_noise(activat
 
 def test_the_student_likelihood_shrugs_off_outliers():
     y = DOSE + 60 * (np.arange(len(X)) % 20 == 0)
-    models = [BNNRegressor(likelihood=name, **TRIVIAL).fit(X, y) for name in ("normal", "student")]
+    with ignoring():  # neither family reproduces such targets
+        models = [BNNRegressor(likelihood=n, **TRIVIAL).fit(X, y) for n in ("normal", "student")]
     normal, student = (model.evaluate(NEW, NEW_DOSE)["rmse"] for model in models)
     assert student < 1.2 < 2.5 < normal
 

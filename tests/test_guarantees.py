@@ -8,24 +8,28 @@ import pytest
 from scipy import stats
 from support import LINEAR, TRIVIAL, ignoring, line, linear_problem, patients, with_rules
 
-from handrail import BNNRegressor, DataWarning, HandrailWarning
+from handrail import BNNRegressor, ConvergenceWarning, DataWarning, HandrailWarning
 from handrail.methods import Laplace
 from handrail.training.tempering import _subsample
 
 X, DOSE, _ = patients()
 
 
-def test_a_target_far_in_the_tail_is_scored_and_is_no_conflict():
+def far_above(rule):
     rows = line(0, 1, 60)
-    model = BNNRegressor("y <= 1 or y >= 8", noise=2, **TRIVIAL).fit(rows, 200 + rows["x"].values)
+    with ignoring(ConvergenceWarning):  # the targets have far less noise than is stated
+        return rows, BNNRegressor(rule, noise=2, **TRIVIAL).fit(rows, 200 + rows["x"].values)
+
+
+def test_a_target_far_in_the_tail_is_scored_and_is_no_conflict():
+    rows, model = far_above("y <= 1 or y >= 8")
     dist, y = model.predict_dist(rows), np.where(np.arange(60) % 3, 200.0, 0.5)
     np.testing.assert_allclose(dist.log_prob(y), stats.norm.logpdf(y, dist.mean, 2), rtol=1e-4)
     assert model.evaluate(rows, y)["log_likelihood"] == pytest.approx(dist.log_prob(y).mean())
 
 
 def test_a_lone_permitted_value_far_in_the_tail_has_mass_and_calibrates():
-    rows = line(0, 1, 60)
-    model = BNNRegressor("y == 0 or y >= 8", noise=2, **TRIVIAL).fit(rows, 200 + rows["x"].values)
+    rows, model = far_above("y == 0 or y >= 8")
     dist, y = model.predict_dist(rows), np.where(np.arange(60) % 3, 200.0, 0.0)
     nearer_to_zero = stats.norm.logcdf(4, dist.mean[::3], 2)
     np.testing.assert_allclose(dist.log_prob(y)[::3], nearer_to_zero, rtol=1e-4)

@@ -63,7 +63,7 @@ def test_it_predicts_its_own_distribution_and_scores_above_normal_noise(model):
     dist, truth = model.predict_dist(line(2, 2, 1)), stats.laplace(7, 1 / RATE)
     levels = [0.02, 0.3, 0.5, 0.9]
     np.testing.assert_allclose(dist.quantile(levels)[:, 0], truth.ppf(levels), atol=0.25)
-    normal = BNNRegressor(noise="constant", **QUICK).fit(X, Y)
+    normal = BNNRegressor(likelihood="normal", noise="constant", **QUICK).fit(X, Y)
     # The two entropies differ by 0.07.
     assert model.evaluate(*NEW)["log_likelihood"] > normal.evaluate(*NEW)["log_likelihood"] + 0.03
 

@@ -13,6 +13,7 @@ from handrail import (
     BNNClassifier,
     BNNRegressor,
     BNNSurvival,
+    ConvergenceWarning,
     DataWarning,
     InputError,
     RuleWarning,
@@ -174,7 +175,9 @@ def test_a_ceiling_takes_away_the_guarantee_of_proportion(brief):
 def test_amounts_add_up_to_the_training_total(brief):
     X, y = outcome("amount")
     weight = np.linspace(0.5, 1.5, len(y))
-    model = BNNRegressor("y >= 0", random_state=0).fit(X, y, sample_weight=weight)
+    model = BNNRegressor("y >= 0", likelihood="amount", random_state=0).fit(
+        X, y, sample_weight=weight
+    )
     assert weight @ model.predict(X) == pytest.approx(weight @ y, rel=1e-5)
 
 
@@ -219,16 +222,20 @@ def _targets_of_kind(kind, X, rng):
         pytest.param("price", "amount", marks=pytest.mark.exhaustive),
     ],
 )
-def test_auto_judges_by_the_targets(kind, chosen, brief):
+@pytest.mark.slow
+def test_auto_judges_by_the_targets(kind, chosen, monkeypatch):
+    swap_default(monkeypatch, (8,), QUICK["method"])
     X, y = outcome(chosen, 1000)
     y = y if kind == chosen else _targets_of_kind(kind, X, np.random.default_rng(1))
     assert BNNRegressor(random_state=0).fit(X, y).likelihood_ == chosen
 
 
-@pytest.mark.parametrize("setting", [{"noise": "constant"}, {"standardize": False}])
-def test_auto_is_normal_for_the_thesiss_models_and_warns_of_a_contradiction(setting, brief):
-    with pytest.warns(DataWarning, match="exactly 0.*likelihood='amount'"):
-        assert BNNRegressor(**setting).fit(*outcome("amount")).likelihood_ == "normal"
+@pytest.mark.parametrize("setting", [{"noise": 100.0}, {"standardize": False}])
+def test_auto_is_normal_for_the_thesiss_models_and_warns_of_a_contradiction(setting):
+    with pytest.warns(ConvergenceWarning) as caught:
+        model = BNNRegressor(**TRIVIAL, **setting).fit(*outcome("amount"))
+    assert model.likelihood_ == "normal"
+    assert any("misses a pile" in str(each.message) for each in caught)
 
 
 def changed(values, value):

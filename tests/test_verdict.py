@@ -88,9 +88,9 @@ def test_errors_that_cancel_overall_fail_by_band(gauge):
 
 
 def test_referring_every_row_and_wide_intervals_fail():
-    model = BNNRegressor(noise=6.0, **SETTINGS).fit(*measurements(1000, 0))
     X, y = measurements(500, 1)
     with ignoring():
+        model = BNNRegressor(noise=6.0, **SETTINGS).fit(*measurements(1000, 0))
         verdict = model.verdict(X.assign(site="west"), y)
     assert {"referral", "coverage", "gain"} <= failed(verdict)
     assert "times as wide" in str(verdict)

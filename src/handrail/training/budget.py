@@ -14,6 +14,7 @@ from handrail.methods import MCLMC, SGHMC, Method
 FIRST_STAGE = MCLMC(chains=4, warmup=500, steps=700)
 
 _MAX_RAMPS, _MAX_RAMPS_IN_ALL = 32, 192
+_MIN_ROWS_FOR_RAMPS = 100  # fewer rows would get two or three, which add kinks and find no step
 _MAX_RAMP_CELLS = 8_000_000  # a table this long teaches the network steps without them
 _MIN_WIDTH, _MAX_WIDTH = 24, 48
 _MAX_FULL_BATCH_ROWS = 3000
@@ -32,6 +33,8 @@ class Budget(NamedTuple):
 
 def ramps_for(rows: int, independent_rows: int, numeric_columns: int) -> int:
     """How many ramps each numeric column may have."""
+    if independent_rows < _MIN_ROWS_FOR_RAMPS:
+        return 0
     in_all = min(_MAX_RAMPS_IN_ALL, _MAX_RAMP_CELLS / rows)
     return int(min(_MAX_RAMPS, 0.4 * math.sqrt(independent_rows), in_all / max(numeric_columns, 1)))
 
@@ -52,7 +55,8 @@ def budget_for(rows: int, independent_rows: int, inputs: int) -> Budget:
     steps = 1000 * round(min(_BATCH_STEPS_A_ROW * rows, _MAX_BATCH_STEPS) / 1000)
     # The more rows, the less the draws differ.
     draws = int(np.clip(32 * math.sqrt(5000 / independent_rows), 4, 32))
-    return Budget(SGHMC(warmup=3 * steps // 4, steps=steps // 4, draws=draws, corrects_noise=True))
+    method = SGHMC(warmup=3 * steps // 4, steps=steps // 4, draws=draws, corrects_noise=True)
+    return Budget(method, doublings=1)
 
 
 def trial_rows(rows: int) -> int:

@@ -30,7 +30,7 @@ from handrail.training.pipeline import encoded
 from handrail.training.table import MIN_ROWS, TrainingTable
 from handrail.utils.arrays import Floats, Ints
 
-_FOLDS, _TREES = 4, 8
+_FOLDS, _TREES, _LONG_TABLE = 4, 8, 3000
 _TOLERATED_ERROR = 1.03  # of the best RMSE: what a better density may cost
 _FAR_BEHIND = 2.0  # times the RMSE
 _LONGER_TRIAL = 2  # doublings
@@ -98,17 +98,16 @@ def _contest(
         linear = _trial(Option(Normal, "", "constant", is_linear=True), request, table, folds, run)
         if weight @ linear.squared_errors < weight @ (y - means) ** 2:
             trials.append(linear)
-    challenger = _challenger(families, table.targets, means)
+    challengers = _challengers(families, table.targets, means)
     if run.deadline is not None:
         reason = "it suits a quick forest's errors best, and a time budget allows no trial fits"
-        return [Option(challenger, reason)] if challenger else []
-    if not challenger and not trials:
+        return [Option(family, reason) for family in challengers]
+    if not challengers and not trials:
         return []
     trials.append(_trial(Option(families[0], ""), request, table, folds, run))
     if weight @ trials[-1].squared_errors < weight @ (y - means) ** 2:  # so nearer to the noise
-        challenger = _challenger(families, table.targets, trials[-1].means)
-    if challenger:
-        trials.append(_trial(Option(challenger, ""), request, table, folds, run))
+        challengers = _challengers(families, table.targets, trials[-1].means)
+    trials += [_trial(Option(family, ""), request, table, folds, run) for family in challengers]
     best, *others = ranked = _ranked(trials, weight)
     # A network that is not far behind may only have needed a longer trial.
     if best.option.is_linear:
@@ -132,16 +131,20 @@ def _is_clearly_positive(values: Floats, weight: Floats) -> bool:
     return bool(mean > np.sqrt(np.average((values - mean) ** 2, weights=weight) / weight.sum()))
 
 
-def _challenger(
+def _challengers(
     families: list[type[Family]], targets: Targets, means: Floats
-) -> type[Family] | None:
-    """The family that suits the errors of these means best, if clearly better than the first."""
+) -> list[type[Family]]:
+    """The families that suit the errors of these means best, and clearly better than the first.
+
+    A long table gets two, since it can teach a shape that differs by row, which this cannot see.
+    """
     if len(families) == 1:
-        return None
+        return []
     scores = np.array([noise_scores(family, targets, means) for family in families])
-    best = int(np.argmax(scores @ targets.weight))
-    is_better = _is_clearly_positive(scores[best] - scores[0], targets.weight)
-    return families[best] if is_better else None
+    best = np.argsort(-scores @ targets.weight)[: 2 if len(means) > _LONG_TABLE else 1]
+    return [
+        families[i] for i in best if _is_clearly_positive(scores[i] - scores[0], targets.weight)
+    ]
 
 
 def _ranked(trials: list[_Trial], weight: Floats) -> list[_Trial]:

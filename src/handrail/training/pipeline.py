@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +14,10 @@ from handrail.fitted.predictor import Predictor
 from handrail.fitted.vocp import VOCP
 from handrail.methods import MCLMC, Method
 from handrail.methods.base import Problem
-from handrail.methods.convergence.diagnosis import MAX_R_HAT, Diagnosis, diagnose
+from handrail.methods.convergence.diagnosis import Diagnosis
+from handrail.methods.convergence.stopping import Monitor
 from handrail.methods.posterior import Posterior
 from handrail.methods.runtime import Run
-from handrail.methods.sampler import COOL
 from handrail.model import Data, Model
 from handrail.priors.settings import Conditional, Variational, sized_for
 from handrail.rules.kinds.base import BoundRule, TermContext
@@ -41,7 +40,6 @@ from handrail.training.variational_prior import learnt_prior, under_prior
 from handrail.utils.arrays import Floats, Ints
 
 _DIAGNOSED_ROWS = 64
-_SLIGHT_DISAGREEMENT = 0.05  # between chains, as a share of the predictive variance
 _PRIOR_DRAWS = 400
 _MAX_SEARCHED_DRAWS = 8
 
@@ -106,18 +104,7 @@ def fit(
     chosen = np.random.default_rng([request.seed, 2]).choice(
         data.rows, min(data.rows, _DIAGNOSED_ROWS), replace=False
     )
-
-    @functools.lru_cache(maxsize=1)
-    def diagnosed(posterior: Posterior) -> Diagnosis:
-        return diagnose(method, posterior, np.asarray(data.inputs)[:, chosen], rows)
-
-    def needs_more(posterior: Posterior, doublings: int) -> bool:
-        """Within the budget, for any sign of bias or poor mixing; past it, once, for a failure."""
-        found = diagnosed(posterior)
-        if not found.ok:
-            return doublings <= max_doublings
-        return doublings < max_doublings and not _is_settled(found)
-
+    monitor = Monitor(method, np.asarray(data.inputs)[:, chosen], rows, max_doublings)
     if prior_only and not model.terms:
         posterior = _prior_draws(model, run.rng)
     else:
@@ -125,10 +112,10 @@ def fit(
             model,
             data[:0] if prior_only else data,
             refine if settings.placement == "informed" else None,
-            needs_more if request.method is None else None,
+            monitor.needs_more if request.method is None else None,
         )
         posterior = infer(method, problem, groups, run)
-    diagnosis, missed = diagnosed(posterior), {}
+    diagnosis, missed = monitor.diagnosis(posterior), {}
     if not prior_only:
         posterior, corrections = with_sound_means(posterior, table, data)
         choices = [*choices, *corrections]
@@ -140,28 +127,22 @@ def fit(
         unseen = RulePoints(learnt, table.rows, usual, context, rng).points
         alone = None if prior_only else predictor(_prior_draws(model, rng))
         warn_of_broken_rules(unseen, predictor(posterior), alone, settings)
-    choices = [*choices, _spent(method, posterior, diagnosis, request)]
+    choices = [*choices, _spent(monitor, posterior, request)]
     if power is not None:
         choices.append(Choice("data", f"each row counts as {power:.2g}", "rows share groups"))
     return Fit(predictor(posterior), diagnosis, prior, power, method, choices, "total" in missed)
 
 
-def _is_settled(found: Diagnosis) -> bool:
-    """Whether neither a longer run nor a finer step would change the predictions much."""
-    agrees = (found.r_hat or 1) <= MAX_R_HAT or (found.disagreement or 0) <= _SLIGHT_DISAGREEMENT
-    return agrees and (found.temperature or 1) <= COOL
-
-
-def _spent(method: Method, posterior: Posterior, diagnosis: Diagnosis, request: Request) -> Choice:
-    trace, choice = posterior.trace, f"{method.name}, {len(posterior.weights):,} draws"
+def _spent(monitor: Monitor, posterior: Posterior, request: Request) -> Choice:
+    trace, choice = posterior.trace, f"{monitor.method.name}, {len(posterior.weights):,} draws"
     if trace.chains:
         choice += f" from {trace.chains} chains of {trace.transitions // trace.chains:,} steps"
     if request.method is not None:
         return Choice("budget", choice, "you named the method")
-    if diagnosis.r_hat is None:
+    if not trace.chains:
         return Choice("budget", choice, "these draws need no chain")
-    ending = "the chains agree" if _is_settled(diagnosis) else "the budget was spent"
-    return Choice("budget", choice, f"{ending}, with an R-hat of {diagnosis.r_hat:.2f}")
+    ending = "the chains had settled" if monitor.is_settled else "the budget allows no more"
+    return Choice("budget", choice, ending)
 
 
 def _prior_draws(model: Model, rng: np.random.Generator) -> Posterior:

@@ -1,0 +1,54 @@
+"""Deciding whether a sampler should run again, for twice as long."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from handrail.methods.base import Method
+from handrail.methods.convergence.diagnosis import MAX_R_HAT, Diagnosis, diagnose
+from handrail.methods.posterior import Posterior
+from handrail.methods.sampler import COOL
+from handrail.methods.sghmc import SGHMC
+from handrail.utils.arrays import Floats
+
+_SLIGHT_DISAGREEMENT = 0.05  # between chains, as a share of the predictive variance
+_SLIGHT_NARROWING = 0.2  # of the log of the predictive variance: a tenth of an interval's width
+
+
+@dataclass(eq=False)
+class Monitor:
+    """Diagnoses each stage of a run at some `inputs`, from a table of `rows`.
+
+    Chains start with the noise too high and lower it together, which R-hat cannot see. So a stage
+    is settled only if its predictions are also hardly narrower than those of the stage before.
+    """
+
+    method: Method
+    inputs: Floats
+    rows: float
+    max_doublings: int
+    is_settled: bool = field(default=False, init=False)
+    _log_variance: float = field(default=math.inf, init=False)
+    _latest: tuple[Posterior, Diagnosis] | None = field(default=None, init=False)
+
+    def diagnosis(self, posterior: Posterior) -> Diagnosis:
+        """That of `diagnose`, worked out once for each posterior."""
+        if self._latest is None or self._latest[0] is not posterior:
+            self._latest = posterior, diagnose(self.method, posterior, self.inputs, self.rows)
+        return self._latest[1]
+
+    def needs_more(self, posterior: Posterior, doublings: int) -> bool:
+        """Within the budget, until a stage is settled; past it, once, for a failure."""
+        found, drawn = self.diagnosis(posterior), posterior.draws_at(self.inputs).parameters
+        values, noise = posterior.model.family.monitored(drawn.astype(float))
+        earlier = self._log_variance
+        self._log_variance = float(np.log(np.median(values.var(axis=0) + noise) + 1e-30))
+        is_mixed = (found.r_hat or 1) <= MAX_R_HAT
+        agrees = is_mixed or (found.disagreement or 0) <= _SLIGHT_DISAGREEMENT
+        is_optimised = isinstance(self.method, SGHMC)  # its warm-up first descends with Adam
+        is_steady = is_optimised or earlier - self._log_variance <= _SLIGHT_NARROWING
+        self.is_settled = found.ok and agrees and is_steady and (found.temperature or 1) <= COOL
+        return not self.is_settled and doublings < self.max_doublings + (not found.ok)
