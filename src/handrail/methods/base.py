@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -17,20 +18,27 @@ from handrail.model import Data, Model
 METHODS: dict[str, type[Method]] = {}
 
 
+class Extension(Enum):
+    """How a sampler goes on: for twice as long, and perhaps also with a finer step."""
+
+    LONGER = auto()
+    FINER = auto()
+
+
 class Problem(NamedTuple):
     """What a method is given to infer.
 
     Attributes:
         refine: Moves the rules' points to where given weights break the rules. It changes the
             density, so methods call it during warm-up only.
-        needs_more: Given a sampler's draws and how often it has doubled its length, whether it
-            should do so again.
+        extension: Given a sampler's draws and how often it has doubled its length, how it should
+            go on; or None, if it should stop.
     """
 
     model: Model
     data: Data
     refine: Callable[[Model, np.ndarray], Model] | None = None
-    needs_more: Callable[[Posterior, int], bool] | None = None
+    extension: Callable[[Posterior, int], Extension | None] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

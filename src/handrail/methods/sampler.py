@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from handrail.methods.base import Method, Problem, require_finite
+from handrail.methods.base import Extension, Method, Problem, require_finite
 from handrail.methods.optimiser import Schedule, find_modes
 from handrail.methods.posterior import Posterior, Trace
 from handrail.methods.runtime import Run
@@ -22,7 +22,6 @@ from handrail.model import Data, Model
 from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array
 
-COOL = 3.0  # a chain of a higher temperature takes finer steps, if it is run for longer
 _OPTIMIZER_STEPS = 500
 _SMALL_TABLE = 3000
 _MAX_SHORTENING = 25  # a deadline leaves at least one in this many of the planned steps
@@ -88,7 +87,7 @@ class Sampler(Method):
         """The next state, its position, and whether the step diverged."""
 
     def infer(self, problem: Problem, run: Run) -> Posterior:
-        model, data, refine, needs_more = problem
+        model, data, refine, extension = problem
         steps = self.optimizer_steps
         if steps is None:
             steps = _OPTIMIZER_STEPS if model.terms or data.rows > _SMALL_TABLE else 0
@@ -114,17 +113,16 @@ class Sampler(Method):
             posterior = self._posterior(chains, model, length)
             length *= 2
             is_late = time.monotonic() + length * seconds_a_step > (run.deadline or math.inf)
-            if is_late or not needs_more or not needs_more(posterior, doublings):
+            if is_late or not extension or not (how := extension(posterior, doublings)):
                 break
-            chains = [self._restarted(chain) for chain in chains]
+            chains = [self._restarted(chain, how) for chain in chains]
             chains = self._advance(
                 "Sampling for longer", chains, model, data, run, range(length), length
             )
         return posterior
 
-    def _restarted(self, chain: _Chain) -> _Chain:
-        is_hot = (self._temperature(chain.state) or 0) > COOL
-        state = self._with_finer_step(chain.state) if is_hot else chain.state
+    def _restarted(self, chain: _Chain, how: Extension) -> _Chain:
+        state = self._with_finer_step(chain.state) if how is Extension.FINER else chain.state
         return _Chain(state, chain.draws, np.zeros((), np.int32))
 
     def _temperature(self, state: Any) -> float | None:

@@ -97,7 +97,7 @@ class SGHMC(Sampler):
         return float(total / max(terms, 1))
 
     def _with_finer_step(self, state: _State) -> _State:
-        return state._replace(step_size=state.step_size / np.float32(self._temperature(state)))
+        return state._replace(step_size=state.step_size / np.float32(2))
 
     def _transition(
         self, state: _State, index: Array, key: Array, model: Model, data: Data

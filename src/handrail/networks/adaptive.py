@@ -24,7 +24,6 @@ _GROUP_STD, _OUTPUT_STD = 1.0, 1.0
 _KIND_STD = {"value": 1.5, "ramps": 2.5, "code": 1.5, "straight": 2.5}
 _DOUBTED = -1.0  # the prior mean of the log scale of a part that many tables do not need
 _SHAPE_INTERCEPT_STD = 3.0
-_RM = -1.0
 _RAMP_VARIANCE = 3.0  # of a column's ramps together, which then vary half as much as its value
 
 
@@ -103,7 +102,7 @@ class AdaptiveMLP(Network):
         _, of_groups, of_outputs, of_kinds, *straight = means[len(self.body.shapes) :]
         of_groups += np.log(variances * self.body.inputs / max(sizes[~is_ramps].sum(), 1)) / 2
         of_outputs[:, self.outputs - self.shape_outputs :] = _DOUBTED
-        of_kinds[:, INPUT_KINDS.index("ramps")] = _RM
+        of_kinds[:, INPUT_KINDS.index("ramps")] = _DOUBTED
         if straight:
             straight[1][-1] = _DOUBTED
         return means

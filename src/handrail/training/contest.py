@@ -13,7 +13,7 @@ import numpy as np
 
 from handrail.families import Family, Normal
 from handrail.families.tasks import REGRESSION
-from handrail.methods.base import Problem
+from handrail.methods.base import Extension, Problem
 from handrail.methods.posterior import Posterior
 from handrail.methods.runtime import Run
 from handrail.priors import Conditional
@@ -31,19 +31,25 @@ from handrail.training.table import MIN_ROWS, TrainingTable
 from handrail.utils.arrays import Floats, Ints
 
 _FOLDS, _TREES, _LONG_TABLE = 4, 8, 3000
-_TOLERATED_ERROR = 1.03  # of the best RMSE: what a better density may cost
+_TOLERATED_ERROR = 0.03
 _FAR_BEHIND = 2.0  # times the RMSE
 _LONGER_TRIAL = 2  # doublings
 
 
 class _Trial(NamedTuple):
-    """A candidate's mean, error and score on each held-out row, and what it fails to reproduce."""
+    """A candidate's mean and error at each held-out row, its scores, and what it misses."""
 
     option: Option
     means: Floats
     squared_errors: Floats
-    log_scores: Floats
+    rmse: float
+    log_score: float
     misses: tuple[str, ...]
+
+    def __str__(self) -> str:
+        name = "linear" if self.option.is_linear else self.option.family.name
+        misses = "".join(f", and misses the {each}" for each in self.misses)
+        return f"{name} has RMSE {self.rmse:.4g} and log score {self.log_score:.2f}{misses}"
 
 
 def ranked_options(
@@ -94,9 +100,10 @@ def _contest(
     defaults = {"method": None, "hidden": None, "prior_std": None, "activation": "silu"}
     request = dataclasses.replace(request, rule_prior=Conditional(), **defaults)  # type: ignore[arg-type]
     means, trials = _forest_means(table, folds), []
+    forest_rmse = np.sqrt(np.average((y - means) ** 2, weights=weight))
     if tries_linear:
         linear = _trial(Option(Normal, "", "constant", is_linear=True), request, table, folds, run)
-        if weight @ linear.squared_errors < weight @ (y - means) ** 2:
+        if linear.rmse < forest_rmse:
             trials.append(linear)
     challengers = _challengers(families, table.targets, means)
     if run.deadline is not None:
@@ -105,30 +112,23 @@ def _contest(
     if not challengers and not trials:
         return []
     trials.append(_trial(Option(families[0], ""), request, table, folds, run))
-    if weight @ trials[-1].squared_errors < weight @ (y - means) ** 2:  # so nearer to the noise
+    if trials[-1].rmse < forest_rmse:  # its errors are then nearer to the noise itself
         challengers = _challengers(families, table.targets, trials[-1].means)
     trials += [_trial(Option(family, ""), request, table, folds, run) for family in challengers]
-    best, *others = ranked = _ranked(trials, weight)
+    best, *others = ranked = _ranked(trials, table.targets)
     # A network that is not far behind may only have needed a longer trial.
-    if best.option.is_linear:
-        lead = (weight @ others[0].squared_errors) / (weight @ best.squared_errors)
-        if lead < _FAR_BEHIND**2:
-            longer = _trial(others[0].option, request, table, folds, run, _LONGER_TRIAL)
-            ranked = _ranked([best, longer, *others[1:]], weight)
-    figures = "; ".join(
-        f"{'linear' if option.is_linear else option.family.name} has RMSE "
-        f"{np.sqrt(np.average(errors, weights=weight)):.4g} and log score "
-        f"{np.average(scores, weights=weight):.2f}"
-        + "".join(f", and misses the {m}" for m in misses)
-        for option, _, errors, scores, misses in ranked
-    )
+    if best.option.is_linear and others[0].rmse < _FAR_BEHIND * best.rmse:
+        longer = _trial(others[0].option, request, table, folds, run, _LONGER_TRIAL)
+        ranked = _ranked([best, longer, *others[1:]], table.targets)
+    figures = "; ".join(map(str, ranked))
     return [t.option._replace(reason=f"on {len(y):,} held-out rows, {figures}") for t in ranked]
 
 
-def _is_clearly_positive(values: Floats, weight: Floats) -> bool:
-    """Whether their mean is more than its standard error above 0."""
+def _z_score(values: Floats, weight: Floats) -> float:
+    """How many standard errors their mean lies above 0."""
     mean = np.average(values, weights=weight)
-    return bool(mean > np.sqrt(np.average((values - mean) ** 2, weights=weight) / weight.sum()))
+    variance = np.average((values - mean) ** 2, weights=weight) / weight.sum()
+    return float(mean / np.sqrt(variance)) if variance else 0.0
 
 
 def _challengers(
@@ -142,22 +142,21 @@ def _challengers(
         return []
     scores = np.array([noise_scores(family, targets, means) for family in families])
     best = np.argsort(-scores @ targets.weight)[: 2 if len(means) > _LONG_TABLE else 1]
-    return [
-        families[i] for i in best if _is_clearly_positive(scores[i] - scores[0], targets.weight)
-    ]
+    return [families[i] for i in best if _z_score(scores[i] - scores[0], targets.weight) > 1]
 
 
-def _ranked(trials: list[_Trial], weight: Floats) -> list[_Trial]:
+def _ranked(trials: list[_Trial], targets: Targets) -> list[_Trial]:
     """By what they miss; by error, if it is clearly worse; networks first; and by log score."""
-    least = min((trial.squared_errors for trial in trials), key=weight.dot)
+    weight, least = targets.weight, min(trials, key=lambda trial: trial.rmse)
+    # A better density may cost a share of the targets' spread. A linear model offers none.
+    unit = least.rmse if least.option.is_linear else max(least.rmse, targets.values.std())
 
     def rank(trial: _Trial) -> tuple[bool, bool, float, bool, float]:
-        error = weight @ trial.squared_errors
-        is_worse = error > _TOLERATED_ERROR**2 * (weight @ least) and _is_clearly_positive(
-            trial.squared_errors - least, weight
-        )
-        failings = "total" in trial.misses, bool(trial.misses), float(error * is_worse)
-        return *failings, trial.option.is_linear, -float(weight @ trial.log_scores)
+        is_clear = _z_score(trial.squared_errors - least.squared_errors, weight) > 1
+        is_worse = is_clear and trial.rmse > least.rmse + _TOLERATED_ERROR * unit
+        failings = "total" in trial.misses, bool(trial.misses), trial.rmse * is_worse
+        # The log of the RMSE is the log score of the mean alone, so the two can be added.
+        return *failings, trial.option.is_linear, np.log(trial.rmse + 1e-30) - trial.log_score
 
     return sorted(trials, key=rank)
 
@@ -189,8 +188,11 @@ def _trial(
     method = budget.for_trial(method)
     data = encoded(table.rows, table.targets, encoder, model.family)
 
+    def extension(_: Posterior, done: int) -> Extension | None:
+        return Extension.LONGER if done < doublings else None
+
     def weights_without(fold: int) -> Floats:
-        problem = Problem(model, data.weighted(folds != fold), None, lambda _, n: n < doublings)
+        problem = Problem(model, data.weighted(folds != fold), extension=extension)
         return method.infer(problem, Run(np.random.default_rng([request.seed, fold]))).weights
 
     with ThreadPoolExecutor(run.threads) as pool:
@@ -199,5 +201,6 @@ def _trial(
     drawn = posterior.draws_at(np.asarray(data.inputs)).parameters
     predictive = posterior.model.family.unguarded(np.choose(folds, np.split(drawn, _FOLDS)))
     y, misses = table.targets.values, tuple(misfits(predictive, table.targets, table.targets))
-    scores = log_scores(predictive, y, resolution_of(y))
-    return _Trial(option, predictive.mean, (y - predictive.mean) ** 2, scores, misses)
+    errors, scores = (y - predictive.mean) ** 2, log_scores(predictive, y, resolution_of(y))
+    error, score = np.average([errors, scores], axis=1, weights=table.targets.weight)
+    return _Trial(option, predictive.mean, errors, float(np.sqrt(error)), float(score), misses)

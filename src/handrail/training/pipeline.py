@@ -112,7 +112,7 @@ def fit(
             model,
             data[:0] if prior_only else data,
             refine if settings.placement == "informed" else None,
-            monitor.needs_more if request.method is None else None,
+            monitor.extension if request.method is None else None,
         )
         posterior = infer(method, problem, groups, run)
     diagnosis, missed = monitor.diagnosis(posterior), {}

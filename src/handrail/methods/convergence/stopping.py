@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from handrail.methods.base import Method
-from handrail.methods.convergence.diagnosis import MAX_R_HAT, Diagnosis, diagnose
+from handrail.methods.base import Extension, Method
+from handrail.methods.convergence.diagnosis import MAX_R_HAT, MAX_TEMPERATURE, Diagnosis, diagnose
 from handrail.methods.posterior import Posterior
-from handrail.methods.sampler import COOL
 from handrail.methods.sghmc import SGHMC
 from handrail.utils.arrays import Floats
 
-_SLIGHT_DISAGREEMENT = 0.05  # between chains, as a share of the predictive variance
+# As shares of the predictive variance: what lies between chains, and what the step's bias adds.
+_SLIGHT_DISAGREEMENT, _SLIGHT_BIAS = 0.05, 0.1
 _SLIGHT_NARROWING = 0.2  # of the log of the predictive variance: a tenth of an interval's width
 
 
@@ -40,15 +40,21 @@ class Monitor:
             self._latest = posterior, diagnose(self.method, posterior, self.inputs, self.rows)
         return self._latest[1]
 
-    def needs_more(self, posterior: Posterior, doublings: int) -> bool:
-        """Within the budget, until a stage is settled; past it, once, for a failure."""
+    def extension(self, posterior: Posterior, doublings: int) -> Extension | None:
+        """Go on within the budget until a stage is settled; and past it, once, after a failure."""
         found, drawn = self.diagnosis(posterior), posterior.draws_at(self.inputs).parameters
         values, noise = posterior.model.family.monitored(drawn.astype(float))
-        earlier = self._log_variance
-        self._log_variance = float(np.log(np.median(values.var(axis=0) + noise) + 1e-30))
-        is_mixed = (found.r_hat or 1) <= MAX_R_HAT
-        agrees = is_mixed or (found.disagreement or 0) <= _SLIGHT_DISAGREEMENT
+        variance = values.var(axis=0) + noise + 1e-30
+        earlier, self._log_variance = self._log_variance, float(np.log(np.median(variance)))
         is_optimised = isinstance(self.method, SGHMC)  # its warm-up first descends with Adam
         is_steady = is_optimised or earlier - self._log_variance <= _SLIGHT_NARROWING
-        self.is_settled = found.ok and agrees and is_steady and (found.temperature or 1) <= COOL
-        return not self.is_settled and doublings < self.max_doublings + (not found.ok)
+        is_mixed = (found.r_hat or 1) <= MAX_R_HAT
+        agrees = is_mixed or (found.disagreement or 0) <= _SLIGHT_DISAGREEMENT
+        # A temperature multiplies the draws' variance, which matters where the noise is small.
+        temperature = found.temperature or 1
+        bias = (1 - 1 / temperature) * np.median(values.var(axis=0) / variance)
+        is_biased = bias > _SLIGHT_BIAS or temperature > MAX_TEMPERATURE
+        self.is_settled = found.ok and is_steady and agrees and not is_biased
+        if self.is_settled or doublings >= self.max_doublings + (not found.ok):
+            return None
+        return Extension.FINER if is_biased else Extension.LONGER
