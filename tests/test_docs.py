@@ -14,7 +14,7 @@ from handrail.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):

@@ -1,4 +1,4 @@
-"""Building the network that the policy has chosen, with the hard shapes in its structure."""
+"""Building the network that the plan has chosen, with the hard shapes in its structure."""
 
 from __future__ import annotations
 
