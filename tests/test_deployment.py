@@ -75,6 +75,6 @@ def test_the_manuals_runtime_example_needs_nothing_of_ours(manuals_model, langua
         if not shutil.which("node") or subprocess.run(probe, check=False).returncode:
             pytest.skip("needs Node, and onnxruntime-web on NODE_PATH")
     printed = subprocess.check_output(command, cwd=folder, text=True)
-    numbers = [*map(float, re.findall(r"\d+\.\d+", printed))]
+    numbers = [*map(float, re.findall(r"\d+\.\d*", printed))]
     np.testing.assert_allclose(numbers, wanted["prediction"], rtol=1e-5)
     assert re.findall("true|false", printed.lower()) == ["false", "true"]

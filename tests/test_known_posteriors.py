@@ -70,7 +70,7 @@ def test_the_closed_form_matches_a_dense_sum_over_noise_and_prior_scale(columns)
     fitted = model.fitted_model_.posterior.model
     family, noise_prior = fitted.family, float(fitted.prior.std[-1])
     log_weights, means, variances = [], [], []
-    for a, b in itertools.product(np.linspace(-5, 5, 61), repeat=2):
+    for a, b in itertools.product(np.linspace(-3.5, 3.5, 71), repeat=2):
         weights = (2 * np.exp(2 * a)) ** 2
         noise = float(family.scale * (family.floor + np.exp(noise_prior * b + family.offset)))
         covariance = weights * (table @ table.T + 1) + noise**2 * np.eye(20)

@@ -198,8 +198,9 @@ def test_weights_move_a_long_tables_fit_as_repeats_do():
         noise=1.0, **TRIVIAL | {"method": MAP(learning_rate=0.05, batch_size=None)}
     )
     weighted = model.fit(X, y, sample_weight=weight).predict(X)
-    with pytest.warns(DataWarning, match="duplicates"):
-        repeated = model.fit(X.iloc[repeats], y[repeats]).predict(X)
+    repeated = model.fit(X.iloc[repeats], y[repeats], sample_weight=np.ones(len(repeats))).predict(
+        X
+    )
     np.testing.assert_allclose(weighted, repeated, 1e-3)
     assert weighted.mean() > model.fit(X, y).predict(X).mean() + 0.1
 

@@ -24,8 +24,8 @@ X, DOSE, _ = patients()
 
 def test_a_large_table_gets_minibatches_and_its_rule_is_followed():
     rng = np.random.default_rng(0)
-    rows = line(0, 1, 3000).assign(other=rng.normal(size=3000))
-    y = 4 * rows["x"].to_numpy() + rng.normal(0, 0.2, 3000)
+    rows = line(0, 1, 3200).assign(other=rng.normal(size=3200))
+    y = 4 * rows["x"].to_numpy() + rng.normal(0, 0.2, 3200)
     rule = "prefer if x >= 1.5 and x <= 2 then y <= 3"
     model = BNNRegressor([rule], hidden=(16,), random_state=0).fit(rows, y)
     assert model.diagnose().method == "sghmc"
@@ -85,13 +85,14 @@ def test_a_time_budget_shortens_the_chains_and_an_ample_one_changes_nothing(leng
 
 def test_auto_goes_on_when_the_chains_have_not_converged(lengths, monkeypatch):
     short = MCLMC(chains=4, warmup=60, steps=60, draws=20)
+    settings = {"hidden": (8,), "likelihood": "normal", "noise": "varying", "random_state": 0}
     with pytest.warns(ConvergenceWarning):
-        first = BNNRegressor(method=short, hidden=(8,), random_state=0).fit(X, DOSE)
+        first = BNNRegressor(method=short, **settings).fit(X, DOSE)
     assert lengths == [("Sampling", 120)]
     swap_default(monkeypatch, (8,), short)
     with ignoring(ConvergenceWarning):
-        longer = BNNRegressor(hidden=(8,), random_state=0).fit(X, DOSE)
-    assert lengths[1:] == [("Sampling", 120), ("Sampling for longer", 360)]
+        longer = BNNRegressor(**settings).fit(X, DOSE)
+    assert lengths[1:] == [("Sampling", 120), ("Sampling for longer", 240)]
     assert longer.diagnose().r_hat < first.diagnose().r_hat
 
 

@@ -67,11 +67,11 @@ def test_too_coarse_a_step_is_noticed():
 @pytest.mark.parametrize(("step_size", "is_sound"), [(0.5, True), (20.0, False)])
 def test_the_temperature_of_minibatch_steps_shows_their_bias(step_size, is_sound):
     table, y, at, _, exact, _ = linear_problem(rows=5000)
-    method = SGHMC(step_size=step_size, batch_size=16, draws=100, corrects_noise=True)
+    method = SGHMC(step_size=step_size, batch_size=16, draws=100)
     with ignoring():
         model = BNNRegressor(method=method, **LINEAR).fit(table, y)
     widening = np.mean(model.predict_dist(at).epistemic_std / exact)
-    assert model.diagnose().ok == is_sound == (0.75 < widening < 1.25)
+    assert model.diagnose().ok == is_sound == (0.9 < widening < 1.1)
 
 
 def test_two_frozen_chains_of_eight_are_noticed():

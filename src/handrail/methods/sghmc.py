@@ -121,10 +121,10 @@ class SGHMC(Sampler):
         )
         step = langevin_step + cosine_factor * (adam_step - langevin_step)
 
-        variance = 2 * step
-        if self.corrects_noise:
-            left_out = jnp.maximum(1 - self.batch_size / jnp.maximum(data.real_rows, 1), 0)
-            variance = jnp.maximum(variance - left_out * step * step * squared, 0)
+        # Warm-up is discarded, and gets further with less noise.
+        corrects = self.corrects_noise | (index < self.warmup)
+        left_out = jnp.maximum(1 - self.batch_size / jnp.maximum(data.real_rows, 1), 0)
+        variance = jnp.maximum(2 * step - corrects * left_out * step * step * squared, 0)
         force = step * gradient + jnp.sqrt(variance) * unit_noise(key, model.size)
         velocity = state.velocity + self.friction * (force - state.velocity)
         position = state.position + velocity

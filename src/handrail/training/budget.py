@@ -18,7 +18,7 @@ _MIN_ROWS_FOR_RAMPS = 100  # fewer rows would get two or three, which add kinks 
 _MAX_RAMP_CELLS = 8_000_000  # a table this long teaches the network steps without them
 _MIN_WIDTH, _MAX_WIDTH = 24, 48
 _MAX_FULL_BATCH_ROWS = 3000
-_FULL_BATCH_TRIAL_ROWS, _BATCH_TRIAL_ROWS = 1000, 10_000
+FULL_BATCH_TRIAL_ROWS, _BATCH_TRIAL_ROWS = 1000, 10_000
 _MAX_DOUBLINGS = 4
 _MAX_WORK = 3e10  # rows x weights x steps, for one chain
 _BATCH_STEPS_A_ROW, _MAX_BATCH_STEPS = 2.5, 15_000
@@ -55,13 +55,13 @@ def budget_for(rows: int, independent_rows: int, inputs: int) -> Budget:
     steps = 1000 * round(min(_BATCH_STEPS_A_ROW * rows, _MAX_BATCH_STEPS) / 1000)
     # The more rows, the less the draws differ.
     draws = int(np.clip(32 * math.sqrt(5000 / independent_rows), 4, 32))
-    method = SGHMC(warmup=3 * steps // 4, steps=steps // 4, draws=draws, corrects_noise=True)
+    method = SGHMC(warmup=3 * steps // 4, steps=steps // 4, draws=draws)
     return Budget(method, doublings=1)
 
 
 def trial_rows(rows: int) -> int:
     """How many of a table's rows a trial fit reads."""
-    return min(rows, _FULL_BATCH_TRIAL_ROWS if rows <= _MAX_FULL_BATCH_ROWS else _BATCH_TRIAL_ROWS)
+    return min(rows, FULL_BATCH_TRIAL_ROWS if rows <= _MAX_FULL_BATCH_ROWS else _BATCH_TRIAL_ROWS)
 
 
 def for_trial(method: Method) -> Method:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -114,7 +115,8 @@ def candidate_for(
     if option.is_linear:
         request = dataclasses.replace(request, hidden=(), method=Conjugate())
     # Fine ramps or wide layers would let the network recognise a group by what its rows share.
-    independent_rows = len(table.rows) if groups is None else int(groups.max()) + 1
+    units = len(table.rows) if groups is None else int(groups.max()) + 1
+    independent_rows = min(units, math.ceil(table.targets.weight.sum()))
     encoder = _encoder(request, table, independent_rows, option.is_linear)
     chosen = Budget(request.method) if request.method else None
     chosen = chosen or budget.budget_for(len(table.rows), independent_rows, encoder.width)

@@ -60,7 +60,8 @@ def ranked_options(
     options = [Option(families[0], reason)]
     if table.task is not REGRESSION:
         return options
-    is_whole = len(table.rows) == budget.trial_rows(len(table.rows)) and groups is None
+    # More rows than a trial reads would favour the network.
+    is_whole = len(table.rows) <= budget.FULL_BATCH_TRIAL_ROWS and groups is None
     tries_linear = is_whole and Normal in families and may_be_linear(request, table)
     if len(table.rows) < MIN_ROWS and len(families) > 1:
         options = [Option(families[0], f"fewer than {MIN_ROWS} rows cannot tell families apart")]

@@ -13,9 +13,8 @@ from handrail.methods.posterior import Posterior
 from handrail.methods.sghmc import SGHMC
 from handrail.utils.arrays import Floats
 
-# As shares of the predictive variance: what lies between chains, and what the step's bias adds.
-_SLIGHT_DISAGREEMENT, _SLIGHT_BIAS = 0.05, 0.1
-_SLIGHT_NARROWING = 0.2  # of the log of the predictive variance: a tenth of an interval's width
+_SLIGHT_DISAGREEMENT = 0.05  # between chains, as a share of the predictive variance
+_SLIGHT_CHANGE = 0.2  # of the predictive variance, which is a tenth of an interval's width
 
 
 @dataclass(eq=False)
@@ -44,17 +43,24 @@ class Monitor:
         """Go on within the budget until a stage is settled; and past it, once, after a failure."""
         found, drawn = self.diagnosis(posterior), posterior.draws_at(self.inputs).parameters
         values, noise = posterior.model.family.monitored(drawn.astype(float))
-        variance = values.var(axis=0) + noise + 1e-30
-        earlier, self._log_variance = self._log_variance, float(np.log(np.median(variance)))
+        doubt, earlier = values.var(axis=0), self._log_variance
+        self._log_variance = float(np.log(np.median(doubt + noise) + 1e-30))
         is_optimised = isinstance(self.method, SGHMC)  # its warm-up first descends with Adam
-        is_steady = is_optimised or earlier - self._log_variance <= _SLIGHT_NARROWING
+        is_steady = is_optimised or earlier - self._log_variance <= _SLIGHT_CHANGE
         is_mixed = (found.r_hat or 1) <= MAX_R_HAT
         agrees = is_mixed or (found.disagreement or 0) <= _SLIGHT_DISAGREEMENT
-        # A temperature multiplies the draws' variance, which matters where the noise is small.
-        temperature = found.temperature or 1
-        bias = (1 - 1 / temperature) * np.median(values.var(axis=0) / variance)
-        is_biased = bias > _SLIGHT_BIAS or temperature > MAX_TEMPERATURE
+        is_biased = _is_biased(found.temperature or 1, np.median(doubt / (noise + 1e-30)))
         self.is_settled = found.ok and is_steady and agrees and not is_biased
         if self.is_settled or doublings >= self.max_doublings + (not found.ok):
             return None
         return Extension.FINER if is_biased else Extension.LONGER
+
+
+def _is_biased(temperature: float, leverage: float) -> bool:
+    """Whether the step's heat matters. `leverage` is the draws' variance over the noise's.
+
+    A temperature multiplies that variance. The fit takes the excess for noise, which widens the
+    draws again, so the excess grows by a factor of 1 / (1 - leverage).
+    """
+    excess = leverage * (1 - 1 / temperature)
+    return bool(excess > _SLIGHT_CHANGE * max(1 - leverage, 0) or temperature > MAX_TEMPERATURE)
