@@ -17,7 +17,7 @@ from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Floats
 
 _MAX_ROWS, _REPLICATES = 2000, 50
-_MAX_TOTAL_ERROR = 0.1  # of the targets' mean distance from their median
+_NEGLIGIBLE = 0.1  # of the targets' mean distance from their median
 _MAX_SPREAD_RATIO = 1.5
 _MAX_PILE_ERROR = 0.2  # as a share of the rows
 
@@ -51,14 +51,19 @@ def _is_beyond(observed: float, replicated: Floats) -> bool:
     return not replicated.min() <= observed <= replicated.max()
 
 
+def _mean_distance(values: Floats, share: Floats) -> Floats:
+    """From their median, along the last axis."""
+    return np.asarray(np.abs(values - np.median(values, axis=-1, keepdims=True)) @ share)
+
+
 def _total(targets: Targets, sample: Targets, means: Floats) -> str | None:
     y, weight = targets.values, targets.weight
     observed, predicted = np.average(y, weights=weight), np.average(means, 0, sample.weight)
     # Chance enters through the table's noise, and through the choice of the sample's rows.
     variance = np.var(sample.values - means) / weight.sum()
     variance += np.var(means) * (1 / len(means) - 1 / len(y))
-    spread = np.average(np.abs(y - np.median(y)), weights=weight)
-    if abs(predicted - observed) <= max(2 * np.sqrt(variance), _MAX_TOTAL_ERROR * spread):
+    spread = _mean_distance(y, weight / weight.sum())
+    if abs(predicted - observed) <= max(2 * np.sqrt(variance), _NEGLIGIBLE * spread):
         return None
     return (
         f"misses the training total: its predictions average {predicted:.4g}, and the targets "
@@ -67,10 +72,7 @@ def _total(targets: Targets, sample: Targets, means: Floats) -> str | None:
 
 
 def _spread(y: Floats, replicates: Floats, share: Floats) -> str | None:
-    def spread(values: Floats) -> Floats:
-        return np.asarray(np.abs(values - np.median(values, axis=-1, keepdims=True)) @ share)
-
-    observed, replicated = float(spread(y)), spread(replicates)
+    observed, replicated = float(_mean_distance(y, share)), _mean_distance(replicates, share)
     ratio = np.median(replicated) / observed if observed else 1
     if 1 / _MAX_SPREAD_RATIO <= ratio <= _MAX_SPREAD_RATIO or not _is_beyond(observed, replicated):
         return None
@@ -81,15 +83,17 @@ def _spread(y: Floats, replicates: Floats, share: Floats) -> str | None:
 
 
 def _pile(y: Floats, replicates: Floats, share: Floats) -> str | None:
-    """A simulated value counts as the observed one that it is nearest to."""
+    """A value is in the pile if it is nearer to that than to any other target, or very near."""
     values, which = np.unique(y, return_inverse=True)
     shares = np.bincount(which, share)
-    edges = np.concatenate([[-np.inf], values[:-1] / 2 + values[1:] / 2, [np.inf]])
     top = int(shares.argmax())
-    replicated = ((edges[top] < replicates) & (replicates <= edges[top + 1])) @ share
-    if shares[top] - replicated.mean() <= _MAX_PILE_ERROR or not _is_beyond(
-        shares[top], replicated
-    ):
+    gaps = np.abs(np.delete(values, top) - values[top])
+    reach = max(gaps.min(initial=np.inf) / 2, _NEGLIGIBLE * float(_mean_distance(y, share)))
+    observed, replicated = (
+        (np.abs(each - values[top]) <= reach) @ share for each in (y, replicates)
+    )
+    shortfall = min(observed - replicated.mean(), shares[top])
+    if shortfall <= _MAX_PILE_ERROR or not _is_beyond(observed, replicated):
         return None
     return (
         f"misses a pile: {shares[top]:.0%} of the training targets are {values[top]:.6g}, where it "
