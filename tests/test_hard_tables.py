@@ -55,6 +55,21 @@ def test_few_rows_that_are_exactly_linear_in_many_columns():
     assert regret(X, 12 * X[:, 0] - X[:, 1:12].sum(axis=1), 60) < 0.05
 
 
+def test_small_counts_with_many_sure_zeros():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 4, (64, 3)).astype(float)
+    y = rng.poisson(X[:, 0] ** 2 * (1 + X[:, 1]) / 2).astype(float)
+    assert BNNRegressor(random_state=0).fit(X, y).likelihood_ == "count"
+
+
+def test_a_wild_new_value_in_a_column_that_does_not_matter():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(200, 3))
+    y = np.sin(2 * np.log(X[:, 0])) + rng.normal(0, 0.2, 200)
+    predicted = BNNRegressor(random_state=0).fit(X, y).predict([[1, 1e15, 1], [1, 1, -1e15]])
+    assert np.abs(predicted).max() < 10 * np.abs(y).max()  # of their order: a logarithm is left
+
+
 def test_noise_free_rows_are_not_taken_for_noisy_ones():
     X = np.random.default_rng(0).random((30, 4))
     y = np.exp(X[:, 0]) * (1 + X[:, 1]) + X[:, 2] ** 2

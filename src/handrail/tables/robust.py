@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -76,6 +77,13 @@ class Distinct:
             if np.any(is_far := np.diff(inward[: count + 1]) / gaps[::sign][:count] > rest):
                 wild[::sign][: np.flatnonzero(is_far)[-1] + 1] = True
         return wild
+
+    @property
+    def fences(self) -> tuple[float, float]:
+        """The points beyond which one more value would be wild."""
+        low, high = self.values[[0, -1]].tolist()
+        largest = sys.float_info.max
+        return max(low - _GAP * (high - low), -largest), min(high + _GAP * (high - low), largest)
 
     @property
     def centre_and_spread(self) -> tuple[float, float]:

@@ -34,6 +34,7 @@ _FOLDS, _TREES, _LONG_TABLE = 4, 8, 3000
 _TOLERATED_ERROR = 0.03
 _FAR_BEHIND = 2.0  # times the RMSE
 _LONGER_TRIAL = 2  # doublings
+_INWARD = 0.99  # of the way from the average target to the furthest
 
 
 class _Trial(NamedTuple):
@@ -114,7 +115,8 @@ def _contest(
         return []
     trials.append(_trial(Option(families[0], ""), request, table, folds, run))
     if trials[-1].rmse < forest_rmse:  # its errors are then nearer to the noise itself
-        challengers = _challengers(families, table.targets, trials[-1].means)
+        earlier = challengers if trials[-1].misses else []
+        challengers = _challengers(families, table.targets, trials[-1].means) or earlier
     trials += [_trial(Option(family, ""), request, table, folds, run) for family in challengers]
     best, *others = ranked = _ranked(trials, table.targets)
     # A network that is not far behind may only have needed a longer trial.
@@ -141,6 +143,9 @@ def _challengers(
     """
     if len(families) == 1:
         return []
+    y, centre = targets.values, np.average(targets.values, weights=targets.weight)
+    inner = centre + _INWARD * (np.array([y.min(), y.max()]) - centre)
+    means = np.clip(means, *inner)  # a count or an amount cannot have a mean of 0 or less
     scores = np.array([noise_scores(family, targets, means) for family in families])
     best = np.argsort(-scores @ targets.weight)[: 2 if len(means) > _LONG_TABLE else 1]
     return [families[i] for i in best if _z_score(scores[i] - scores[0], targets.weight) > 1]
@@ -173,7 +178,7 @@ def _forest_means(table: TrainingTable, folds: Ints) -> Floats:
             tree = ExtraTreeRegressor(min_samples_leaf=3, random_state=seed)
             tree.fit(inputs[~held], (y[~held] - centre) / scale, weight[~held])
             sums[held] += tree.predict(inputs[held])
-    return np.asarray(centre + 0.99 * scale * sums / _TREES)  # shrunk, so that no count's is 0
+    return np.asarray(centre + scale * sums / _TREES)
 
 
 def _trial(

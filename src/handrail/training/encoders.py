@@ -27,10 +27,12 @@ def robust_encoder(encoder: Encoder, table: TrainingTable, ramps: int) -> Encode
     features, straight = [], []
     for plain in encoder.features:
         values, weight = table.rows[:, plain.column], table.targets.sample_weight
-        robust = plain if plain.levels else plain.made_robust(Distinct.of(values, weight), ramps)
-        features.append(robust)
-        if robust.knee and plain.column not in shaped:
-            straight.append(Feature(plain.column, plain.scaling, plain.fill))
+        distinct = Distinct.of(values, weight)
+        features.append(plain if plain.levels else plain.made_robust(distinct, ramps))
+        # A wild value, in these rows or in new ones, would carry a straight line to any height.
+        if features[-1].knee and plain.column not in shaped and not distinct.wild.any():
+            line = Piece(*distinct.fences, plain.scaling, "value")
+            straight.append(Feature(plain.column, plain.scaling, plain.fill, pieces=(line,)))
     return dataclasses.replace(encoder, features=tuple(features), straight=tuple(straight))
 
 
