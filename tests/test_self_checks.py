@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import LINEAR, QUICK, TRIVIAL, ignoring, linear_problem, outcome, swap_default
 
-from handrail import BNNRegressor, ConvergenceWarning
+from handrail import BNNClassifier, BNNRegressor, ConvergenceWarning
 from handrail.families import Count, Normal
 from handrail.methods import MCLMC, SGHMC
 from handrail.methods.convergence.diagnosis import diagnose
@@ -72,6 +72,20 @@ def test_the_temperature_of_minibatch_steps_shows_their_bias(step_size, is_sound
         model = BNNRegressor(method=method, **LINEAR).fit(table, y)
     widening = np.mean(model.predict_dist(at).epistemic_std / exact)
     assert model.diagnose().ok == is_sound == (0.9 < widening < 1.1)
+
+
+@pytest.mark.slow
+def test_chains_that_are_certain_of_a_class_have_not_frozen():
+    table = np.random.default_rng(0).integers(0, 2, (400, 12))
+    assert BNNClassifier(random_state=0).fit(table, table[:, 0]).diagnose().ok
+
+
+def test_whole_numbers_keep_the_noise_of_their_rounding():
+    table = np.arange(40.0)[:, None]
+    model = BNNRegressor(likelihood="normal", noise="constant", **QUICK)
+    with ignoring():
+        model.fit(table, table[:, 0])
+    assert model.predict_dist(table).aleatoric_std.min() >= 12**-0.5
 
 
 def test_two_frozen_chains_of_eight_are_noticed():

@@ -22,6 +22,7 @@ from handrail.utils.arrays import Bools, Floats, Ints
 from handrail.utils.codecs import ARRAY, BOOLEAN, INTEGER, LABEL, Codec, record, sequence
 from handrail.utils.jit import Array, host_only, pytree, static
 
+_CERTAIN = 1e-4  # between smaller chances of another class, no difference matters
 _TEXT_LABELS = record(dict, values=sequence(LABEL), objects=BOOLEAN)
 
 
@@ -141,7 +142,7 @@ class Categorical(Family):
     def monitored(self, drawn: Floats) -> tuple[Floats, Floats]:
         proba = special.softmax(drawn, axis=1)
         leading = proba[:, proba.mean(axis=0).argmax(axis=0), np.arange(drawn.shape[2])]
-        return leading, np.mean(leading * (1 - leading), axis=0)
+        return leading, np.maximum(np.mean(leading * (1 - leading), axis=0), _CERTAIN)
 
     def simulate(self, drawn: Floats, noise_factor: float, rng: np.random.Generator) -> Floats:
         noisy = drawn / noise_factor + rng.gumbel(size=drawn.shape)

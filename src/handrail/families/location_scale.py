@@ -62,7 +62,7 @@ class LocationScale(Family):
         scaling, noise = options.scaling or moments, options.noise
         if not isinstance(noise, str):
             return cls(np.asarray(noise / scaling.scale, np.float32), "fixed", scaling=scaling)
-        rounding = rounding_noise(targets.values) if noise == "varying" else 0.0
+        rounding = rounding_noise(targets.values)
         scale, floor = moments.scale / scaling.scale, max(MIN_NOISE, rounding / moments.scale)
         return cls(
             np.asarray(scale, np.float32), noise, np.asarray(floor, np.float32), scaling=scaling
@@ -184,9 +184,10 @@ class LocationScale(Family):
 def rounding_noise(y: Floats) -> float:
     """The noise that rounding alone gives a count or a rating; 0 for any other target.
 
-    Without it a varying noise shrinks to nothing around the commonest values, and a row that lands
+    Without it a learnt noise shrinks to nothing around the training values, and a row that lands
     on the next one gets a probability of nearly 0.
     """
     values = np.unique(y)
-    is_rounded = len(values) <= _MAX_RATINGS or np.array_equal(values, np.round(values))
+    is_rating = len(values) <= min(_MAX_RATINGS, len(y) - 1)
+    is_rounded = is_rating or np.array_equal(values, np.round(values))
     return float(np.diff(values).min() / np.sqrt(12)) if is_rounded and len(values) > 1 else 0.0

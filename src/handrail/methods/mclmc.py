@@ -17,6 +17,9 @@ from handrail.utils.jit import Array
 
 _GRADIENT_MEMORY = 250  # steps over which squared gradients are averaged
 _DIVERGENT = 200.0  # times the target's squared energy error
+# Classes that a column separates give either no error or a huge one. The step then grows until one
+# in this many diverges.
+_STEPS_A_DIVERGENCE = 30.0
 # Only the directions that the data determine take any of the energy error, and a table determines
 # no more of them than it has rows. So the error's variance is limited by both counts.
 _ENERGY_VARIANCE_A_WEIGHT, _ENERGY_VARIANCE_A_ROW = 3e-3, 7e-3
@@ -151,7 +154,8 @@ class MCLMC(Sampler):
 
         # The step keeps adapting, slowly, because a chain drifts into stiffer and softer places.
         rate = jnp.where(is_warming, 0.01, 0.002)
-        next_step = step * jnp.exp(rate * (1 - jnp.where(accepted, jnp.minimum(ratio, 10), 10)))
+        excess = jnp.where(accepted, jnp.minimum(ratio, 10), _STEPS_A_DIVERGENCE) - 1
+        next_step = step * jnp.exp(-rate * excess)
         share = jnp.where(
             index < 0.9 * self.warmup, 1 / jnp.minimum(index + 20, _GRADIENT_MEMORY), 0
         )

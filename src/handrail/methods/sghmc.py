@@ -48,7 +48,7 @@ class SGHMC(Sampler):
         friction: The share of the momentum that each step replaces.
         corrects_noise: Whether to add less noise by as much as the minibatches bring (Chen, Fox
             and Guestrin's B). Theirs partly cancels over a pass through the table, so this errs on
-            the narrow side: by up to a fifth of the spread, in a linear model.
+            the narrow side: by up to 30% of the spread, in a linear model.
     """
 
     name: ClassVar[str] = "sghmc"

@@ -121,11 +121,13 @@ def _diagnose_chains(method: Method, posterior: Posterior, inputs: Floats) -> Di
     r_hats, sizes, spread = r_hat(chains), effective_size(chains), values.std(axis=0) + 1e-30
     typical = float(np.median(r_hats))
     disagreement = float(np.median(halves(chains).mean(axis=1).var(axis=0) / (spread**2 + noise)))
-    movement = _movement(chains)
+    # Before any link, since a probability can stay at exactly 1 while its chain moves freely.
+    location = np.hstack(list(posterior.model.family.location(drawn.transpose(1, 0, 2))))
+    movement = _movement(location.reshape(*chains.shape[:2], -1))
     # A network's chains settle in different modes, so a high R-hat alone is ordinary. It matters
     # when their disagreement is much of the answer, or when they have hardly moved at all.
     is_unsettled = method.is_reference or disagreement > MAX_DISAGREEMENT or movement.mean() < 1 / 3
-    if not np.ptp(values, axis=0).any():
+    if not np.ptp(location, axis=0).any():
         warnings.append(
             "The chains never moved. Use a smaller step_size, or leave it to be adapted."
         )
@@ -154,7 +156,7 @@ def _diagnose_chains(method: Method, posterior: Posterior, inputs: Floats) -> Di
 def _movement(chains: Floats) -> Floats:
     """For each half-chain, its spread as a share of all draws', at the median row that varies.
 
-    Spreads are of ranks, since a probability near 1 has a tail that would swamp any other.
+    Spreads are of ranks, since one chain's long tail would swamp all the others.
     """
     from scipy import stats
 
