@@ -37,6 +37,7 @@ def error_of(model):
     return np.sqrt(np.mean((model.predict(X) - y) ** 2))
 
 
+@pytest.mark.slow
 def test_a_sentinel_is_named_and_does_not_hide_its_column():
     X, y = made_up()
     X.loc[:9, "ratio"] = -1000
@@ -46,6 +47,7 @@ def test_a_sentinel_is_named_and_does_not_hide_its_column():
         assert error_of(BNNRegressor(standardize=False, **TRIVIAL).fit(X, y)) > 2
 
 
+@pytest.mark.slow
 def test_wild_targets_are_named_and_do_not_spoil_the_fit():
     X, y = made_up()
     y[[3, 7]] = 1e6, -99999
@@ -136,7 +138,7 @@ def test_rows_just_outside_the_data_are_referred_and_ordinary_ones_are_not():
         return pd.DataFrame({"speed": speed, "income": np.exp(rng.normal(4.7, 0.7, count))})
 
     X = rows(300, 0)
-    model = BNNRegressor(**TRIVIAL).fit(X, X.speed + np.log(X.income))
+    model = BNNRegressor(likelihood="normal", **TRIVIAL).fit(X, X.speed + np.log(X.income))
     odd = pd.DataFrame({"speed": [0.4, 0.2, 0.2], "income": [100, -99, 1.2 * X.income.max()]})
     reasons = model.decide(odd).reason
     assert "speed is far outside" in reasons[0]

@@ -31,6 +31,7 @@ def choices(model, part):
     return [each["choice"] for each in model.plan_.to_dict()[part]]
 
 
+@pytest.mark.slow
 def test_the_plan_gives_a_reason_for_each_part_and_is_saved(fitted, tmp_path):
     model = fitted()
     assert choices(model, "data") == ["1 row left out"]

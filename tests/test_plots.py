@@ -40,6 +40,7 @@ def test_draws_and_traces_are_the_models_draws(regressor):
     )
 
 
+@pytest.mark.slow
 def test_the_prior_predictive_is_wider_than_the_data(regressor, ax):
     model = type(regressor)(random_state=0)
     assert np.ptp(

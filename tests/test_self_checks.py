@@ -26,6 +26,7 @@ def test_a_normal_cannot_give_a_pile_of_zeros():
     assert failed(model, *outcome("amount"), match="misses a pile.*'count' or 'amount'")
 
 
+@pytest.mark.slow
 def test_students_centre_misses_the_total_of_skewed_targets():
     table, _ = outcome("normal")
     y = np.random.default_rng(0).lognormal(0, 1.2, len(table))
@@ -36,12 +37,14 @@ def test_students_centre_misses_the_total_of_skewed_targets():
     assert "misses the training total" in " ".join(found.warnings)
 
 
+@pytest.mark.slow
 def test_a_count_is_too_wide_for_a_rating():
     table, y = outcome("normal")
     model = BNNRegressor(likelihood="count", **QUICK)
     assert failed(model, table, np.round(y + 40), match="misses the spread")
 
 
+@pytest.mark.slow
 def test_a_default_that_fails_gives_way_to_the_next_candidate(monkeypatch):
     swap_default(monkeypatch, (8,), QUICK["method"])
     misled = [Option(Count, "first"), Option(Normal, "second")]

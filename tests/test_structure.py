@@ -66,7 +66,8 @@ def test_a_monotone_network_can_learn_a_step_and_an_interaction():
 
 
 def test_an_ignored_column_changes_nothing_and_is_not_needed():
-    model = BNNRegressor(["dose ignores ward"], noise="varying", **QUICK).fit(X, DOSE)
+    model = BNNRegressor(["dose ignores ward"], likelihood="normal", noise="varying", **QUICK)
+    model.fit(X, DOSE)
     first, *others = (
         model.predict_dist(rows) for rows in (X, X.assign(ward="icu"), X.drop(columns="ward"))
     )
