@@ -175,29 +175,38 @@ def test_a_preferred_ignoring_shrinks_the_columns_effect():
 
 
 def test_parity_holds_among_three_groups_that_the_network_is_not_shown():
-    rng = np.random.default_rng(0)
-    group = rng.integers(3, size=6000)
-    table = pd.DataFrame(
-        {
-            "group": np.array(["a", "b", "c"])[group],
-            "proxy": rng.normal(group, 1),
-            "merit": rng.normal(size=6000),
-        }
+    def applicants(rows, seed):
+        rng = np.random.default_rng(seed)
+        group = rng.integers(3, size=rows)
+        table = pd.DataFrame(
+            {
+                "group": np.array(["a", "b", "c"])[group],
+                "proxy": rng.normal(group, 1),
+                "merit": rng.normal(size=rows),
+            }
+        )
+        return table, pd.Series(table.proxy + table.merit + rng.normal(size=rows) > 1, name="hired")
+
+    def gap(model, table):
+        decided = pd.Series(model.predict(table[["proxy", "merit"]]))
+        return np.ptp(decided.groupby(table.group).mean())
+
+    table, y = (each[:1500] for each in applicants(6000, seed=0))
+    population, hired = applicants(60_000, seed=1)
+    blind, fair = (
+        BNNClassifier(rule, rule_only=["group"], **QUICK).fit(table, y)
+        for rule in ("hired ignores group", "P(hired == 1) has parity across group within 0.05")
     )
-    y = pd.Series(table.proxy + table.merit + rng.normal(size=6000) > 1, name="hired")
-    gaps = []
-    for rules in (["hired ignores group"], ["P(hired == 1) has parity across group within 0.05"]):
-        model = BNNClassifier(rules, rule_only=["group"], **QUICK).fit(table[:1500], y[:1500])
-        decided = pd.Series(model.predict(table[["proxy", "merit"]][1500:]))
-        gaps.append(np.ptp(decided.groupby(group[1500:]).mean()))
-    assert gaps[1] < 0.08 < 0.4 < gaps[0]  # 0.05, plus twice the sampling error of these rows
-    assert np.mean(decided.to_numpy() == y[1500:]) > 0.63
-    found = model.audit(table[:1500]).rules[0]
+    assert gap(fair, table) <= 0.05
+    # The limit is 0.05, plus the sampling error of a gap between the training rows' groups.
+    assert gap(fair, population) < 0.08 < 0.4 < gap(blind, population)
+    assert np.mean(fair.predict(population) == hired) > 0.63
+    found = fair.audit(table).rules[0]
     assert found.holds
     assert not found.guaranteed
     rates = [rate for rate in found.groups if rate.measure == "decision_rate"]
     assert [rate.value for rate in rates] == pytest.approx(
-        pd.Series(model.predict(table[:1500])).groupby(group[:1500]).mean().tolist()
+        pd.Series(fair.predict(table)).groupby(table.group).mean().tolist()
     )
     assert all(rate.lower < rate.value < rate.upper for rate in found.groups)
 
