@@ -84,7 +84,6 @@ def handrail(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def brief(monkeypatch):
     """For tests of reading and writing, the default method is swapped for a few steps."""
-    swap_default(monkeypatch, (32, 32), MAP(steps=200))
-    monkeypatch.setattr("handrail.training.contest._contest", lambda *_: [])
+    swap_default(monkeypatch, (32, 32), MAP(steps=200), trials=False)
     for name in ("cross_validate_noise", "cross_validate_shape"):
         monkeypatch.setattr(f"handrail.training.pipeline.{name}", lambda model, *_: model)

@@ -13,7 +13,7 @@ from handrail import BNNClassifier, BNNRegressor, BNNSurvival, HandrailWarning
 from handrail.methods import MAP, MCLMC
 from handrail.rules.language.grammar import parse
 from handrail.rules.ruleset import RuleSet
-from handrail.training import budget
+from handrail.training import budget, contest
 
 GRADES = np.array(["mild", "bad", "worst"])  # not in the order of the alphabet
 QUICK = {
@@ -45,8 +45,10 @@ THESIS_TOY = {
 }
 
 
-def swap_default(monkeypatch, hidden, method):
-    """Make `method="auto"` quick."""
+def swap_default(monkeypatch, hidden, method, trials=True):
+    """Make `method="auto"` quick. Without trials, the first candidate family is taken."""
+    if not trials:
+        monkeypatch.setattr(contest, "_contest", lambda *_: [])
     monkeypatch.setattr(budget, "layers_for", lambda *_: hidden)
     monkeypatch.setattr(budget, "budget_for", lambda *_: budget.Budget(method))
 

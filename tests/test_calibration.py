@@ -143,7 +143,9 @@ def test_unfamiliar_rows_are_referred():
     rng = np.random.default_rng(0)
     height = rng.normal(170, 10, 1300)
     table = pd.DataFrame({"height": height, "span": height + rng.normal(0, 2, 1300)})
-    model = BNNRegressor(**TRIVIAL).fit(table[:300], height[:300] + rng.normal(size=300))
+    model = BNNRegressor(likelihood="normal", **TRIVIAL).fit(
+        table[:300], height[:300] + rng.normal(size=300)
+    )
     assert model.decide(table[300:]).refer.mean() < 0.02
     far, odd = model.decide(pd.DataFrame({"height": [1.7, 150], "span": [170, 190]})).reason
     assert "height is far outside its training range" in far

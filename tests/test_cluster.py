@@ -50,7 +50,7 @@ def test_a_cluster_gives_the_local_result_though_a_worker_dies(monkeypatch, tmp_
         here = BNNRegressor(rules, **QUICK).fit(X, DOSE)
         np.testing.assert_array_equal(there.predict_dist(X).draws, here.predict_dist(X).draws)
 
-        swap_default(monkeypatch, (8,), QUICK["method"])
+        swap_default(monkeypatch, (8,), QUICK["method"], trials=False)
         X.assign(dose=DOSE).to_csv(tmp_path / "rows.csv", index=False)
         tasks = cluster.scheduler.n_tasks
         for name, more in [("here", []), ("there", ["--scheduler", cluster.scheduler_address])]:

@@ -33,7 +33,9 @@ def manuals_model(tmp_path_factory):
     X = pd.DataFrame({"cement": rng.uniform(100, 500, 99), "age": rng.uniform(1, 180, 99)})
     X = X.assign(curing=["steam", "air", "air"] * 33)
     with ignoring():
-        model = BNNRegressor("strength >= 0", **TRIVIAL).fit(X, (X.cement / 15).rename("strength"))
+        model = BNNRegressor("strength >= 0", likelihood="normal", **TRIVIAL).fit(
+            X, (X.cement / 15).rename("strength")
+        )
         rows = pd.DataFrame({"cement": [300, 420], "age": [28, None], "curing": ["steam", "air"]})
         model.save(folder / "mixes.handrail")
         model.export(folder / "mixes.onnx")

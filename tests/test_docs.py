@@ -71,7 +71,7 @@ def test_each_rule_in_the_guide_fits_and_is_kept(target, text):
 @pytest.mark.slow
 def test_python_and_command_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    swap_default(monkeypatch, (8,), QUICK["method"])
+    swap_default(monkeypatch, (8,), QUICK["method"], trials=False)
     monkeypatch.setattr("handrail.diagnostics.short_chains._MAX_ROUNDS", 1)
     (X, y), (X_new, y_new) = made_up("strength"), made_up("strength", 1)
     X.assign(strength=y).to_csv("mixes.csv", index=False)

@@ -135,9 +135,8 @@ def test_unseen_and_missing_values_are_handled_and_flagged(classifier, change, n
 
 
 def test_an_unseen_category_is_flagged_in_a_column_that_only_a_rule_reads():
-    model = BNNRegressor('if ward == "icu" then dose < 99', rule_only=["ward"], **TRIVIAL).fit(
-        X, DOSE
-    )
+    rule = 'if ward == "icu" then dose < 99'
+    model = BNNRegressor(rule, rule_only=["ward"], likelihood="normal", **TRIVIAL).fit(X, DOSE)
     with pytest.warns(DataWarning, match="unseen category in ward"):
         assert model.decide(NEW.assign(ward="icuu")).refer.all()
 
@@ -165,7 +164,7 @@ def test_every_activation_and_noise_model_learns_the_curve_and_its_noise(activat
     varies = noise in ("varying", "auto")
     y = 100 + 3 * np.abs(x[:, 0]) + rng.normal(size=400) * (0.4 + 0.15 * x[:, 0] * varies)
     dist = (
-        BNNRegressor(activation=activation, noise=noise, **QUICK)
+        BNNRegressor(activation=activation, noise=noise, likelihood="normal", **QUICK)
         .fit(x, y)
         .predict_dist([[-1.5], [1.5]])
     )

@@ -144,7 +144,7 @@ def test_a_float32_cell_on_the_edge_is_inside(regressor):
 def test_a_fit_with_a_union_and_a_single_value_far_from_the_data_still_fits_the_data():
     X, y, _ = patients()
     rules = ["if weight > 1e6 then dose == 0", "if age > 200 then dose < 10 or dose > 30"]
-    model = BNNRegressor(rules, **QUICK).fit(X, y)
+    model = BNNRegressor(rules, likelihood="normal", **QUICK).fit(X, y)
     assert model.evaluate(*patients(seed=1)[:2])["rmse"] < 1.4
     far = pd.concat([X[:1].assign(weight=2e6), X[:1].assign(age=300)])
     first, second = model.predict(far)

@@ -146,7 +146,9 @@ def test_the_linearised_objective_learns_range_and_gaussian_rules():
 
 
 def test_a_probabilistic_rule_on_a_number_includes_the_noise():
-    model = BNNRegressor(["if weight >= 170 then P(dose > 20) is about 0.2"], **QUICK).fit(X, DOSE)
+    model = BNNRegressor(
+        ["if weight >= 170 then P(dose > 20) is about 0.2"], likelihood="normal", **QUICK
+    ).fit(X, DOSE)
     assert 1 - model.predict_dist(NEW.assign(weight=174.0)).cdf(20).mean() == pytest.approx(
         0.2, abs=0.07
     )
@@ -167,7 +169,7 @@ def test_soft_monotone_rules_go_through_the_prior(rule):
 
 
 def test_a_preferred_ignoring_shrinks_the_columns_effect():
-    model = BNNRegressor(["prefer dose ignores ward"], **QUICK).fit(X, DOSE)
+    model = BNNRegressor(["prefer dose ignores ward"], likelihood="normal", **QUICK).fit(X, DOSE)
     assert (
         np.abs(model.predict(NEW.assign(ward="icu")) - model.predict(NEW.assign(ward="day"))).mean()
         < 0.6
@@ -212,7 +214,9 @@ def test_parity_holds_among_three_groups_that_the_network_is_not_shown():
 
 
 def test_parity_for_a_number():
-    model = BNNRegressor(["dose has parity across ward within 0.5"], **QUICK).fit(X, DOSE)
+    model = BNNRegressor(
+        ["dose has parity across ward within 0.5"], likelihood="normal", **QUICK
+    ).fit(X, DOSE)
     assert (
         np.ptp(pd.Series(model.predict(X)).groupby(X.ward).mean())
         < 0.5
@@ -226,7 +230,9 @@ def below_a_curve(X, y):
 
 
 def test_a_function_is_a_rule_and_saving_explains_what_to_do(tmp_path):
-    model = BNNRegressor([FunctionRule(below_a_curve, where="weight > 150")], **QUICK).fit(X, DOSE)
+    model = BNNRegressor(
+        [FunctionRule(below_a_curve, where="weight > 150")], likelihood="normal", **QUICK
+    ).fit(X, DOSE)
     assert model.predict(NEW.assign(weight=155.0)).max() < np.sqrt(155) + 5
     assert model.audit(points=500).rules[0].violation_rate == 0
     with pytest.raises(ModelFileError, match="Write the rule as text"):

@@ -162,9 +162,9 @@ def hill(rows=150):
 def test_the_audit_tells_true_shapes_from_false_ones():
     X, y = hill()
     with ignoring():
-        model = BNNRegressor("crop is concave in dose\ncrop increases with rain", **TRIVIAL).fit(
-            X, y
-        )
+        model = BNNRegressor(
+            "crop is concave in dose\ncrop increases with rain", likelihood="normal", **TRIVIAL
+        ).fit(X, y)
     assert [rule.guaranteed for rule in model.audit(points=100).rules] == [True, True]
     assert model.predict(X.assign(dose=12)).mean() == pytest.approx(33, abs=0.5)
     claims = {
@@ -184,7 +184,9 @@ def test_the_audit_tells_true_shapes_from_false_ones():
 
 def test_curvature_is_not_called_guaranteed_where_a_bound_can_bend_it():
     with ignoring():
-        model = BNNRegressor("crop is concave in dose\ncrop >= 0", **TRIVIAL).fit(*hill())
+        model = BNNRegressor(
+            "crop is concave in dose\ncrop >= 0", likelihood="normal", **TRIVIAL
+        ).fit(*hill())
     assert model.predict(pd.DataFrame({"dose": [-500, -400], "rain": 1})) == pytest.approx(0)
     assert [rule.guaranteed for rule in model.audit(points=100).rules] == [False, True]
 
@@ -192,7 +194,9 @@ def test_curvature_is_not_called_guaranteed_where_a_bound_can_bend_it():
 def test_a_row_outside_a_ratios_domain_is_flagged_and_referred():
     X, y = hill()
     with ignoring():
-        model = BNNRegressor("crop decreases with dose / rain", **TRIVIAL).fit(X, y)
+        model = BNNRegressor("crop decreases with dose / rain", likelihood="normal", **TRIVIAL).fit(
+            X, y
+        )
     with pytest.warns(RuleWarning, match=r"row 2\), rule not checked.*rain > 0"):
         decided = model.decide(pd.DataFrame({"dose": 10, "rain": [2, -0.01]}))
     assert decided["refer"].tolist() == [False, True]
@@ -217,6 +221,6 @@ def test_what_cannot_be_built_is_refused_before_fitting(family, rules, message):
 def test_a_partial_trend_that_cannot_be_built_in_is_audited_with_a_warning():
     rules = "crop increases with dose\nif dose >= 12 then crop decreases with dose"
     with ignoring(ConvergenceWarning), pytest.warns(RuleWarning) as caught:
-        model = BNNRegressor(rules, **TRIVIAL).fit(*hill())
+        model = BNNRegressor(rules, likelihood="normal", **TRIVIAL).fit(*hill())
     assert any("is only audited" in str(each.message) for each in caught)
     assert [rule.guaranteed for rule in model.audit(points=100).rules] == [True, False]

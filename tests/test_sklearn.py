@@ -27,7 +27,7 @@ def test_rules_keep_their_names_through_a_pipeline_and_cross_validation():
     scale = make_column_transformer(
         (StandardScaler(), ["age"]), remainder="passthrough", verbose_feature_names_out=False
     )
-    model = BNNRegressor(["if weight > 30 then dose >= 0"], **TRIVIAL)
+    model = BNNRegressor(["if weight > 30 then dose >= 0"], likelihood="normal", **TRIVIAL)
     assert (
         cross_val_score(
             make_pipeline(scale.set_output(transform="pandas"), model), X, y, cv=2

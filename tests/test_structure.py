@@ -59,7 +59,7 @@ def test_a_monotone_network_can_learn_a_step_and_an_interaction():
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, (600, 2))
     truth = np.tanh(3 * x[:, 0]) * (1 + x[:, 1] ** 2 / 4)
-    model = BNNRegressor(["y increases with x0"], random_state=0).fit(
+    model = BNNRegressor(["y increases with x0"], likelihood="normal", random_state=0).fit(
         x[:300], truth[:300] + rng.normal(0, 0.1, 300)
     )
     assert np.sqrt(np.mean((model.predict(x[300:]) - truth[300:]) ** 2)) < 0.08

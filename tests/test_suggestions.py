@@ -19,7 +19,7 @@ def known():
     y = -2 * X.line + np.log(X["log #"] + 0.05) - 8 * (X.hill - 0.5) ** 2
     y = (y + X.flips * (0.5 + X.switch) + rng.normal(0, 0.2, 400)).rename("y")
     with ignoring():
-        return BNNRegressor(**QUICK | {"hidden": (12,)}).fit(X, y), X, y
+        return BNNRegressor(likelihood="normal", **QUICK | {"hidden": (12,)}).fit(X, y), X, y
 
 
 def suggested(model, X, y, kinds=("trend", "shape", "bound")):
@@ -53,7 +53,7 @@ def test_the_command_prints_a_rules_file(known, handrail):
     with ignoring():
         printed = handrail("suggest", "model", "rows.csv").out
         listed = json.loads(handrail("suggest", "model", "rows.csv", "--json").out)["suggestions"]
-        refitted = BNNRegressor(printed, **TRIVIAL).fit(X, y)
+        refitted = BNNRegressor(printed, likelihood="normal", **TRIVIAL).fit(X, y)
     assert "not a cause" in printed
     assert [rule.text for rule in refitted.audit(points=10).rules] == [s["rule"] for s in listed]
 
