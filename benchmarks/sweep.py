@@ -92,9 +92,22 @@ def peer_losses(X, y, new, new_y):
     return [loss_of(peer.fit(inputs, y), new_inputs, new_y) for peer in peers]
 
 
-def measure(name, seed):
+def harmless_rule(X, y):
+    """A conditional rule that says next to nothing, so any harm comes from how it is learnt."""
+    numbers = X.select_dtypes("number")
+    if numbers.empty:
+        return None
+    name = numbers.nunique().idxmax()
+    opening = f"if `{name}` >= {X[name].quantile(0.9)} then"
+    if y.dtype == float:
+        return f"{opening} `{y.name}` >= {y.min() - y.std()}"
+    return f'{opening} P(`{y.name}` == "{y.min()}") <= 0.999'
+
+
+def measure(name, seed, has_rule=False):
     X, y, new, new_y = split(name)
-    model = (BNNRegressor if y.dtype == float else BNNClassifier)(random_state=seed)
+    rule = harmless_rule(X, y) if has_rule else None
+    model = (BNNRegressor if y.dtype == float else BNNClassifier)(rule, random_state=seed)
     seconds, peers = timed(model.fit, X, y)[1], peer_losses(X, y, new, new_y)
     figures = {"regret": (loss_of(model, new, new_y) - min(peers)) / peers[0]}
     if y.dtype == float:
@@ -120,10 +133,15 @@ def summarise(title, each):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lot", type=int, help="take the 1st, 2nd, ... hundred other tables")
+    parser.add_argument("--rule", action="store_true", help="every fifth table again, with a rule")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     names = list(map("/".join, LISTED.to_numpy()))
     names = names if arguments.lot is None else drawn_by_lot(arguments.lot)
+    if arguments.rule:
+        summarise("no rule", resumed("sweep-0", names[::5], lambda name: measure(name, 0)))
+        summarise("a rule", resumed("sweep-rule", names[::5], lambda name: measure(name, 0, True)))
+        raise SystemExit
     first = resumed("sweep-0", names, lambda name: measure(name, 0))
     summarise("all", first)
     worst = list(first.regret.nlargest(10).index)

@@ -110,3 +110,12 @@ def test_one_mistyped_cost_does_no_harm():
     with pytest.warns(DataWarning, match="In 1 row the target is wild"):
         model = BNNRegressor(random_state=0).fit(X, typed)
     assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
+
+
+def test_a_rule_that_the_data_obey_does_not_make_the_network_overfit():
+    rng = np.random.default_rng(0)
+    X = rng.random((2400, 20))
+    y = 10 * np.sin(np.pi * X[:, 0] * X[:, 1]) + 20 * (X[:, 2] - 0.5) ** 2 + 10 * X[:, 3]
+    y += rng.normal(size=len(y))
+    model = BNNRegressor("if x3 >= 0.9 then y >= 4", likelihood="normal", random_state=0)
+    assert model.fit(X[:800], y[:800]).evaluate(X[800:], y[800:])["coverage"] >= 0.86

@@ -59,8 +59,8 @@ class Sampler(Method):
         steps: Steps of each chain after warm-up.
         draws: Evenly spaced draws kept from each chain's `steps`.
         optimizer_steps: Adam steps that take each chain near a mode before warm-up. None is 500,
-            or none at all for up to 3,000 rows without rules: there, warm-up gets as far in less
-            time than the optimiser takes to compile.
+            or none at all for up to 3,000 rows. On so few, a mode fits the noise, and a chain that
+            starts there can take longer than its whole run to leave.
     """
 
     chains: int = 8
@@ -90,7 +90,7 @@ class Sampler(Method):
         model, data, refine, extension = problem
         steps = self.optimizer_steps
         if steps is None:
-            steps = _OPTIMIZER_STEPS if model.terms or data.rows > _SMALL_TABLE else 0
+            steps = _OPTIMIZER_STEPS if data.rows > _SMALL_TABLE else 0
         model, modes, _ = find_modes(problem, run, Schedule(steps), self.chains)
         empty = np.zeros((min(self.draws, self.steps), model.size), np.float32)
         chains = [
