@@ -22,7 +22,7 @@ from handrail.utils.jit import Array
 Direction = Callable[[Any, Array, Array, Model, Data], tuple[Array, Array]]
 
 _HISTORY_BINS = 20
-_REFINEMENTS = (0.3, 0.5, 0.7)  # how far through the steps the rules' points are moved
+REFINEMENTS = (0.3, 0.5, 0.7)  # how far through the steps the rules' points are moved
 _FINAL_RATE = 0.02
 
 
@@ -145,7 +145,7 @@ def ascend(
         for start, weight in zip(starts, weights, strict=True)
     ]
     fixed = direction, settings, schedule.optimizer, schedule.batch_size
-    pauses = [int(share * schedule.steps) for share in _REFINEMENTS if refine and model.terms]
+    pauses = [int(share * schedule.steps) for share in REFINEMENTS if refine and model.terms]
     for start, stop in zip([0, *pauses], [*pauses, schedule.steps], strict=True):
         arguments = model, data, np.int32(schedule.steps), np.float32(schedule.learning_rate)
         states = run.iterate("Optimising", _step, fixed, states, arguments, range(start, stop))

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from handrail.methods.base import Extension, Method, Problem, require_finite
-from handrail.methods.optimiser import Schedule, find_modes
+from handrail.methods.optimiser import REFINEMENTS, Schedule, find_modes
 from handrail.methods.posterior import Posterior, Trace
 from handrail.methods.runtime import Run
 from handrail.model import Data, Model
@@ -98,14 +98,23 @@ class Sampler(Method):
             for mode in modes
         ]
         length = self._affordable_steps(chains, model, data, run)
-        # Draws stray further than modes do, so the rules' points get one more move, mid warm-up.
-        pause = self.warmup * length // self._length // 2 if refine and model.terms else 0
-        if refine and pause:
-            chains = self._advance("Warming up", chains, model, data, run, range(pause), length)
-            model = refine(model, np.stack([chain.draws[0] for chain in chains]))
-            chains = [
-                chain._replace(state=self._resume(chain.state, model, data)) for chain in chains
-            ]
+
+        def refined(model: Model, chains: list[_Chain], slot: int) -> tuple[Model, list[_Chain]]:
+            """With the rules' points moved to where the chains break them."""
+            if not (refine and model.terms):
+                return model, chains
+            model = refine(model, np.stack([chain.draws[slot] for chain in chains]))
+            return model, [c._replace(state=self._resume(c.state, model, data)) for c in chains]
+
+        # Points may move only while draws are still to be discarded. An optimiser has moved them
+        # already, but draws stray further than modes do.
+        shares = ((0.5,) if steps else REFINEMENTS) if refine and model.terms else ()
+        pause = 0
+        for stop in (int(share * (self.warmup * length // self._length)) for share in shares):
+            if stop > pause:
+                stretch, pause = range(pause, stop), stop
+                chains = self._advance("Warming up", chains, model, data, run, stretch, length)
+                model, chains = refined(model, chains, 0)
         began = time.monotonic()
         chains = self._advance("Sampling", chains, model, data, run, range(pause, length), length)
         seconds_a_step = (time.monotonic() - began) / (length - pause)
@@ -115,7 +124,7 @@ class Sampler(Method):
             is_late = time.monotonic() + length * seconds_a_step > (run.deadline or math.inf)
             if is_late or not extension or not (how := extension(posterior, doublings)):
                 break
-            chains = [self._restarted(chain, how) for chain in chains]
+            model, chains = refined(model, [self._restarted(chain, how) for chain in chains], -1)
             chains = self._advance(
                 "Sampling for longer", chains, model, data, run, range(length), length
             )
