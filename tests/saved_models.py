@@ -111,6 +111,16 @@ def estimators():
             .fit(X, dose)
             .calibrate(held, held_dose, by="ward")
         ),
+        "gates": lambda: regressor(
+            [
+                "dose is additive in admitted",
+                'dose is higher for ward == "icu" than for "day"',
+                "missing lactate counts as 2",
+                "if pregnant then dose increases with weight",
+                "if age > 70 then dose ignores lactate",
+            ],
+            method=methods.MCLMC(**chain),
+        ).fit(X, dose),
         "hmc": lambda: regressor(
             method=methods.HMC(leapfrog_steps=5, **chain), likelihood="student", activation="tanh"
         ).fit(X, dose),

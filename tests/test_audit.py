@@ -56,7 +56,8 @@ def test_the_users_rows_are_checked_and_counted(regressor):
 
 
 def test_a_guard_that_undoes_a_monotone_rule_is_shown_as_a_pair():
-    rules = ["dose increases with weight", "if weight >= 125 then dose <= 10 with weight 0.001"]
+    ceiling = "if weight >= 125 then dose <= 10 - age / 1000 with weight 0.001"
+    rules = ["dose increases with weight", ceiling]
     with pytest.warns(RuleWarning, match="can undo"):
         model = BNNRegressor(rules, likelihood="normal", **QUICK).fit(X, DOSE)
     audit = model.audit(X, points=1000)

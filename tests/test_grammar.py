@@ -54,7 +54,7 @@ def test_conditions_mean_what_pandas_makes_of_them(condition, expected):
 def test_a_syntax_error_points_at_the_fault(text, fault):
     with pytest.raises(RuleError) as caught:
         Rule(text)
-    _, shown, pointer, _ = str(caught.value).split("\n")
+    _, shown, pointer = str(caught.value).split("\n")
     assert shown[pointer.index("^") :].startswith(fault)
     assert fault or pointer.index("^") == len(shown)
 

@@ -10,7 +10,9 @@ import pytest
 from saved_models import answers, load, network
 
 import handrail
+from handrail.rules.language.grammar import parse
 from handrail.storage.container import FORMAT_VERSION
+from handrail.storage.migrations import to_version_4
 
 pytestmark = pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
 SAVED = Path(__file__).parent / "saved"
@@ -32,10 +34,16 @@ def test_a_released_file_answers_as_before_and_survives_saving_again(file, tmp_p
     model = load(file)
     found = answers(model)
     assert_holds_all_of(found["exact"], expected["exact"])
+    # Before version 4, a blank let the last row escape a hard rule of this model.
+    has_escaped = file.stem == "mclmc" and file.parent.name < "v4"
+    if has_escaped:
+        assert found["numbers"]["mean"][-1] <= 18
+    rows = np.s_[..., :-1] if has_escaped else np.s_[...]
     for name, values in expected["numbers"].items():
         # Networks compute in single precision, and each processor rounds in its own order.
         size = np.abs(values)[np.isfinite(values)].max(initial=0)
-        np.testing.assert_allclose(found["numbers"][name], values, rtol=0, atol=1e-5 * size)
+        pair = np.array([found["numbers"][name], values])
+        np.testing.assert_allclose(*pair[rows] if pair.ndim > 1 else pair, rtol=0, atol=1e-5 * size)
     model.save(tmp_path / file.name)
     assert answers(load(tmp_path / file.name)) == found
 
@@ -68,3 +76,24 @@ def test_released_files_on_a_users_network():
         "estimator": handrail.load(folder / "v2-estimator.handrail", network=network(3)),
     }.items():
         np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected[name], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("source", "meaning"),
+    [
+        ("if day <= 2024-01-31 then y == 0-100", "if day <= 2024 - 1 - 31 then y == 0 - 100"),
+        ("y <= min(x, 1,500) + 1e-3  # 1,500", "y <= min(x, 1, 500) + 0.001"),
+        (
+            'if usually or used and missing is missing then y != "1,500"',
+            'if `usually` or `used` and `missing` is missing then y != "1,500"',
+        ),
+        (
+            "prefer more increases with lower by at most 2",
+            "prefer more increases with lower by at most 2",
+        ),
+    ],
+)
+def test_a_saved_rule_keeps_the_meaning_that_it_was_fitted_with(source, meaning):
+    content = {"rule": {"text": source, "source": source, "is_audited": False}}
+    migrated = to_version_4.migrate("checkpoint", content)["rule"]["source"]
+    assert parse(migrated).source == parse(meaning).source

@@ -30,7 +30,7 @@ def checked(rules, y=DOSE, **options):
     [
         (["if wieght > 3 then dose > 0"], "Did you mean 'weight'"),
         (['if ward == "icuu" then dose > 0'], "no category 'icuu'.*Did you mean 'icu'"),
-        (["if ward == icu then dose > 0"], "put it in quotes"),
+        (["if icu or age > 3 then dose > 0"], 'write ward == "icu"'),
         (['if ward > "icu" then dose > 0'], "no order"),
         (['if age == "old" then dose > 0'], "with a number"),
         (["if dose > 3 then dose > 5"], "cannot appear after 'if'"),
@@ -118,7 +118,7 @@ def test_training_rows_that_break_a_rule_are_counted(drops):
 def test_a_guard_that_can_undo_a_monotone_rule_is_warned_of():
     checked(["dose increases with age", "if age <= 10 then dose <= 5", "dose >= 0"])
     with pytest.warns(RuleWarning, match="can undo"):
-        checked(["dose increases with age", "if age >= 100 then dose <= 5"])
+        checked(["dose increases with age", "dose <= 300 - age"])
 
 
 @pytest.mark.parametrize(

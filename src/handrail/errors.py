@@ -10,6 +10,8 @@ import warnings
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+import numpy as np
+
 
 class HandrailError(Exception):
     """Base of every error that a user can mend."""
@@ -94,6 +96,12 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse an argument that is not one of its named options."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} cannot be {value!r}. {suggestion(value, choices)}")
+
+
+def require_flag(name: str, value: object) -> None:
+    """Refuse an argument that is not True or False, though it might pass for one."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
 
 
 def require_count(name: str, value: object, minimum: int = 1) -> None:

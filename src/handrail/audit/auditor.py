@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from handrail.audit.additivity import largest_interaction
 from handrail.audit.findings import Audit, Input, RuleAudit
 from handrail.audit.groups import audit_parity
 from handrail.errors import InputError, RuleWarning, require_between, require_count, warn
 from handrail.fitted.model import FittedModel
-from handrail.rules.interplay import can_bend, can_undo
+from handrail.rules.kinds.additive import AdditiveRule
 from handrail.rules.kinds.base import BoundRule
-from handrail.rules.kinds.order import OrderRule
+from handrail.rules.kinds.declarations import ColumnRule
 from handrail.rules.kinds.pairs import PairRule
 from handrail.rules.kinds.parity import ParityRule
 from handrail.rules.kinds.restriction import GuardRule, RestrictionRule
-from handrail.rules.kinds.shapes import ShapeRule
 from handrail.rules.region import Region
 from handrail.rules.search import climb
 from handrail.tables.weights import read_weights
@@ -74,12 +74,14 @@ class Auditor:
             found = audit_parity(
                 rule, rows, (predictive for _, predictive in self.model.blocks(rows)), weight
             )
-        elif isinstance(rule, OrderRule):
+        elif isinstance(rule, AdditiveRule):
+            found = self._audit_additive(rule)
+        elif isinstance(rule, ColumnRule):
             found = RuleAudit(rule.text, rule.kind, True, rule.guarantee)
         else:
             found = self._audit_pointwise(rule, rows)
         conflicts = (
-            int(rule.conflicts(rows, y).sum())
+            int(self.model.rules.conflicts(rule, rows, y).sum())
             if y is not None and isinstance(rule, RestrictionRule)
             else None
         )
@@ -90,12 +92,27 @@ class Auditor:
             conflicting_rows=conflicts,
         )
 
+    def _audit_additive(self, rule: AdditiveRule) -> RuleAudit:
+        region = Region(rule.condition, rule.schema, self.margin)
+        points = region.sample(2 * max(self.points // 20, len(rule.additive)), self.rng)
+        excess = largest_interaction(self.model, rule, points)
+        guarantee, scope = self.model.promise(rule) if excess <= 0 else (None, None)
+        return RuleAudit(
+            rule.text,
+            rule.kind,
+            excess <= 0,
+            guarantee,
+            fresh_points=len(points),
+            worst_excess=excess,
+            scope=scope,
+        )
+
     def _answerable(self, rule: BoundRule, rows: Floats) -> np.ndarray:
         """Made-up rows may be ones for which the hard rules allow nothing."""
         ruleset = self.model.rules
         versions = [rows, *(rule.partners(rows) if isinstance(rule, PairRule) else [])]
         stuck = [ruleset.allowed(version, ruleset.guards).is_empty for version in versions]
-        return ~np.any(stuck, axis=0) & rule.covers(rows)
+        return ~np.any(stuck, axis=0) & rule.applies(rows)
 
     def _each(self, rule: BoundRule, rows: Floats, measure: Callable[[Floats], Floats]) -> Floats:
         """`measure` a block at a time; -inf for the rows that the rule does not cover."""
@@ -113,7 +130,7 @@ class Auditor:
 
     def _audit_pointwise(self, rule: BoundRule, rows: Floats) -> RuleAudit:
         region = Region(rule.condition, rule.schema, self.margin)
-        guarantee, scope = guarantee_of(self.model, rule)
+        guarantee, scope = self.model.promise(rule)
         # Each point of a pair rule costs several predictions.
         fresh = region.sample(
             max(1, self.points // 5) if isinstance(rule, PairRule) else self.points, self.rng
@@ -184,22 +201,6 @@ class Auditor:
             key=lambda each: [schema.columns[c].to_ranks(each[c]).item() for c in rule.varied],
         )
         return tuple(schema.describe(each, shown) for each in compared)
-
-
-def guarantee_of(model: FittedModel, rule: BoundRule) -> tuple[str | None, str | None]:
-    """What makes it hold for every input; and how far the structure keeps it, if not wholly."""
-    guards = model.rules.guards if model.guard else []
-    undone = any(can_undo(guard, rule) for guard in guards)
-    if undone or (rule.guarantee == "guard" and not model.guard):
-        return None, None
-    if not isinstance(rule, ShapeRule) or not rule.is_built_in:
-        return rule.guarantee, None
-    limits = [model.family.concave_scope] if rule.curvature < 0 else []
-    if rule.curvature and any(can_bend(guard, rule) for guard in guards):
-        limits.append("wherever the guard does not hold the answer at a bound")
-    if scope := ", and ".join(filter(None, limits)):
-        return None, scope
-    return rule.guarantee, rule.scope
 
 
 def _share(excess: Floats) -> float | None:

@@ -49,7 +49,7 @@ class RuleAudit:
         worst: The input that breaks the rule most, or comes nearest, in the user's units. For
             a monotone or `ignores` rule it is a pair of rows, and for curvature three.
         worst_excess: By how much, in the target's units or in probability; 0 or less if it holds.
-        unchecked_rows: Given rows where a missing value kept the rule from being evaluated.
+        unchecked_rows: Given rows in which a blank or an unknown label leaves the rule open.
         conflicting_rows: Given rows whose observed target breaks the rule.
         groups: For a parity rule, each group's rates.
         standard_form: The rule as it was understood.
@@ -135,8 +135,7 @@ class RuleAudit:
             lines.append(f"worst: broken by {self.worst_excess:.4g}{_at(self.worst)}")
         if self.unchecked_rows:
             lines.append(
-                f"could not be evaluated for {counted(self.unchecked_rows, 'row')} with a missing "
-                "value"
+                f"left open in {counted(self.unchecked_rows, 'row')} by a blank or an unknown label"
             )
         if self.conflicting_rows:
             lines.append(

@@ -44,7 +44,7 @@ def guessed_background(schema: Schema, encoder: Encoder) -> Floats:
     from scipy import stats
 
     rng, shares = np.random.default_rng(0), (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS
-    scalings = {f.column: (f.fill, f.scaling.scale) for f in encoder.features if not f.levels}
+    scalings = {f.column: (f.fill, f.scaling.scale) for f in encoder.features if not f.is_coded}
     columns = []
     for index, column in enumerate(schema.columns):
         values = column.low + shares * (column.high - column.low + column.whole) - column.whole / 2

@@ -64,6 +64,16 @@ def demo(output: Folder = Path("handrail-demo")) -> None:
 @app.command(cls=Command)
 @reads_a_table
 @fits_a_model
+def rules(data: DataFile, reading: Reading, fitting: Fitting, as_json: AsJson = False) -> None:
+    """Show how each rule is understood, and how many rows meet and break it. It fits nothing."""
+    from handrail.cli import rules as command
+
+    command.run(data, reading, fitting, as_json)
+
+
+@app.command(cls=Command)
+@reads_a_table
+@fits_a_model
 def fit(data: DataFile, output: NewModelFile, reading: Reading, fitting: Fitting) -> None:
     """Fit a model to a table. If a long fit is interrupted, the same command resumes it."""
     from handrail.cli import fit as command

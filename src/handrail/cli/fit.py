@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from handrail.audit.auditor import guarantee_of
 from handrail.cli.console import aligned, say
 from handrail.cli.fit_options import Fitting
 from handrail.cli.inputs import check_output, with_target
@@ -18,9 +17,7 @@ from handrail.cli.task_inference import reason_to_leave_out, stated_task, task_f
 from handrail.errors import InputError, counted, listing
 from handrail.estimators.base import BNN
 from handrail.estimators.loader import ESTIMATORS
-from handrail.fitted.model import FittedModel
 from handrail.methods.base import choose_method
-from handrail.rules.kinds.base import BoundRule
 from handrail.rules.language.source import read_rules
 from handrail.rules.language.syntax import Name
 from handrail.tables.columns import Column
@@ -95,7 +92,11 @@ def run(data: str, reading: Reading, fitting: Fitting, output: Path) -> None:
     family = model.fitted_model_.family
     if rules := model.fitted_model_.rules.rules:
         say("Rules, as they were understood:")
-        say(aligned([(rule.standard_form, _promise(model.fitted_model_, rule)) for rule in rules]))
+        say(
+            aligned(
+                [(rule.standard_form, str(model.fitted_model_.promise(rule))) for rule in rules]
+            )
+        )
     say(f"Likelihood: {family.name}, {family.description}.")
     if fitting.roles["group"] is not None:
         say(
@@ -103,11 +104,6 @@ def run(data: str, reading: Reading, fitting: Fitting, output: Path) -> None:
             "independent one."
         )
     say(f"{model.diagnose()}\nSaved {output}")
-
-
-def _promise(model: FittedModel, rule: BoundRule) -> str:
-    guarantee, scope = guarantee_of(model, rule)
-    return f"hard {scope}" if scope else "hard" if guarantee else "audited"
 
 
 def understood(data: str, reading: Reading, fitting: Fitting, **also: str | None) -> Training:

@@ -95,7 +95,7 @@ def _require_conditions(fitted: FittedModel) -> None:
         ): any(f.scaling.centre or f.scaling.scale != 1 for f in fitted.encoder.features)
         or bool(fitted.arguments["standardize"]),
         "its missing values are filled from the rows; fill them beforehand": any(
-            f.marks_missing and not f.levels for f in fitted.encoder.features
+            f.marks_missing and not f.is_coded for f in fitted.encoder.features
         ),
     }
     for fault, applies in faults.items():

@@ -69,7 +69,7 @@ def rebuild(estimator: BNN, X: Any, y: Any, rng: np.random.Generator) -> tuple[M
         raise InputError("This check cannot rebuild a fit that had a sample_weight.")
     targets = fitted.targets(y, rows)
     for rule in rules.rules if fitted.arguments["conflicts"] == "drop" else ():
-        kept = ~rule.conflicts(rows, targets.values)
+        kept = ~rules.conflicts(rule, rows, targets.values)
         rows, targets = rows[kept], targets[kept]
     if len(rows) != fitted.training.rows:
         raise InputError(

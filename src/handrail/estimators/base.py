@@ -14,7 +14,8 @@ from sklearn.base import BaseEstimator
 
 from handrail.audit import Audit
 from handrail.audit.auditor import audit
-from handrail.errors import ConvergenceWarning, HandrailError, HandrailWarning, warn
+from handrail.errors import ConvergenceWarning, HandrailError, HandrailWarning, require_flag, warn
+from handrail.estimators.recoding import CallersClasses, callers_classes, require_own_classes
 from handrail.evaluation.drift.comparison import drift
 from handrail.evaluation.evidence import Evidence
 from handrail.evaluation.findings import Verdict
@@ -34,6 +35,7 @@ from handrail.methods.convergence.diagnosis import Diagnosis
 from handrail.predictive.scores import Scores
 from handrail.priors import Conditional
 from handrail.tables.frames import frame_digest
+from handrail.training.preview import check_rules
 from handrail.training.trainer import train
 from handrail.utils.files import PathLike
 from handrail.utils.threads import threads_for
@@ -47,6 +49,7 @@ class BNN(BaseEstimator):
     """See `BNNRegressor`, `BNNClassifier` and `BNNSurvival`."""
 
     _task: ClassVar[Task]
+    _callers_classes: CallersClasses = ()
 
     def __init__(
         self,
@@ -94,6 +97,18 @@ class BNN(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def __sklearn_clone__(self) -> Self:
+        cloned: Self = super().__sklearn_clone__()
+        if self.rules is not None and (classes := self._callers_classes or callers_classes()):
+            cloned._callers_classes = classes
+        return cloned
+
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. On a fitted model, `guard` takes effect at once."""
+        if self.__sklearn_is_fitted__() and "guard" in params:
+            require_flag("guard", params["guard"])
+        return super().set_params(**params)
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
 
@@ -124,6 +139,15 @@ class BNN(BaseEstimator):
         """
         return self._infer(X, y, groups, sample_weight, prior_only=False)
 
+    def check_rules(self, X: Any, y: Any) -> pd.DataFrame:
+        """Read the rules against a table, without fitting. It raises and warns as `fit` would.
+
+        Returns:
+            A line for each rule: the `rule` as written, its `standard_form`, whether it is `hard`,
+            how many `rows` meet its condition, and how many `conflicts` with it the targets have.
+        """
+        return check_rules(self.get_params(deep=False), self._task, X, y)
+
     def fit_prior(self, X: Any, y: Any) -> Self:
         """Draw from the prior alone, rules included, for prior predictive checks (thesis, eq. 2.1).
 
@@ -133,6 +157,7 @@ class BNN(BaseEstimator):
 
     def _infer(self, X: Any, y: Any, groups: Any, sample_weight: Any, prior_only: bool) -> Self:
         arguments = self.get_params(deep=False)
+        require_own_classes(self.rules, y, self._callers_classes)
         self._adopt(train(arguments, self._task, X, y, groups, sample_weight, prior_only))
         for message in self._model.diagnosis.warnings:
             warn(message, ConvergenceWarning)
@@ -309,7 +334,8 @@ class BNN(BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write one file, atomically. It holds no code and no training rows; `load` reads it."""
         live = {name: getattr(self, name) for name in LIVE_ARGUMENTS}
-        save_model(path, self._fitted, live)
+        require_flag("guard", self.guard)
+        save_model(path, self._fitted, live | {"guard": bool(self.guard)})
 
     def export(self, path: PathLike) -> None:
         """Write one ONNX file that goes from raw columns to the guarded, calibrated answer.

@@ -24,8 +24,10 @@ from handrail.fitted.referral import referrals
 from handrail.fitted.vocp import VOCP, vocp_codec
 from handrail.methods.convergence.diagnosis import Diagnosis
 from handrail.priors import Conditional, Variational
+from handrail.rules.ruleset import RuleSet
 from handrail.storage import schema as parts
 from handrail.storage.container import write_file
+from handrail.tables.encoding import Encoder
 from handrail.tables.reading.formats import Format
 from handrail.utils.codecs import (
     ARRAY,
@@ -146,13 +148,19 @@ def arguments_codec(users_network: Any) -> Codec:
     )
 
 
+def _predictor(encoder: Encoder, rules: RuleSet, **parts: Any) -> Predictor:
+    if not {gate for feature in encoder.sources for gate in feature.muted_by} <= set(rules.gates):
+        raise ValueError("its inputs are muted by a rule that it lacks")
+    return Predictor(dataclasses.replace(encoder, gates=rules.gates), rules, **parts)
+
+
 def _file_codec(users_network: Any) -> Codec:
     model = record(
         FittedModel,
         arguments=arguments_codec(users_network),
         method=parts.METHOD,
         predictor=record(
-            Predictor,
+            _predictor,
             rules=parts.RULES,
             encoder=parts.ENCODER,
             posterior=parts.posterior_codec(users_network),

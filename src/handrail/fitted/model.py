@@ -16,7 +16,7 @@ from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.level import Shiftable
 from handrail.calibration.overlap import Overlap
 from handrail.calibration.profile import Profile
-from handrail.errors import DataWarning, HandrailWarning, InputError, counted, warn
+from handrail.errors import DataWarning, HandrailWarning, InputError, counted, require_flag, warn
 from handrail.families import Family
 from handrail.families.tasks import Task
 from handrail.fitted.interest import class_of_interest
@@ -29,6 +29,8 @@ from handrail.methods.posterior import Posterior
 from handrail.predictive.base import Predictive
 from handrail.predictive.baselines import Baseline
 from handrail.predictive.regression import CRPS_SAMPLES
+from handrail.rules.kinds.base import BoundRule
+from handrail.rules.promises import Promise, promise_of
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.columns import Column
 from handrail.tables.encoding import Encoder
@@ -96,6 +98,7 @@ class FittedModel:
 
     def with_settings(self, guard: bool, threads: int, name: str) -> FittedModel:
         """As an estimator's present arguments would have it predict."""
+        require_flag("guard", guard)
         calibration = self.calibration
         if calibration and self.rules.guards and calibration.guard != bool(guard):
             warn(
@@ -137,6 +140,10 @@ class FittedModel:
     def task(self) -> Task:
         """The kind of target."""
         return self.family.task
+
+    def promise(self, rule: BoundRule) -> Promise:
+        """How far one of its rules holds by construction."""
+        return promise_of(rule, self.rules, self.family, self.guard)
 
     @property
     def positive(self) -> int:

@@ -59,7 +59,8 @@ class Predictor:
     def needed_columns(self, guard: bool) -> set[int]:
         """The columns that a prediction reads."""
         guarded = (column for rule in self.rules.guards for column in rule.columns if guard)
-        return {*self.encoder.read_columns, *guarded}
+        gating = (column for rule in self.rules.gated.values() for column in rule.condition.columns)
+        return {*self.encoder.read_columns, *guarded, *gating}
 
     def predictive(self, rows: Floats, guard: bool) -> Predictive:
         """The distribution for each row."""
@@ -94,11 +95,11 @@ class Predictor:
 
     def flags(self, rows: Floats, guard: bool) -> Iterator[Flag]:
         """Each reason to take some rows' predictions with care."""
-        for rule in self.rules.guards if guard else []:
+        for rule in [*(self.rules.guarded if guard else ()), *self.rules.gated.values()]:
             if np.any(mask := self.rules.unchecked(rule, rows)):
                 advice = (
-                    "A value that it needs is missing, undefined, or spelt almost like one that "
-                    "it names. Correct that, or check those rows by hand."
+                    "A value that it needs is blank, undefined or an unknown label, so its "
+                    "condition was taken as met. Correct that, or check those rows by hand."
                 )
                 yield Flag(f"rule not checked: {rule.text}", mask, advice, RuleWarning)
         for shape in self.rules.shapes:
@@ -118,10 +119,10 @@ class Predictor:
         ):
             advice = f"The training mean, {exposure.typical:.4g}, stands in for that exposure."
             yield Flag(f"missing {self.schema.names[exposure.column]}", mask, advice, DataWarning)
-        for feature in self.encoder.features:
+        for feature in {each.column: each for each in self.encoder.features}.values():
             name, values = self.schema.columns[feature.column].name, rows[:, feature.column]
             if np.any(mask := np.isnan(values)):
-                stand_in = "no category" if feature.levels else "the training mean"
+                stand_in = "no category" if feature.is_coded else "the training mean"
                 advice = (
                     f"No training row lacked it, so {stand_in} stands in, and the spread does not "
                     "allow for that."

@@ -43,12 +43,14 @@ class AdaptiveMLP(Network):
     Attributes:
         straight: How many further inputs the linear path alone sees.
         shape_outputs: How many of the last outputs describe the noise rather than the mean.
+        additive: The inputs that the body does not see, and which so interact with no other.
     """
 
     body: MLP
     groups: tuple[InputGroup, ...]
     straight: int = 0
     shape_outputs: int = 0
+    additive: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if min(self._sizes, default=0) < 1 or self._sizes.sum() != self.body.inputs:
@@ -127,6 +129,8 @@ class AdaptiveMLP(Network):
         groups = np.repeat(np.arange(len(self.groups)), self._sizes)
         of_inputs = (of_groups + of_kinds[:, kinds])[:, groups]
         first = self.body.layers[0].scaled(first, of_inputs[0])
+        if self.additive:
+            first = first * ~np.isin(np.arange(self.body.inputs), self.additive)
         path = self._linear.matrix(linear) * jnp.exp(of_outputs[1, :, None] + of_inputs[1])
         if straight:
             weights, logs = straight

@@ -36,7 +36,7 @@ class Predictive(ABC):
     """p(y | x, data) for each row. Members that take `Targets` or events are for internal use.
 
     Attributes:
-        unchecked: (rows,) True where a missing value kept a hard rule from being applied.
+        unchecked: (rows,) True where a blank or an unknown label left a hard rule open.
     """
 
     unchecked: Bools

@@ -26,7 +26,7 @@ class ClassPredictive(Predictive):
 
     Attributes:
         classes: (classes,) the labels, in the order of the last axis of every array.
-        unchecked: (rows,) True where a missing value kept a hard rule from being applied.
+        unchecked: (rows,) True where a blank or an unknown label left a hard rule open.
     """
 
     def __init__(

@@ -29,7 +29,7 @@ class RegressionPredictive(Predictive):
     the nearest allowed value, and its noise is cut to the allowed values and renormalised.
 
     Attributes:
-        unchecked: (rows,) True where a missing value kept a hard rule from being applied.
+        unchecked: (rows,) True where a blank or an unknown label left a hard rule open.
     """
 
     def __init__(

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
+
 from handrail.errors import RuleError
 from handrail.families.tasks import task_of
+from handrail.rules.forms import nearest_forms
 from handrail.rules.kinds.about import AboutRule
+from handrail.rules.kinds.additive import AdditiveRule
 from handrail.rules.kinds.base import BoundRule
 from handrail.rules.kinds.classes import ClassRule
 from handrail.rules.kinds.curvature import CurvatureRule, PeakRule
 from handrail.rules.kinds.custom import CustomRule
+from handrail.rules.kinds.declarations import ImputationRule, OrderRule
 from handrail.rules.kinds.invariance import InvarianceRule
-from handrail.rules.kinds.monotone import MonotoneRule, PlacedPeakRule
-from handrail.rules.kinds.order import OrderRule
+from handrail.rules.kinds.monotone import ContrastRule, MonotoneRule, PlacedPeakRule
 from handrail.rules.kinds.parity import ParityRule
 from handrail.rules.kinds.probability import ClassProbabilityRule, RangeProbabilityRule
 from handrail.rules.kinds.probability_bounds import ClassBoundRule, RangeBoundRule
@@ -19,9 +23,9 @@ from handrail.rules.kinds.proportion import ProportionRule
 from handrail.rules.kinds.ranges import RangeRule
 from handrail.rules.kinds.slope import SlopeRule
 from handrail.rules.language.binder import Binder
-from handrail.rules.language.paraphrase import read_line
 from handrail.rules.language.repairs import repairs
 from handrail.rules.language.shorthand import spelt_out
+from handrail.rules.language.source import read_line
 from handrail.rules.language.syntax import Custom, Statement, Unreadable
 from handrail.tables.schema import Schema
 
@@ -44,7 +48,11 @@ KINDS: tuple[type[BoundRule], ...] = (
     CustomRule,
     OrderRule,
     ProportionRule,
+    ContrastRule,
+    AdditiveRule,
+    ImputationRule,
 )
+_FORMS_SHOWN = 5
 
 
 def bind(statement: Statement, schema: Schema) -> BoundRule:
@@ -62,7 +70,6 @@ def _bound(statement: Statement, schema: Schema) -> BoundRule:
         raise RuleError(statement.demand.message)
     binder = Binder(statement.text, schema)
     in_full = spelt_out(statement, binder)
-    assert isinstance(in_full, Statement)
     for kind in KINDS:
         if kind.accepts(in_full, task_of(schema.target)):
             rule = kind(in_full, binder)
@@ -75,13 +82,23 @@ def _bound(statement: Statement, schema: Schema) -> BoundRule:
 
 
 def _with_suggestion(error: RuleError, text: str, schema: Schema) -> RuleError:
-    for repaired, misspelt in repairs(text, schema):
-        try:
-            rules = [_bound(statement, schema) for statement in read_line(repaired)]
-            suggestion: str | None = "\n".join(rule.standard_form for rule in rules)
-        except RuleError as further:
-            suggestion = further.suggestion
-        if suggestion:
-            notes = [] if "Did you mean" in str(error) else misspelt
+    for repaired, notes in repairs(text, schema):
+        if suggestion := _in_standard_form(repaired, schema):
+            # A misspelling has been pointed out already.
+            notes = [
+                note for note in notes if "Did you mean" not in str(error) or "misspel" not in note
+            ]
             return RuleError("\n".join([str(error), *notes]), suggestion=suggestion)
-    return error
+    forms = (
+        form for form in nearest_forms(text, schema) if _in_standard_form(form, schema) == form
+    )
+    shown = "".join(f"\n  {form}" for form in itertools.islice(forms, _FORMS_SHOWN))
+    return RuleError(f"{error}\nThe nearest forms of rule, with example values, are:{shown}")
+
+
+def _in_standard_form(text: str, schema: Schema) -> str | None:
+    """A line as the table would accept it, if it would."""
+    try:
+        return "\n".join(_bound(statement, schema).standard_form for statement in read_line(text))
+    except RuleError as error:
+        return error.suggestion

@@ -3,35 +3,72 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from handrail.errors import RuleError, RuleWarning, counted, warn
+from handrail.rules.binding import bind
 from handrail.rules.interplay import can_undo
+from handrail.rules.kinds.base import BoundRule
 from handrail.rules.language.logic import holds
-from handrail.rules.language.syntax import AllOf
+from handrail.rules.language.syntax import ALWAYS, TARGET, AllOf, Statement
 from handrail.rules.region import Region
-from handrail.rules.ruleset import RuleSet
+from handrail.rules.ruleset import MAX_RULES, RuleSet
+from handrail.rules.units import check_units
+from handrail.tables.schema import Schema
 from handrail.utils.arrays import Floats
 
 _PROBES = 512
 
 
-def check_rules(ruleset: RuleSet, rows: Floats) -> None:
-    """Refuse empty regions and contradictions; warn where a guard can undo a monotone rule."""
+def require_sound(
+    statements: Sequence[Statement], schema: Schema, values_of: Callable[[int], Floats]
+) -> None:
+    """Refuse all the rules that are faulty by themselves, in one error.
+
+    `values_of` gives the training values at a position.
+    """
+    errors: dict[str, RuleError] = {}
+    for statement in statements[: MAX_RULES + 1]:
+        try:
+            check_units(rule := bind(statement, schema), values_of)
+            _require_region(rule, values_of)
+        except RuleError as error:
+            error.args = (f"{statement.place}{error}",)
+            errors[str(error)] = error
+    if len(errors) > 1:
+        raise RuleError("\n\n".join([f"{len(errors)} rules cannot be used.", *errors]))
+    if errors:
+        raise errors.popitem()[1] from None
+
+
+def _points(rule: BoundRule) -> Floats:
     rng = np.random.default_rng(0)  # whether rules are accepted must not depend on the user's seed
-    samples = {}
-    for rule in ruleset.rules:
-        sample = Region(rule.condition, ruleset.schema).sample(_PROBES, rng)
-        samples[rule] = np.vstack([sample, rows[holds(rule.condition, rows)][:_PROBES]])
-        if not rule.covers(samples[rule]).any():
-            raise RuleError(
-                f"In the rule {rule.text!r}: its region is empty. No input that meets the "
-                "condition could be found, so the rule would never apply. Check the signs and "
-                "'and'/'or'."
-            )
-    _check_guards(ruleset, rows, [samples[rule] for rule in ruleset.guards], rng)
+    return Region(rule.condition, rule.schema).sample(_PROBES, rng)
+
+
+def _require_region(rule: BoundRule, values_of: Callable[[int], Floats]) -> None:
+    if (rule.condition == ALWAYS and not rule.columns) or rule.covers(_points(rule)).any():
+        return
+    rows = np.zeros((len(values_of(TARGET)), len(rule.schema.columns)))
+    for position in rule.columns:
+        rows[:, position] = values_of(position)
+    if not rule.covers(rows).any():
+        raise RuleError(
+            f"In the rule {rule.text!r}: its region is empty. No input that meets the condition "
+            "could be found, so the rule would never apply. Check the signs and 'and'/'or'."
+        )
+
+
+def check_together(ruleset: RuleSet, rows: Floats) -> None:
+    """Refuse rules that contradict each other; warn where a guard can undo a monotone rule."""
+    samples = [
+        np.vstack([_points(guard), rows[holds(guard.condition, rows)][:_PROBES]])
+        for guard in ruleset.guards
+    ]
+    _check_guards(ruleset, rows, samples, np.random.default_rng(0))
     _check_structure(ruleset)
     for shape in ruleset.shapes:
         if np.any(outside := ~shape.defined(rows)):
@@ -42,11 +79,13 @@ def check_rules(ruleset: RuleSet, rows: Floats) -> None:
                 RuleWarning,
             )
     for rule, doubts in ruleset.doubtful_labels.items():
-        for doubt in doubts:
+        for position, code, is_held in doubts:
+            column = ruleset.schema.column(position)
             warn(
-                f"The rule {rule.text!r} does not name {doubt.column.categories[doubt.code]!r}, "
-                f"which is a label of its own in {doubt.column.name!r}. Rows for which that "
-                "matters will be referred. Correct the spelling, or name that label in a rule.",
+                f"The rule {rule.text!r} does not name {column.categories[code]!r}, which is a "
+                f"label of its own in {column.name!r}. {'The rule is held to it too. ' * is_held}"
+                "Rows for which that matters will be referred. Correct the spelling, or name that "
+                "label in a rule.",
                 RuleWarning,
             )
 
@@ -59,7 +98,7 @@ def _check_guards(
         return
     advice = "Change one of them, or put 'prefer' before it."
     if np.any(stuck := ruleset.allowed(rows, guards).is_empty):
-        raise RuleError(f"{ruleset.describe_clash(rows[stuck][0])} {advice}")
+        raise RuleError(ruleset.describe_clash(rows[stuck][0], advice))
 
     def joint(rules: Any) -> Floats:
         return Region(AllOf(tuple(rule.condition for rule in rules)), schema).sample(_PROBES, rng)
@@ -80,7 +119,7 @@ def _check_guards(
         mixed = np.where(rng.random((len(mixed), 1)) < 0.7, moved, mixed)
     reported = set()
     for points in itertools.chain(samples, map(joint, suspects), [mixed]):
-        active = [rule for rule in guards if rule.covers(points).any()]
+        active = [rule for rule in guards if holds(rule.condition, points, unknown=True).any()]
         stuck = ruleset.allowed(points, active).is_empty
         if not stuck.any():
             continue
@@ -90,15 +129,14 @@ def _check_guards(
         # occur.
         has_fixed_bounds = all(rule.has_fixed_bounds for rule in rules)
         if has_fixed_bounds or ruleset.allowed(joint(rules), rules).is_empty.all():
-            raise RuleError(f"{ruleset.describe_clash(row)} {advice}")
+            raise RuleError(ruleset.describe_clash(row, advice))
         if rules not in reported:
             reported.add(rules)
-            warn(
-                f"{ruleset.describe_clash(row)} No training row is like that; predicting for one "
-                "that is will be an error. If such rows can occur, narrow the rules with a "
-                "condition.",
-                RuleWarning,
+            unlike = (
+                "No training row is like that; predicting for one that is will be an error. If "
+                "such rows can occur, narrow the rules with a condition."
             )
+            warn(ruleset.describe_clash(row, unlike), RuleWarning)
 
 
 def _check_structure(ruleset: RuleSet) -> None:
@@ -109,7 +147,7 @@ def _check_structure(ruleset: RuleSet) -> None:
                 "each other: the second makes the output depend on "
                 f"{ruleset.schema.names[column]!r}."
             )
-        for rule in (*ruleset.shapes, *ruleset.proportions):
+        for rule in ruleset.rules:
             if can_undo(guard, rule):
                 warn(
                     f"The guard for {guard.text!r} can undo {rule.text!r}, and the guard wins. "

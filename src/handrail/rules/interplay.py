@@ -10,13 +10,14 @@ import numpy as np
 from handrail.families.subjects import ClassProbability
 from handrail.rules.kinds.base import BoundRule
 from handrail.rules.kinds.classes import class_mask
+from handrail.rules.kinds.invariance import InvarianceRule
 from handrail.rules.kinds.probability_bounds import ClassBoundRule
 from handrail.rules.kinds.proportion import ProportionRule
 from handrail.rules.kinds.ranges import RangeRule
 from handrail.rules.kinds.restriction import GuardRule, RestrictionRule
 from handrail.rules.kinds.shapes import ShapeRule, Stretch
 from handrail.rules.language.directions import direction
-from handrail.rules.language.logic import holds
+from handrail.rules.language.logic import holds, negated
 from handrail.rules.language.solver import NotSolvableError, solve
 from handrail.rules.language.syntax import TARGET, AllOf, AnyOf, Call, Compare, Node, Number
 from handrail.tables.schema import Schema
@@ -33,17 +34,32 @@ def keeps_proportions(guard: GuardRule[Any], exposure: int) -> bool:
 
 
 def can_undo(guard: GuardRule[Any], rule: BoundRule) -> bool:
-    """For a proportion, or a trend.
-
-    A trend is kept by a guard that does not depend on its column, and by a ceiling that lifts (or a
-    floor that rises) as the column moves the way that raises the subject.
-    """
+    """Whether it may break a proportion, a trend or a gated `ignores` rule."""
     if isinstance(rule, ProportionRule):
         return not keeps_proportions(guard, rule.column)
+    if isinstance(rule, InvarianceRule):
+        return rule.is_built_in and rule.column in guard.columns
     if not (isinstance(rule, ShapeRule) and rule.is_built_in):
         return False
+    return not all(keeps_trend(guard, rule, stretch) for stretch in rule.stretches)
+
+
+def keeps_trend(guard: GuardRule[Any], rule: ShapeRule, stretch: Stretch) -> bool:
+    """A trend is kept by a guard that does not depend on its column.
+
+    It is also kept by a ceiling that lifts, or a floor that rises, as the subject should rise.
+    """
     keeps = _bound_keeps if isinstance(guard, ClassBoundRule) else _restriction_keeps
-    return not all(keeps(guard, rule, stretch) for stretch in rule.stretches)
+    return keeps(guard, rule, stretch)
+
+
+def push_of(guard: Any, rule: ShapeRule) -> int:
+    """1 if the guard is a floor for the rule's subject, -1 if a ceiling, and otherwise 0."""
+    if isinstance(guard, ClassBoundRule):
+        floor, ceiling = (each != Number(float(end)) for end, each in enumerate(guard.wanted))
+        return _alignment(guard, rule) * (floor - ceiling)
+    pushes = _pushes(guard, rule)
+    return pushes.pop() if len(pushes) == 1 else 0
 
 
 def can_bend(guard: GuardRule[Any], rule: ShapeRule) -> bool:
@@ -54,85 +70,94 @@ def can_bend(guard: GuardRule[Any], rule: ShapeRule) -> bool:
 
 
 def _restriction_keeps(guard: Any, rule: ShapeRule, stretch: Stretch) -> bool:
-    loosens = set(_truth_directions(guard.implication, stretch, rule.schema))
-    return not loosens or (_pushes(guard, rule), loosens) in (
-        ({-1}, {stretch.sign}),
-        ({1}, {-stretch.sign}),
+    loosens = set(_truth_directions(guard.implication, rule, stretch))
+    return not loosens or (push_of(guard, rule), loosens) in (
+        (-1, {stretch.sign}),
+        (1, {-stretch.sign}),
     )
 
 
-def _bound_keeps(guard: Any, rule: ShapeRule, stretch: Stretch) -> bool:
+def _alignment(guard: ClassBoundRule, rule: ShapeRule) -> int:
+    """1 if the two probabilities rise together, -1 if one falls as the other rises, or else 0."""
     assert isinstance(rule.subject, ClassProbability)
     order, ours, theirs = rule.schema.target.ranking, rule.subject.chosen, guard.subject.chosen
     along = int(np.array_equal(ours, theirs)) - int(np.array_equal(ours, ~theirs))
     if not along and order:
-        along = rule.subject.direction(order) * guard.subject.direction(order)
-    applies = set(_truth_directions(guard.condition, stretch, rule.schema))
+        return rule.subject.direction(order) * guard.subject.direction(order)
+    return along
+
+
+def _bound_keeps(guard: Any, rule: ShapeRule, stretch: Stretch) -> bool:
+    along = _alignment(guard, rule)
+    lapses = set(_truth_directions(negated(guard.condition), rule, stretch))
     for side, bound in zip((1, -1), guard.wanted, strict=True):
         if bound != Number(float(side < 0)):
-            moves = {side * each for each in applies} | _slope(bound, stretch.column)
+            moves = {-side * each for each in lapses} | _slope(bound, stretch.column, rule)
             if moves - {along * stretch.sign}:
                 return False
     return bool(along)
 
 
-def _slope(expression: Node, column: int) -> set[int]:
-    """Empty if it does not depend on the column; {0} if its direction is not known everywhere."""
+def _slope(expression: Node, column: int, rule: ShapeRule) -> set[int]:
+    """Empty if it does not depend on the column; {0} if its direction is not known.
+
+    It need be known only where the rule holds, as a ratio's does for positive divisors.
+    """
     assumed: list[Node] = []
     found = direction(expression, column, assumed)
-    return set() if found == 0 else {0 if found is None or assumed else found}
+    is_known = found is not None and set(assumed) <= set(rule.domain.parts)
+    return set() if found == 0 else {found if found and is_known else 0}
 
 
-def _comparison_directions(test: Compare, column: int) -> set[int]:
+def _comparison_directions(test: Compare, column: int, rule: ShapeRule) -> set[int]:
     sign = {">": 1, "<": -1}.get(test.operator[0], 0)
-    return {sign * each for each in _slope(Call("-", (test.left, test.right)), column)}
+    return {sign * each for each in _slope(Call("-", (test.left, test.right)), column, rule)}
 
 
-def _truth_directions(condition: Node, stretch: Stretch, schema: Schema) -> Iterator[int]:
+def _truth_directions(condition: Node, rule: ShapeRule, stretch: Stretch) -> Iterator[int]:
     """For each part: 1 if raising the column can only make it true, -1 if false, 0 if unknown."""
     if stretch.column not in condition.columns:
         return
-    if len(condition.columns) == 1 and (truths := _truths(condition, stretch, schema)) is not None:
+    is_alone = len(condition.columns) == 1
+    if is_alone and (truths := _truths(condition, stretch, rule.schema)) is not None:
         yield from np.sign(steps := np.diff(truths.astype(int)))[steps != 0].tolist()
     elif isinstance(condition, AllOf | AnyOf):
         for part in condition.parts:
-            yield from _truth_directions(part, stretch, schema)
+            yield from _truth_directions(part, rule, stretch)
     elif isinstance(condition, Compare):
-        yield from _comparison_directions(condition, stretch.column)
+        yield from _comparison_directions(condition, stretch.column, rule)
 
 
 def _truths(condition: Node, stretch: Stretch, schema: Schema) -> np.ndarray | None:
     """Whether a test of this column alone holds, at enough of its values to show every change."""
     column = schema.columns[stretch.column]
     if column.kind in ("category", "boolean"):
-        places = np.arange(max(len(column.categories), 2 * (not column.categories)), dtype=float)
-    else:
-        blank = np.zeros((1, len(schema.columns)))
-        try:
-            found, undefined = (
-                solve(condition, stretch.column, blank, unknown=unknown)
-                for unknown in (True, False)
-            )
-        except NotSolvableError:
-            return None
-        ends = np.append([found.lower, found.upper], [stretch.low, stretch.high, 0])
-        ends = np.unique(ends[np.isfinite(ends)])
-        places = np.sort([*ends, *np.nextafter(ends, np.inf), *np.nextafter(ends, -np.inf)])
-        places = places[(places >= stretch.low) & (places <= stretch.high)]
-        return None if found.differs_from(undefined)[0] else found.contains(places[None])[0]
+        values = np.array(stretch.codes(schema) or (0, 1), float)
+        return holds(
+            condition, np.zeros((len(values), len(schema.columns))), {stretch.column: values}
+        )
+    blank = np.zeros((1, len(schema.columns)))
+    try:
+        found, undefined = (
+            solve(condition, stretch.column, blank, unknown=unknown) for unknown in (True, False)
+        )
+    except NotSolvableError:
+        return None
+    ends = np.append([found.lower, found.upper], [stretch.low, stretch.high, 0])
+    ends = np.unique(ends[np.isfinite(ends)])
+    places = np.sort([*ends, *np.nextafter(ends, np.inf), *np.nextafter(ends, -np.inf)])
     places = places[(places >= stretch.low) & (places <= stretch.high)]
-    blank = np.zeros((len(places), len(schema.columns)))
-    return holds(condition, blank, {stretch.column: column.from_ranks(places)})
+    return None if found.differs_from(undefined)[0] else found.contains(places[None])[0]
 
 
 def _pushes(guard: RestrictionRule[Any], rule: ShapeRule) -> set[int]:
     """For each test of the target: 1 if it is a floor for the subject, -1 a ceiling, 0 neither."""
     tests = [n for n, _ in guard.demand.walk() if isinstance(n, Compare) and TARGET in n.columns]
     if not isinstance(rule.subject, ClassProbability):
-        return set[int]().union(*(_comparison_directions(test, TARGET) for test in tests))
+        return set[int]().union(*(_comparison_directions(test, TARGET, rule) for test in tests))
     tails = np.atleast_2d(rule.subject.chosen)
     whole = [guard.demand] if guard.demand.columns == {TARGET} else tests
-    masks = (class_mask(test, np.zeros((1, 0)), tails.shape[1])[0] for test in whole)
+    masks = (class_mask(test, np.zeros((1, 0)), tails.shape[1], False)[0] for test in whole)
     return {
         int((m == tails).all(axis=1).any()) - int((m != tails).all(axis=1).any()) for m in masks
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,15 +12,19 @@ import numpy as np
 
 from handrail.errors import RuleError, listing
 from handrail.families.tasks import task_of
-from handrail.rules.anchors import widen_anchors
 from handrail.rules.binding import bind
 from handrail.rules.doubtful_labels import DoubtfulLabel, doubtful_labels
+from handrail.rules.implied import implied_guards
+from handrail.rules.kinds.additive import AdditiveRule
 from handrail.rules.kinds.base import BoundRule
 from handrail.rules.kinds.invariance import InvarianceRule
+from handrail.rules.kinds.pairs import PairRule
 from handrail.rules.kinds.proportion import ProportionRule
-from handrail.rules.kinds.restriction import GuardRule
+from handrail.rules.kinds.restriction import GuardRule, RestrictionRule
 from handrail.rules.kinds.shapes import ShapeRule, Stretch
-from handrail.rules.language.syntax import Statement
+from handrail.rules.language.logic import holds
+from handrail.rules.language.printer import name_text
+from handrail.rules.language.syntax import TARGET, Statement
 from handrail.tables.schema import Schema
 from handrail.utils.arrays import Bools, Floats
 
@@ -40,8 +44,11 @@ class RuleSet:
         if len(statements) > MAX_RULES:
             raise RuleError(f"A model may have {MAX_RULES:,} rules, not {len(statements):,}.")
         ruleset = cls(tuple(bind(statement, schema) for statement in statements), schema)
-        widen_anchors(ruleset.guards, [stretch for _, stretch in ruleset.trends])
-        return ruleset
+        held = (
+            rule.doubting([label[:2] for label in ruleset.doubtful_labels[rule] if label.is_held])
+            for rule in ruleset.rules
+        )
+        return cls(tuple(held), schema)
 
     @property
     def statements(self) -> list[Statement]:
@@ -53,15 +60,44 @@ class RuleSet:
         """Every column that a rule mentions."""
         return frozenset[int]().union(*(rule.columns for rule in self.rules))
 
+    @functools.cached_property
+    def guarded(self) -> dict[BoundRule, list[GuardRule[Any]]]:
+        """Each hard rule on ranges, classes or probabilities, with the guards that keep it."""
+        trends = [each for each in self.trends if not each[0].statement.is_gated]
+        hard = (rule for rule in self.rules if isinstance(rule, GuardRule) and rule.guarantee)
+        return {rule: implied_guards(rule, trends) for rule in hard}
+
     @property
     def guards(self) -> list[GuardRule[Any]]:
-        """The hard rules on ranges, classes and probabilities."""
-        return [r for r in self.rules if isinstance(r, GuardRule) and r.guarantee]
+        """All that the guard enforces."""
+        return [guard for guards in self.guarded.values() for guard in guards]
+
+    def guards_of(self, rule: BoundRule) -> list[GuardRule[Any]]:
+        """The guards that keep one rule, if any do."""
+        return self.guarded.get(rule, [])
+
+    @property
+    def gated(self) -> dict[int, PairRule]:
+        """The rules whose conditions switch inputs off, by their positions among the rules."""
+        pairs = ((i, rule) for i, rule in enumerate(self.rules) if isinstance(rule, PairRule))
+        return {i: rule for i, rule in pairs if rule.statement.is_gated}
+
+    @property
+    def gates(self) -> dict[int, Callable[[Floats], Bools]]:
+        """The test of each gated rule, for an `Encoder`."""
+        return {position: rule.gate for position, rule in self.gated.items()}
 
     @property
     def ignored(self) -> dict[int, InvarianceRule]:
-        """The columns that hard rules hide from the network."""
-        return {r.column: r for r in self.rules if isinstance(r, InvarianceRule) and r.guarantee}
+        """The columns that hard rules hide from the network in every row."""
+        hard = (r for r in self.rules if isinstance(r, InvarianceRule) and r.guarantee)
+        return {rule.column: rule for rule in hard if not rule.statement.is_gated}
+
+    @property
+    def additive(self) -> frozenset[int]:
+        """The columns that interact with no other."""
+        each = (rule.additive for rule in self.rules if isinstance(rule, AdditiveRule))
+        return frozenset[int]().union(*each)
 
     @property
     def shapes(self) -> list[ShapeRule]:
@@ -90,49 +126,81 @@ class RuleSet:
         return functools.reduce(operator.and_, (rule.allowed(rows) for rule in guards), anything)
 
     def guard(self, rows: Floats) -> tuple[Any, Bools]:
-        """The permitted outputs, and the rows for which a rule could not be checked."""
+        """The permitted outputs, and the rows that leave some rule open."""
         allowed = self.allowed(rows, self.guards)
         if np.any(stuck := allowed.is_empty):
             raise RuleError(
-                f"{self.describe_clash(rows[stuck][0])} Correct that row, or narrow the rules "
-                "with a condition and fit again."
+                self.describe_clash(
+                    rows[stuck][0],
+                    "Correct that row, or narrow the rules with a condition and fit again.",
+                )
             )
         unchecked = np.zeros(len(rows), bool)
-        for rule in self.guards:
+        for rule in self.guarded:
             unchecked |= self.unchecked(rule, rows)
         return allowed, unchecked
 
     @functools.cached_property
     def doubtful_labels(self) -> dict[BoundRule, list[DoubtfulLabel]]:
-        """For each hard range or class rule, the labels that it may have been meant to cover."""
+        """For each rule, the labels that it may have meant too, if it is hard."""
         named = set[tuple[int, int]]().union(*(rule.named_labels for rule in self.rules))
-        return {rule: list(doubtful_labels(rule, named)) for rule in self.guards}
+        return {
+            rule: list(doubtful_labels(rule, named))
+            if rule.guarantee == "guard" or rule.statement.is_gated
+            else []
+            for rule in self.rules
+        }
+
+    def doubting(self, rule: BoundRule) -> list[BoundRule]:
+        """The rule or its guards, with every doubtful label unknown, to find the rows to refer."""
+        guards: Sequence[BoundRule] = self.guards_of(rule)
+        labels = [label[:2] for label in self.doubtful_labels[rule]]
+        return [each.doubting(labels) for each in guards or [rule]]
 
     def unchecked(self, rule: BoundRule, rows: Floats) -> Bools:
-        """The rows for which a missing cell or a doubtful label leaves the rule's demand open."""
-        unchecked = rule.unchecked(rows)
-        for doubt in self.doubtful_labels.get(rule, ()):
-            unchecked = unchecked | doubt.matters(rows)
-        return unchecked
+        """The rows in which a blank or a doubtful label leaves the rule open."""
+        return np.any([each.unchecked(rows) for each in self.doubting(rule)], axis=0)
+
+    def conflicts(self, rule: BoundRule, rows: Floats, y: Floats) -> Bools:
+        """The rows whose target surely breaks the rule, as far as trends carry it."""
+        return np.any([each.conflicts(rows, y) for each in (rule, *self.guards_of(rule))], axis=0)
+
+    def forbids(self, rule: BoundRule, rows: Floats, y: Floats) -> Bools:
+        """The rows whose target the rule's guards would not give as an answer."""
+        forbidden = np.zeros(len(rows), bool)
+        for guard in self.guards_of(rule):
+            if isinstance(guard, RestrictionRule):
+                forbidden |= ~holds(guard.implication, rows, {TARGET: y})
+        return forbidden
 
     def clashing(self, row: Floats) -> list[GuardRule[Any]]:
         """A smallest set of rules that leaves this row no output."""
-        rules = [rule for rule in self.guards if rule.covers(row[None])[0]]
+        rules = [rule for rule in self.guards if holds(rule.condition, row[None], unknown=True)[0]]
         for rule in list(rules):
             others = [other for other in rules if other is not rule]
             if self.allowed(row[None], others).is_empty[0]:
                 rules = others
         return rules
 
-    def describe_clash(self, row: Floats) -> str:
-        """Say which rules leave this row no output."""
+    def describe_clash(self, row: Floats, advice: str) -> str:
+        """Say which rules leave this row no output. An unknown cell gets advice of its own."""
         rules = self.clashing(row)
         cells = self.schema.describe(row, {c for rule in rules for c in rule.columns})
         where = ", ".join(f"{name} = {cell!r}" for name, cell in cells.items())
-        subject = (
-            "rules {} contradict each other" if len(rules) > 1 else "rule {} contradicts itself"
-        )
+        texts = list(dict.fromkeys(rule.text for rule in rules))
+        fault = "rules {} contradict each other" if len(texts) > 1 else "rule {} contradicts itself"
+        is_open = any(rule.unchecked(row[None])[0] for rule in rules)
+        if is_open and (unknown := [name for name, cell in cells.items() if cell is None]):
+            name = name_text(unknown[0])
+            fault = "rules {} contradict each other" if len(texts) > 1 else "rule {} cannot be kept"
+            advice = (
+                f"A hard rule must hold for any value that a blank or an unknown label in "
+                f"{unknown[0]!r} could stand for. Fill it in; or fit with '{name} is not missing' "
+                f"in the conditions, or with 'missing {name} counts as ...'."
+            )
+        elif trends := [shape.text for shape, _ in self.trends if set(rules) - set(self.rules)]:
+            advice = f"That follows from {listing(dict.fromkeys(trends))}. {advice}"
         return (
-            f"The hard {subject.format(listing(rule.text for rule in rules))}: no value of "
-            f"{self.schema.target.name!r} is allowed{f' when {where}' if where else ''}."
+            f"The hard {fault.format(listing(texts))}: no value of {self.schema.target.name!r} is "
+            f"allowed{f' when {where}' if where else ''}. {advice}"
         )

@@ -76,6 +76,7 @@ COLUMN = record(
     unit=TEXT,
     order=sequence(INTEGER),
     observed_as=sequence(TEXT),
+    missing_as=optional(NUMBER),
 )
 SCHEMA = record(Schema, columns=sequence(COLUMN), target=COLUMN, named=BOOLEAN)
 _PIECE = record(
@@ -100,6 +101,8 @@ FEATURE = record(
     knots=sequence(NUMBER),
     pieces=sequence(_PIECE),
     ranks=sequence(INTEGER),
+    upper_sets=sequence(sequence(INTEGER)),
+    muted_by=sequence(INTEGER),
 )
 ENCODER = record(
     Encoder,
@@ -121,11 +124,12 @@ def _without_code(statement: Statement) -> Statement:
 
 
 STATEMENT = record(
-    lambda source, **fields: dataclasses.replace(parse(source), **fields),
+    lambda source, **fields: dataclasses.replace(parse(source), source=source, **fields),
     text=TEXT,
     source=TEXT,
     weight=NUMBER.converted(float, float),
     is_audited=BOOLEAN,
+    is_gated=BOOLEAN,
 ).converted(_without_code, lambda statement: statement)
 RULES = record(RuleSet.of, statements=sequence(STATEMENT), schema=SCHEMA)
 
@@ -213,6 +217,7 @@ _ADAPTIVE_MLP = record(
     groups=sequence(record(InputGroup, kind=choice(*INPUT_KINDS), size=INTEGER)),
     straight=INTEGER,
     shape_outputs=INTEGER,
+    additive=sequence(INTEGER),
 )
 _OUTLINE = record(
     dict, inputs=INTEGER, binary=BOOLEAN, shapes=sequence(sequence(INTEGER)), probe=ARRAY

@@ -51,8 +51,9 @@ class Column:
     Attributes:
         zone: For dates, the time zone whose clock they are read on; "" if they had none.
         unit: "hours" for durations and times of day.
-        order: The categories' codes from the lowest to the highest, if they were given an order.
+        order: Codes from the lowest to the highest, of the categories that were given an order.
         observed_as: For a risk, the names of the time's column and the event's.
+        missing_as: The value or code that a blank is read as, if a rule gives one.
     """
 
     name: str
@@ -65,6 +66,7 @@ class Column:
     unit: str = ""
     order: tuple[int, ...] = ()
     observed_as: tuple[str, ...] = ()
+    missing_as: float | None = None
 
     @classmethod
     def of(cls, name: str, cells: pd.Series) -> Column:
@@ -108,11 +110,15 @@ class Column:
         return cls(name, "category", tuple(labels), 0.0, max(len(labels) - 1.0, 0.0), True)
 
     def ordered_as(self, labels: list[Any]) -> Column:
-        """With the order of `labels`, which may hold more than its categories, but not fewer."""
+        """With the order of `labels`, which may hold more than its categories, or fewer."""
         order = dict.fromkeys(int(code) for code in self.codes(labels) if code >= 0)
-        if absent := [label for code, label in enumerate(self.categories) if code not in order]:
-            raise InputError(f"the order of {self.name!r} leaves out {listing(absent)}.")
         return dataclasses.replace(self, order=tuple(order))
+
+    @property
+    def unordered(self) -> list[Label]:
+        """The categories that `ranking` leaves out."""
+        ranked = set(self.ranking)
+        return [label for code, label in enumerate(self.categories) if code not in ranked]
 
     @property
     def ranking(self) -> tuple[int, ...]:
@@ -122,8 +128,12 @@ class Column:
         return tuple(np.argsort(self.categories).tolist())
 
     def to_ranks(self, values: Floats) -> Floats:
-        """Codes as places in the `ranking`, NaN for an unseen one. Numbers stay as they are."""
-        return looked_up(np.argsort(self.ranking), values) if self.ranking else values
+        """Codes as places in the `ranking`, or NaN if they have none. Numbers stay as they are."""
+        if not self.ranking:
+            return values
+        places = np.full(len(self.categories), np.nan)
+        places[list(self.ranking)] = np.arange(len(self.ranking))
+        return looked_up(places, values)
 
     def from_ranks(self, ranks: Floats) -> Floats:
         """The inverse of `to_ranks`."""
@@ -131,6 +141,10 @@ class Column:
 
     def values(self, cells: pd.Series) -> Floats:
         """Numbers as they are, categories as codes, dates as days since 1970; NaN if missing."""
+        values = self._read(cells)
+        return values if self.missing_as is None else np.nan_to_num(values, nan=self.missing_as)
+
+    def _read(self, cells: pd.Series) -> Floats:
         if self.kind == "category":
             positions, distinct = _distinct(self.name, cells)
             return np.append(self.codes(distinct), np.nan)[positions]
@@ -195,7 +209,8 @@ class Column:
     def summary(self) -> str:
         """Its first categories, or its range."""
         if self.order:
-            return " < ".join(str(self.categories[code]) for code in self.order)
+            chain = " < ".join(str(self.categories[code]) for code in self.order)
+            return ", ".join([chain, *map(str, self.unordered)])
         if self.kind == "category":
             return listing(self.categories, 4)
         ends = (self.cell(end) for end in (self.low, self.high))

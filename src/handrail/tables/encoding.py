@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from handrail.errors import InputError
 from handrail.tables.columns import Column
 from handrail.tables.robust import Distinct
 from handrail.tables.schema import Schema
-from handrail.utils.arrays import Floats, looked_up
+from handrail.utils.arrays import Bools, Floats, looked_up
 
 # Rarer categories share the all-zero code, which keeps the first layer a workable size.
 MAX_ENCODED_CATEGORIES = 100
@@ -112,6 +112,9 @@ class Feature:
         knots: In the user's units. A ramp rises by 1 between each two, and is level elsewhere.
         pieces: Where rules give the column a shape, these stand for its value and its ramps.
         ranks: For a category that is taken as a number, each code's place in the order.
+        upper_sets: For categories that rules order only in part, each with all that lie above it.
+            Each set gives an input, before those of `levels`.
+        muted_by: The keys of the encoder's `gates` under which all of its inputs are 0.
     """
 
     column: int
@@ -124,6 +127,8 @@ class Feature:
     knots: tuple[float, ...] = ()
     pieces: tuple[Piece, ...] = ()
     ranks: tuple[int, ...] = ()
+    upper_sets: tuple[tuple[int, ...], ...] = ()
+    muted_by: tuple[int, ...] = ()
 
     @classmethod
     def of(
@@ -168,6 +173,16 @@ class Feature:
         )
 
     @property
+    def is_coded(self) -> bool:
+        """Whether it is a category whose inputs are all 0 or 1."""
+        return bool(self.levels or self.upper_sets)
+
+    @property
+    def rising(self) -> int:
+        """How many of its first inputs never fall as the column rises."""
+        return len(self.upper_sets) if self.is_coded else len(self.pieces) or 1 + self.ramps
+
+    @property
     def ramps(self) -> int:
         """The number of stretches between the `knots`."""
         return max(len(self.knots) - 1, 0)
@@ -175,13 +190,12 @@ class Feature:
     @property
     def width(self) -> int:
         """The number of inputs."""
-        own = len(self.levels) or len(self.pieces) or 1 + self.ramps
-        return own + 2 * len(self.cycles) + self.marks_missing
+        return self.rising + len(self.levels) + 2 * len(self.cycles) + self.marks_missing
 
     @property
     def groups(self) -> list[InputGroup]:
         """Its inputs in order. The ramps are one group."""
-        if self.levels:
+        if self.is_coded:
             return [InputGroup("code")] * self.width
         kinds = [piece.kind for piece in self.pieces] or ["value", *["ramps"] * self.ramps]
         groups = []
@@ -205,7 +219,8 @@ class Feature:
     def inputs(self, values: Floats, limit: float) -> Iterator[np.ndarray]:
         """Each input in turn, for all rows, cut to `limit` in size."""
         missing = np.isnan(values)
-        if self.levels:
+        if self.is_coded:
+            yield from (np.isin(values, codes) for codes in self.upper_sets)
             yield from (values == level for level in self.levels)
         elif self.pieces:
             numbers = looked_up(self.ranks, values) if self.ranks else values
@@ -242,12 +257,14 @@ class Encoder:
 
     Attributes:
         straight: Numbers that `features` compress, again in proportion. Their inputs come last.
+        gates: Tests of rows, which mute some features. They come from the rules, and are not saved.
     """
 
     features: tuple[Feature, ...]
     max_input: float = _MAX_INPUT
     exposure: Exposure | None = None
     straight: tuple[Feature, ...] = ()
+    gates: Mapping[int, Callable[[Floats], Bools]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(
@@ -266,7 +283,16 @@ class Encoder:
     @property
     def columns(self) -> list[int]:
         """The columns that the network sees."""
-        return [feature.column for feature in self.features]
+        return list(dict.fromkeys(feature.column for feature in self.features))
+
+    @property
+    def sources(self) -> list[Feature]:
+        """The feature that each input comes from."""
+        return [f for f in (*self.features, *self.straight) for _ in range(f.width)]
+
+    def muted_by(self, gate: int) -> list[int]:
+        """The inputs that are 0 where that gate's test is met."""
+        return [i for i, feature in enumerate(self.sources) if gate in feature.muted_by]
 
     @property
     def read_columns(self) -> list[int]:
@@ -293,12 +319,6 @@ class Encoder:
         )
         return dataclasses.replace(self, features=tuple(features), straight=())
 
-    def rising_inputs(self, column: int) -> slice:
-        """The inputs that come from a numeric column's value. None of them ever falls with it."""
-        index = self.columns.index(column)
-        start, feature = sum(each.width for each in self.features[:index]), self.features[index]
-        return slice(start, start + (len(feature.pieces) or 1 + feature.ramps))
-
     def inputs(self, rows: Floats) -> Floats:
         """float32, inputs x rows: the layout in which the network's products run fastest."""
         encoded = np.zeros((self.width + bool(self.exposure), len(rows)), np.float32)
@@ -308,4 +328,6 @@ class Encoder:
         lines = (line for f in features for line in f.inputs(rows[:, f.column], self.max_input))
         for position, line in enumerate(lines):
             encoded[position] = line
+        for gate, test in self.gates.items():
+            encoded[np.ix_(self.muted_by(gate), np.flatnonzero(test(rows)))] = 0
         return encoded

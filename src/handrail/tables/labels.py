@@ -17,6 +17,9 @@ MISSING_AMONG_VALUES = MISSING | {
     *("#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),
 }
 ANSWERS = frozenset({"yes", "no", "true", "false"})  # words whose case never carries meaning
+_TRUTHS = dict.fromkeys(["yes", "y", "true", "1"], True) | dict.fromkeys(
+    ["no", "n", "false", "0"], False
+)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad"))
 _MAX_CODE_LENGTH = 4
 
@@ -34,6 +37,11 @@ def spelling(value: object) -> str:
     text = text.removesuffix(".") or text
     whole, point, fraction = text.partition(".")
     return whole if point and whole.lstrip("-").isdigit() and not fraction.strip("0") else text
+
+
+def truth_of(label: object) -> bool | None:
+    """Whether it is a way to write yes, or no; None if it is neither."""
+    return _TRUTHS.get(spelling(label))
 
 
 def label_order(label: Label) -> tuple[bool, Label]:

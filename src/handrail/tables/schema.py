@@ -28,6 +28,10 @@ class Schema:
         """The names of the columns of `X`."""
         return [column.name for column in self.columns]
 
+    def column(self, position: int) -> Column:
+        """A column of `X`; or for -1, the target."""
+        return self.target if position == -1 else self.columns[position]
+
     @property
     def target_names(self) -> tuple[str, ...]:
         """The columns of `y`."""

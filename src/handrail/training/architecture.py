@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -15,6 +16,7 @@ from handrail.networks.user import UserNetwork
 from handrail.rules.kinds.shapes import ShapeRule, Stretch
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.encoding import Encoder, Piece, Scaling
+from handrail.training.encoders import shapes_kept_by
 from handrail.utils.arrays import Ints
 
 
@@ -33,15 +35,15 @@ def perceptron(
 ) -> MLP:
     """Our own network. It is widened if it lacks so many units for each tower."""
     plain = MLP(encoder.width, hidden, family.outputs, activation)
-    if not (shapes := _hard_shapes(rules, encoder)):
+    if not _hard_shapes(rules, encoder):
         return plain
-    return MonotoneMLP.of(plain, *_signs(shapes, encoder, family), tower_units)
+    return MonotoneMLP.of(plain, *_signs(rules, encoder, family), tower_units)
 
 
 def can_build_shapes(rules: RuleSet, encoder: Encoder, family: Family) -> bool:
     """Whether the hard shapes fit this family's outputs."""
     try:
-        _signs(_hard_shapes(rules, encoder), encoder, family)
+        _signs(rules, encoder, family)
     except RuleError:
         return False
     return True
@@ -81,20 +83,24 @@ def _clash(first: ShapeRule, second: ShapeRule, advice: str) -> ShapeClashError:
     return error
 
 
-def _signs(rules: list[ShapeRule], encoder: Encoder, family: Family) -> tuple[Ints, Ints]:
+def _signs(rules: RuleSet, encoder: Encoder, family: Family) -> tuple[Ints, Ints]:
     """Outputs x inputs: 1 where the output must rise with the input, and -1 where it must fall.
 
     Then the same for its curvature in the input's column.
     """
-    outputs = max((len(family.trend_directions(rule.subject)) for rule in rules), default=0)
+    shapes = _hard_shapes(rules, encoder)
+    outputs = max((len(family.trend_directions(rule.subject)) for rule in shapes), default=0)
     directions, curvatures = np.zeros((2, outputs, encoder.width), int)
-    for feature in encoder.features:
-        if not (own := [rule for rule in rules if feature.column in rule.varied]):
+    starts = itertools.accumulate((feature.width for feature in encoder.features), initial=0)
+    for feature, start in zip(encoder.features, starts, strict=False):
+        if not (own := shapes_kept_by(feature, rules)):
             continue
-        inputs = encoder.rising_inputs(feature.column)
+        inputs = slice(start, start + feature.rising)
         trends = [(r, each) for r in own for each in r.stretches if each.column == feature.column]
         pieces = feature.pieces or [Piece(None, None, feature.scaling)] * (1 + feature.ramps)
-        if curves := [rule for rule in own if rule.curvature]:
+        if feature.upper_sets:
+            directions[:, inputs] = _upward(own, family)[:, None]
+        elif curves := [rule for rule in own if rule.curvature]:
             bend = _curvature(curves, own, family)
             _trend_directions(trends, _segments_of([each for _, each in trends]), family, outputs)
             curvatures[:, inputs] = bend[:, None]
@@ -102,6 +108,15 @@ def _signs(rules: list[ShapeRule], encoder: Encoder, family: Family) -> tuple[In
         else:
             directions[:, inputs] = _trend_directions(trends, pieces, family, outputs)
     return directions, curvatures
+
+
+def _upward(rules: list[ShapeRule], family: Family) -> Ints:
+    """For each output, which way it moves up a partial order of labels."""
+    first, *others = (rule.orientation * family.trend_directions(rule.subject) for rule in rules)
+    for rule, other in zip(rules[1:], others, strict=True):
+        if not np.array_equal(first, other):
+            raise _clash(rules[0], rule, "Say both of the same class, or put 'prefer' before one.")
+    return np.asarray(first)
 
 
 def _segments_of(stretches: list[Stretch]) -> list[Piece]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from handrail.errors import InputError, require_between, require_choice, require_count
+from handrail.errors import InputError, require_between, require_choice, require_count, require_flag
 from handrail.families.base import FAMILIES, Family
 from handrail.families.tasks import Task
 from handrail.fitted.model import FittedModel
@@ -102,8 +102,7 @@ def _noise(noise: Any) -> float | str | None:
 def request_for(arguments: Mapping[str, Any], task: Task) -> Request:
     """What to fit."""
     for name in ("standardize", "guard"):
-        if not isinstance(arguments[name], bool | np.bool_):
-            raise InputError(f"{name} must be True or False, not {arguments[name]!r}.")
+        require_flag(name, arguments[name])
     require_choice("conflicts", arguments["conflicts"], ["keep", "drop"])
     rule_prior = arguments["rule_prior"]
     if not isinstance(rule_prior, Conditional | VOCP):

@@ -30,7 +30,12 @@ from handrail.training import budget
 from handrail.training.architecture import imported_network, perceptron, require_outputs
 from handrail.training.arguments import Request
 from handrail.training.budget import Budget
-from handrail.training.encoders import robust_encoder, with_shapes, without_wild_scales
+from handrail.training.encoders import (
+    robust_encoder,
+    with_additive_curves,
+    with_shapes,
+    without_wild_scales,
+)
 from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Ints
 
@@ -97,7 +102,7 @@ def left_to_guard(request: Request, rules: RuleSet) -> list[BoundRule]:
     then applies. A penalty there would flatten the model where the data are.
     """
     is_the_thesis = request.fixes_outputs or request.points.penalty == "thesis"
-    return [*rules.guards] if request.guard and not is_the_thesis else []
+    return [*rules.guarded] if request.guard and not is_the_thesis else []
 
 
 def may_be_linear(request: Request, table: TrainingTable) -> bool:
@@ -163,6 +168,8 @@ def _encoder(
         encoder = robust_encoder(encoder, table, ramps)
     elif request.standardize and not is_linear:
         encoder = without_wild_scales(encoder, table)
+    if request.hidden != ():
+        encoder = with_additive_curves(encoder, table)
     return with_shapes(encoder, table)
 
 
@@ -209,11 +216,12 @@ def _family_and_network(
         require_outputs(imported, family)
     family = family.for_curvature() if table.rules.curves else family
     network: Network
-    if request.leaves_network_open:
+    if request.leaves_network_open or (table.rules.additive and hidden):
         seen = dataclasses.replace(encoder, straight=())
         body = perceptron(table.rules, seen, family, hidden, activation, _TOWER_UNITS)
         shape_outputs = family.outputs - 1 if table.task is REGRESSION else 0
-        network = AdaptiveMLP(body, encoder.groups, len(encoder.straight), shape_outputs)
+        additive = tuple(i for i, f in enumerate(seen.sources) if f.column in table.rules.additive)
+        network = AdaptiveMLP(body, encoder.groups, len(encoder.straight), shape_outputs, additive)
     else:
         network = imported or perceptron(table.rules, encoder, family, hidden, activation)
     if isinstance(network, MLP) and request.hidden not in (None, network.hidden):

@@ -9,11 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from handrail.errors import DataWarning, InputError, warn
+from handrail.errors import DataWarning, RuleError, warn
 from handrail.rules.binding import bind
-from handrail.rules.kinds.order import OrderRule
-from handrail.rules.language.binder import Binder
-from handrail.rules.language.syntax import Compare, Name, Order, Statement, Text
+from handrail.rules.kinds.declarations import ColumnRule
+from handrail.rules.language.syntax import (
+    Compare,
+    Imputation,
+    Name,
+    Order,
+    Statement,
+    Text,
+    Unreadable,
+)
 from handrail.tables import times
 from handrail.tables.columns import Column
 from handrail.tables.encoding import MAX_ENCODED_CATEGORIES
@@ -61,28 +68,44 @@ def on_shared_clocks(
     return dataclasses.replace(schema, columns=tuple(columns.values()))
 
 
-def with_orders(
-    schema: Schema, frame: pd.DataFrame, y: Any, statements: Sequence[Statement]
-) -> Schema:
-    """Give categories the order of an `is ordered` rule, or else that of their pandas type."""
-    columns = [*schema.columns, schema.target]  # where TARGET, which is -1, finds it
+def with_pandas_orders(schema: Schema, frame: pd.DataFrame, y: Any) -> Schema:
+    """Give categories the order of their pandas type, if it has one."""
+    columns = [*schema.columns, schema.target]
     for position, cells in enumerate([*(frame[name] for name in schema.names), y]):
         if (
             getattr(getattr(cells, "dtype", None), "ordered", False)
             and columns[position].categories
         ):
             columns[position] = columns[position].ordered_as(cells.cat.categories.tolist())
-    declared: dict[int, tuple[int, ...]] = {}
-    for statement in (each for each in statements if isinstance(each.demand, Order)):
-        rule, binder = bind(statement, schema), Binder(statement.text, schema)
-        assert isinstance(rule, OrderRule)
-        try:
-            columns[rule.position] = column = columns[rule.position].ordered_as(rule.labels)
-        except InputError as error:
-            raise binder.error(str(error)) from None
-        if declared.setdefault(rule.position, column.order) != column.order:
-            raise binder.error(f"another rule gives {column.name!r} another order.")
     return dataclasses.replace(schema, columns=tuple(columns[:-1]), target=columns[-1])
+
+
+def with_declarations(
+    schema: Schema, frame: pd.DataFrame, statements: Sequence[Statement]
+) -> tuple[Schema, list[Statement]]:
+    """Apply the rules that order labels or fill blanks. A faulty one is refused with the others."""
+    columns, checked = [*schema.columns, schema.target], list(statements)  # TARGET is -1
+    declared: dict[tuple[int, str], object] = {}
+    for number, statement in enumerate(statements):
+        if not isinstance(statement.demand, Order | Imputation):
+            continue
+        try:
+            rule = bind(statement, schema)
+        except RuleError:
+            continue
+        assert isinstance(rule, ColumnRule)
+        column = rule.column
+        field = "order" if isinstance(statement.demand, Order) else "missing_as"
+        if declared.setdefault((rule.position, field), getattr(column, field)) != getattr(
+            column, field
+        ):
+            problem = f"In the rule {rule.text!r}: another rule says otherwise of {column.name!r}."
+            checked[number] = dataclasses.replace(statement, demand=Unreadable(problem))
+            continue
+        column = dataclasses.replace(columns[rule.position], **{field: getattr(column, field)})
+        is_numeric = column.kind != "category"
+        columns[rule.position] = column.spanning(frame[column.name]) if is_numeric else column
+    return dataclasses.replace(schema, columns=tuple(columns[:-1]), target=columns[-1]), checked
 
 
 def is_free_text(column: Column, cells: pd.Series) -> bool:

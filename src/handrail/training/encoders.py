@@ -9,10 +9,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from handrail.rules.kinds.shapes import Stretch
+from handrail.errors import RuleError, listing
+from handrail.rules.kinds.shapes import ShapeRule, Stretch
 from handrail.rules.language.syntax import Missing
+from handrail.rules.ruleset import RuleSet
 from handrail.tables.encoding import Encoder, Feature, Piece, Scaling
 from handrail.tables.robust import Distinct
+from handrail.training.budget import ramps_for
 from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Floats
 
@@ -45,34 +48,101 @@ def without_wild_scales(encoder: Encoder, table: TrainingTable) -> Encoder:
     return dataclasses.replace(encoder, features=tuple(features))
 
 
+def with_additive_curves(encoder: Encoder, table: TrainingTable) -> Encoder:
+    """An additive number gets no curve from the hidden layers, so it needs ramps for one."""
+    ramps = max(_MIN_HINGES, ramps_for(len(table.rows), len(table.rows), len(encoder.features)))
+
+    def curved(feature: Feature) -> Feature:
+        if feature.column not in table.rules.additive or feature.is_coded or feature.ramps >= ramps:
+            return feature
+        values = table.rows[:, feature.column]
+        return feature.made_robust(Distinct.of(values, table.targets.sample_weight), ramps)
+
+    return dataclasses.replace(encoder, features=tuple(map(curved, encoder.features)))
+
+
 def with_shapes(encoder: Encoder, table: TrainingTable) -> Encoder:
-    """The same encoder, with pieces for each column whose rules need them."""
+    """The same encoder, with pieces and gates for each column whose rules need them."""
+    rules = table.rules
     tested = {
         column
-        for rule in table.rules.rules
+        for rule in rules.rules
         for node, _ in rule.condition.walk()
         if isinstance(node, Missing)
         for column in node.columns
     }
     features = []
-    for feature in encoder.features:
+    for plain in encoder.features:
         # Or the rule's penalty would fall on the value that stands in for a gap.
-        marks_missing = feature.marks_missing or feature.column in tested
-        features.append(dataclasses.replace(_shaped(feature, table), marks_missing=marks_missing))
-    return dataclasses.replace(encoder, features=tuple(features))
+        marks_missing = plain.marks_missing or plain.column in tested
+        for muted_by in _gatings(plain.column, rules):
+            copy = dataclasses.replace(plain, marks_missing=marks_missing, muted_by=muted_by)
+            features.append(_shaped(copy, table))
+    straight = (
+        dataclasses.replace(f, muted_by=_gatings(f.column, rules)[0]) for f in encoder.straight
+    )
+    return dataclasses.replace(
+        encoder, features=tuple(features), straight=tuple(straight), gates=rules.gates
+    )
+
+
+def _gatings(column: int, rules: RuleSet) -> list[tuple[int, ...]]:
+    """The gates that mute each copy of a column's inputs.
+
+    The first copy is muted by all of the column's gated rules. Each gated trend gets a copy that
+    keeps it, and which only rules that say something else mute.
+    """
+    claims = {
+        position: rule.claim if isinstance(rule, ShapeRule) else None
+        for position, rule in rules.gated.items()
+        if column in rule.varied
+    }
+    distinct = dict.fromkeys(claim for claim in claims.values() if claim)
+    others = (tuple(p for p, claim in claims.items() if claim != kept) for kept in distinct)
+    return [tuple(claims), *others]
+
+
+def shapes_kept_by(feature: Feature, rules: RuleSet) -> list[ShapeRule]:
+    """The hard shapes along the feature's column, but for those that mute it."""
+    muting = [rules.rules[position] for position in feature.muted_by]
+    return [rule for rule in rules.shapes if feature.column in rule.varied and rule not in muting]
+
+
+def _with_upper_sets(feature: Feature, rules: list[ShapeRule]) -> Feature:
+    """Whatever rises with each of these inputs is no lower for a label that lies above another."""
+    schema = rules[0].schema
+    above: dict[int, set[int]] = {}
+    for rule in rules:
+        for stretch in (each for each in rule.stretches if each.column == feature.column):
+            codes = stretch.codes(schema)[:: stretch.sign * rule.orientation]
+            for place, code in enumerate(codes):
+                above.setdefault(code, set()).update(codes[place + 1 :])
+    for middle, code in itertools.product(above, repeat=2):  # Warshall's closure
+        if middle in above[code]:
+            above[code] |= above[middle]
+    if any(code in higher for code, higher in above.items()):
+        raise RuleError(
+            f"The hard rules {listing(rule.text for rule in rules)} contradict each other: they "
+            f"put labels of {schema.names[feature.column]!r} in a circle."
+        )
+    upper_sets = tuple(tuple(sorted({code, *higher})) for code, higher in sorted(above.items()))
+    free = tuple(level for level in feature.levels if level not in above)
+    return dataclasses.replace(feature, upper_sets=upper_sets, levels=free)
 
 
 def _shaped(feature: Feature, table: TrainingTable) -> Feature:
     position, column = feature.column, table.schema.columns[feature.column]
+    if not (rules := shapes_kept_by(feature, table.rules)):
+        return feature
     trends = [
         stretch._replace(sign=stretch.sign * rule.orientation)
-        for rule, stretch in table.rules.trends
+        for rule in rules
+        for stretch in rule.stretches
         if stretch.column == position
     ]
-    curves = (rule for rule in table.rules.curves if rule.column == position)
-    curvature = next((rule.curvature * rule.orientation for rule in curves), 0)
-    if not trends and not curvature:
-        return feature
+    if column.unordered or any(trend.labels for trend in trends):
+        return _with_upper_sets(feature, rules)
+    curvature = next((rule.curvature * rule.orientation for rule in rules if rule.curvature), 0)
     distinct = Distinct.of(column.to_ranks(table.rows[:, position]), table.targets.sample_weight)
     feature = dataclasses.replace(feature, cycles=())
     if column.categories:
@@ -86,6 +156,7 @@ def _shaped(feature: Feature, table: TrainingTable) -> Feature:
             knots=knots,
             ranks=ranks,
             marks_missing=feature.marks_missing,
+            muted_by=feature.muted_by,
         )
     elif not curvature and all(trend.is_whole for trend in trends):
         return feature

@@ -1,13 +1,16 @@
-"""A trend over part of a column is hard where it can be built in, and audited where it cannot."""
+"""A rule with a condition is hard where it can be built in, and audited where it cannot."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 from handrail.errors import RuleError, RuleWarning, warn
 from handrail.priors import Variational
-from handrail.rules.kinds.shapes import ShapeRule
-from handrail.rules.language.syntax import ALWAYS, Trend
+from handrail.rules.kinds.additive import AdditiveRule
+from handrail.rules.kinds.base import BoundRule
+from handrail.rules.kinds.pairs import PairRule
+from handrail.rules.language.syntax import ALWAYS
 from handrail.rules.ruleset import RuleSet
 from handrail.training.architecture import ShapeClashError
 from handrail.training.arguments import Request
@@ -22,7 +25,9 @@ def buildable(
     """The option's candidate, and the table with the rules as that candidate keeps them."""
     if request.network is not None or isinstance(request.points, Variational):
         reason = "a network of yours" if request.network is not None else "a variational prior"
-        table = _audited(table, table.rules.shapes, f"it cannot be built into {reason}")
+        table = _audited(table, table.rules.rules, f"it cannot be built into {reason}")
+        for rule in (rule for rule in table.rules.rules if isinstance(rule, AdditiveRule)):
+            raise RuleError(f"The rule {rule.text!r} cannot be built into {reason}.")
     if request.earlier_prior is not None:
         _require_learnt_inputs(table)
     while True:
@@ -35,11 +40,12 @@ def buildable(
             table = _audited(table, partial[-1:], f"it does not go with {other.text!r}")
 
 
-def _is_partial(rule: ShapeRule) -> bool:
-    return isinstance(rule.statement.demand, Trend) and rule.condition != ALWAYS
+def _is_partial(rule: BoundRule) -> bool:
+    is_built_in = isinstance(rule, PairRule) and rule.can_be_gated and rule.is_built_in
+    return is_built_in and rule.condition != ALWAYS
 
 
-def _audited(table: TrainingTable, rules: list[ShapeRule], reason: str) -> TrainingTable:
+def _audited(table: TrainingTable, rules: Sequence[BoundRule], reason: str) -> TrainingTable:
     if not (partial := list(filter(_is_partial, rules))):
         return table
     for rule in partial:
@@ -49,7 +55,9 @@ def _audited(table: TrainingTable, rules: list[ShapeRule], reason: str) -> Train
             RuleWarning,
         )
     statements = [
-        dataclasses.replace(rule.statement, is_audited=True) if rule in partial else rule.statement
+        dataclasses.replace(rule.statement, is_audited=True, is_gated=False)
+        if rule in partial
+        else rule.statement
         for rule in table.rules.rules
     ]
     return dataclasses.replace(table, rules=RuleSet.of(statements, table.schema))

@@ -13,8 +13,10 @@ import pandas as pd
 
 from handrail.errors import InputError, counted, suggestion
 from handrail.families.tasks import Task, task_of
-from handrail.rules.consistency import check_rules
+from handrail.rules.consistency import check_together, require_sound
 from handrail.rules.contradictions import warn_of_conflicts
+from handrail.rules.gates import with_gates
+from handrail.rules.language.logic import holds
 from handrail.rules.language.syntax import TARGET, Statement
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.columns import Column
@@ -28,7 +30,8 @@ from handrail.training.description import (
     describe_column,
     on_shared_clocks,
     widened,
-    with_orders,
+    with_declarations,
+    with_pandas_orders,
     without_free_text,
 )
 from handrail.training.exposure import exposed_rows, exposure_columns
@@ -41,7 +44,11 @@ _MAX_STANDARD_ROWS = 500
 
 @dataclass(frozen=True, eq=False)
 class TrainingTable:
-    """`rows` and `targets` are in the user's units. The network sees the columns in `features`."""
+    """`rows` and `targets` are in the user's units. The network sees the columns in `features`.
+
+    Attributes:
+        rule_counts: For each rule, how many of the given rows meet its condition, and break it.
+    """
 
     rules: RuleSet
     rows: Floats
@@ -49,6 +56,7 @@ class TrainingTable:
     classes: np.ndarray
     features: list[int]
     exposure: Exposure | None = None
+    rule_counts: tuple[tuple[int, int], ...] = ()
 
     def subset(self, rows: Ints | Bools) -> TrainingTable:
         """Some of its rows."""
@@ -66,8 +74,8 @@ class TrainingTable:
     @cached_property
     def has_rules_that_move_totals(self) -> bool:
         """Whether a rule may have been meant to pull predictions away from the targets."""
-        rules, y = self.rules.rules, self.targets.values
-        return any(not rule.guarantee or rule.conflicts(self.rows, y).any() for rule in rules)
+        rules, y = self.rules, self.targets.values
+        return any(not r.guarantee or rules.forbids(r, self.rows, y).any() for r in rules.rules)
 
     @property
     def task(self) -> Task:
@@ -127,13 +135,21 @@ def prepare(
             for name in frame
         )
         schema = on_shared_clocks(Schema(tuple(columns), target_column, named), frame, statements)
-        schema = with_orders(schema, frame, cells, statements)
+        schema = with_pandas_orders(schema, frame, cells)
     else:
         schema, classes = earlier
         frame = schema.align(frame, named, "the learnt prior")
         targets = task.read(schema.target, cells, len(frame), sample_weight)
+    schema, statements = with_declarations(schema, frame, statements)
+
+    def values_of(position: int) -> Floats:
+        column = schema.column(position)
+        return targets.values if position == TARGET else column.values(frame[column.name])
+
+    require_sound(statements, schema, values_of)
     rules = RuleSet.of(statements, schema)
     exposed_to = exposure_columns(exposure, rules)
+    statements = with_gates(rules, exposed_to)
     mentioned, hidden = rules.columns | exposed_to, _positions(rule_only, schema) | exposed_to
     if earlier is None:
         schema = without_free_text(schema, frame, mentioned, hidden)
@@ -142,11 +158,13 @@ def prepare(
     kept = targets.weight > 0
     for position in exposed_to:
         kept = exposed_rows(schema.names[position], rows[:, position], targets.values, kept)
-    if conflicts == "drop":
-        for rule in rules.rules:
-            kept &= ~rule.conflicts(rows, targets.values)
+    counts = []
+    for rule in rules.rules:
+        is_broken = rules.conflicts(rule, rows, targets.values)
+        counts.append((int(holds(rule.condition, rows).sum()), int(is_broken.sum())))
+        kept = kept & ~is_broken if conflicts == "drop" else kept
     ranged = rules if earlier is None else RuleSet.of(statements, widened(schema, rows[kept]))
-    check_rules(ranged, rows[:, : len(schema.columns)])
+    check_together(ranged, rows[:, : len(schema.columns)])
     if conflicts is not None:
         warn_of_conflicts(rules, rows, targets, conflicts == "drop")
     if kept.sum() < 2:
@@ -156,14 +174,16 @@ def prepare(
         )
     if earlier is None and not kept.all():
         schema, classes = _without_rows(rules, frame, targets, classes, kept)
-        schema, weight = with_orders(schema, frame, cells, statements), targets[kept].sample_weight
+        schema, weight = with_pandas_orders(schema, frame, cells), targets[kept].sample_weight
+        schema, statements = with_declarations(schema, frame[kept], statements)
         ranged, rows = RuleSet.of(statements, schema), schema.rows(frame, used)
         targets = task.read(schema.target, cells[kept], int(kept.sum()), weight)
     else:
         targets = targets[kept]
     features = [i for i in used if i not in hidden and i not in rules.ignored]
     rows = rows if kept.all() else rows[kept]
-    prepared = TrainingTable(ranged, schema.as_in_training(rows), targets, classes, features)
+    rows = schema.as_in_training(rows)
+    prepared = TrainingTable(ranged, rows, targets, classes, features, rule_counts=tuple(counts))
     for position in exposed_to:
         typical = Exposure(position, float(np.average(rows[:, position], weights=targets.weight)))
         targets = targets.with_extras(exposure=typical.relative(prepared.rows))

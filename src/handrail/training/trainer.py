@@ -65,26 +65,9 @@ def train(
     request = request_for(arguments, task)
     deadline = deadline_for(arguments, request)
     run = dataclasses.replace(run_for(arguments, request.seed), deadline=deadline)
-    statements, earlier = read_rules(arguments["rules"], waits=True), request.earlier_prior
-    if earlier is not None and task_of(earlier.schema.target) is not task:
-        raise InputError(f"The learnt prior is not one for {task.name}.")
-    stored = kept_arguments(arguments, statements, request)
-    names = stored["rule_only"]
-    rule_only = [names] if isinstance(names, str) else list(names or ())
-    table, kept = prepare(
-        X,
-        y,
-        with_rules_of(earlier, statements) if earlier else statements,
-        task=task,
-        rule_only=[*rule_only, groups] if isinstance(groups, str) else rule_only,
-        conflicts=None if prior_only else arguments["conflicts"],
-        earlier=None if earlier is None else (earlier.schema, earlier.classes),
-        exposure=request.exposure,
-        sample_weight=sample_weight,
+    stored, table, kept = checked_table(
+        arguments, request, task, X, y, groups, sample_weight, prior_only
     )
-    if arguments.get("positive_class") is not None:
-        class_code(table.schema.target, arguments["positive_class"], "positive_class")
-    _warn_of_relative_weights(table.targets.weight)
     given = table
     groups = given_groups = None if groups is None else _groups(X, groups, kept)
     choices: list[Choice] = []
@@ -126,6 +109,40 @@ def train(
         stored, fit.method, fit.predictor, fit.diagnosis, plan, summary, fit.learnt_prior
     )
     return with_profile(model, given.rows, given.targets.weight, given_groups)
+
+
+def checked_table(
+    arguments: dict[str, Any],
+    request: Request,
+    task: Task,
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    sample_weight: Any = None,
+    prior_only: bool = False,
+) -> tuple[dict[str, Any], TrainingTable, np.ndarray]:
+    """The arguments to store, the table with its rules, and which of the given rows it keeps."""
+    statements, earlier = read_rules(arguments["rules"], waits=True), request.earlier_prior
+    if earlier is not None and task_of(earlier.schema.target) is not task:
+        raise InputError(f"The learnt prior is not one for {task.name}.")
+    stored = kept_arguments(arguments, statements, request)
+    names = stored["rule_only"]
+    rule_only = [names] if isinstance(names, str) else list(names or ())
+    table, kept = prepare(
+        X,
+        y,
+        with_rules_of(earlier, statements) if earlier else statements,
+        task=task,
+        rule_only=[*rule_only, groups] if isinstance(groups, str) else rule_only,
+        conflicts=None if prior_only else arguments["conflicts"],
+        earlier=None if earlier is None else (earlier.schema, earlier.classes),
+        exposure=request.exposure,
+        sample_weight=sample_weight,
+    )
+    if arguments.get("positive_class") is not None:
+        class_code(table.schema.target, arguments["positive_class"], "positive_class")
+    _warn_of_relative_weights(table.targets.weight)
+    return stored, table, kept
 
 
 def _best_fit(

@@ -13,12 +13,12 @@ import pandas as pd
 
 from handrail.errors import HandrailWarning, ModelFileError, counted
 from handrail.fitted.export.columns import Inputs
-from handrail.fitted.export.conditions import is_exact
 from handrail.fitted.export.numbers import LEVEL
 from handrail.fitted.export.probes import feed_for, probe_rows
 from handrail.fitted.export.scoring import labels_of, output_names
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import referrals
+from handrail.rules.language.logic import is_exact
 from handrail.tables.groups import group_codes
 from handrail.utils.arrays import Bools, Floats, Ints
 
@@ -54,6 +54,8 @@ def check(inputs: Inputs, content: bytes, rows: Floats | None = None) -> None:
     for index in model.needed_columns:
         if (column := model.schema.columns[index]).kind == "category":
             rows[:, index] = column.values(pd.Series(feed[column.name], dtype=object))
+        elif column.missing_as is not None:
+            rows[np.isnan(rows[:, index]), index] = column.missing_as
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", HandrailWarning)
         for fault, wrong in _faults(model, rows, _groups(inputs, feed), run(content, feed)):

@@ -62,6 +62,8 @@ class Inputs:
                 lines.append(_coded(cells[column.name], spellings(column), UNSEEN))
             else:
                 lines.append(cells[column.name])
+            if column.missing_as is not None:
+                lines[-1] = np.where(np.isnan(lines[-1]), column.missing_as, lines[-1])
         # Every input goes in, so that those of unequal lengths are an error.
         spare = [each == each for name, each in cells.items() if name not in self._needed_names]
         return np.stack([*lines, *spare]).T[:, : len(lines)]
@@ -88,7 +90,10 @@ class Inputs:
 
 
 def spellings(column: Column) -> dict[str, float]:
-    """Each string that is understood, with its code. The empty one, or one like NA, is missing."""
+    """Each string that is understood, with its code. The empty one, or one like NA, is missing.
+
+    A graph cannot tidy text as Python does, so the usual other spellings of each label are listed.
+    """
     texts = [str(label) for label in column.categories]
     if len(set(texts)) < len(texts):
         raise InputError(
@@ -98,6 +103,9 @@ def spellings(column: Column) -> dict[str, float]:
     # Other languages write 1.0 as "1", and True as "true".
     texts += [spelling(label) for label in column.categories if not isinstance(label, str)]
     texts += ["NaN", *(form for word in sorted(MISSING) for form in (word, word.upper()))]
+    cases = (str.lower, str.upper, str.capitalize, str.title, str.strip)
+    texts += [case(text) for text in texts for case in cases]
+    texts = list(dict.fromkeys(form for text in texts for form in (text, f" {text}", f"{text} ")))
     return dict(zip(texts, column.codes(texts), strict=True))
 
 

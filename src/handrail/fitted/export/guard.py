@@ -15,7 +15,6 @@ from handrail.fitted.export.intervals import FixedIntervals
 from handrail.fitted.export.solver import solve
 from handrail.fitted.export.tensor import NotExpressibleError, Tensor, Value
 from handrail.predictive.tail_limits import Bound
-from handrail.rules.kinds.monotone import StretchRule
 from handrail.rules.kinds.probability_bounds import ClassBoundRule
 from handrail.rules.kinds.restriction import GuardRule, RestrictionRule
 from handrail.rules.language.syntax import TARGET
@@ -30,7 +29,7 @@ class Guard:
         self._classes = len(rules.schema.classes)
         self._cells = {index: rows[:, index : index + 1] for index in rules.columns}
 
-    def _allowed(self, rule: GuardRule[Any], cells: Cells, unknown: bool = True) -> Any:
+    def _allowed(self, rule: GuardRule[Any], cells: Cells, unknown: bool = False) -> Any:
         if isinstance(rule, ClassBoundRule):
             bounds, ranking = (_bound(rule, cells, unknown),), self._rules.schema.target.ranking
             return FixedClassSets(self._anything.mask, bounds, ranking)
@@ -60,33 +59,26 @@ class Guard:
 
     def unchecked(self) -> Iterator[Value]:
         """(rows,) for each reason that `Predictor.flags` has to say that a rule was not checked."""
-        for rule in self._guards:
-            yield self._depends_on_missing(rule, self._cells)
-            for _, position, code, meant in self._rules.doubtful_labels[rule]:
-                yield self._label_matters(rule, position, code, meant)
+        rules, cells = self._rules, self._cells
+        for hard in [*(rules.guarded if self._guards else ()), *rules.gated.values()]:
+            for rule in rules.doubting(hard):
+                if isinstance(rule, GuardRule):
+                    yield self._allowed(rule, cells, True).differs_from(self._allowed(rule, cells))
+                else:
+                    is_met = holds(rule.condition, cells, True)
+                    yield (is_met & ~holds(rule.condition, cells, False))[:, 0]
         for shape in self._rules.shapes:
-            if isinstance(shape, StretchRule):
-                yield ~holds(shape.domain, self._cells, unknown=True)[:, 0]
+            yield ~holds(shape.domain, self._cells, unknown=True)[:, 0]
 
-    def _depends_on_missing(self, rule: GuardRule[Any], cells: Cells) -> Value:
-        return self._allowed(rule, cells).differs_from(self._allowed(rule, cells, False))
-
-    def _label_matters(
-        self, rule: GuardRule[Any], position: int, code: int, meant: int | None
-    ) -> Value:
-        """See `DoubtfulLabel.matters`."""
-        as_given = self._allowed(rule, self._cells)
-        if position == TARGET:
-            return as_given.mask[:, code] & ~as_given.mask[:, meant]
-        cell = self._cells[position]
-        other = np.where(cell == code, np.nan if meant is None else meant, cell)
-        as_meant = {**self._cells, position: other}
-        differs = as_given.differs_from(self._allowed(rule, as_meant))
-        return (differs | self._depends_on_missing(rule, as_meant)) & (cell[:, 0] == code)
+    @functools.cached_property
+    def gates(self) -> dict[int, Value]:
+        """(rows,) for each of `RuleSet.gates`."""
+        gated = self._rules.gated.items()
+        return {position: holds(r.condition, self._cells, True)[:, 0] for position, r in gated}
 
 
 def _bound(rule: ClassBoundRule, cells: Cells, unknown: bool) -> Bound:
-    """See `ClassBoundRule.allowed`."""
+    """See `ClassBoundRule.permitted`."""
     applies, ends = holds(rule.condition, cells, not unknown), []
     for loosest, expression in enumerate(rule.wanted):
         wanted, undefined = value(expression, cells), float(loosest if unknown else 1 - loosest)

@@ -6,9 +6,9 @@ import numpy as np
 
 from handrail.calibration.background import guessed_background
 from handrail.fitted.export.columns import Inputs
-from handrail.fitted.export.conditions import is_exact
 from handrail.fitted.model import FittedModel
 from handrail.rules.kinds.base import BoundRule
+from handrail.rules.language.logic import is_exact
 from handrail.rules.language.syntax import TARGET, Compare, Number
 from handrail.tables.columns import UNSEEN
 from handrail.utils.arrays import Floats
@@ -87,6 +87,7 @@ def _near_rule(model: FittedModel, rule: BoundRule, index: int, rng: np.random.G
                 values += [
                     np.nextafter(n, side) for n in numbers if n for side in (-np.inf, np.inf)
                 ]
+                values += [float(np.float32(n)) for n in numbers if abs(n) < 1e38]
     return np.array(values)
 
 

@@ -68,7 +68,11 @@ def _scored(inputs: Inputs, cells: Mapping[str, Tensor]) -> dict[str, Value]:
     model, rows = inputs.model, inputs.rows(cells)
     encoder, family = model.encoder, model.family
     guard = Guard(model.rules, rows, model.guard)
-    parameters = drawn_parameters(model.posterior, network_inputs(encoder, model.schema, rows))
+    encoded = network_inputs(encoder, model.schema, rows)
+    for gate, is_met in guard.gates.items():
+        is_muted = np.isin(np.arange(encoder.width), encoder.muted_by(gate))
+        encoded = np.where(is_muted[:, None] & is_met[None], 0.0, encoded)
+    parameters = drawn_parameters(model.posterior, encoded)
     draws = Draws(parameters, None, relative_exposure(encoder, rows))
     kind = next((kind for kind in type(family).__mro__ if kind in _FAMILIES), None)
     if kind is None:

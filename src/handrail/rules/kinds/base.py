@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +16,9 @@ from handrail.families import Family
 from handrail.families.tasks import Task, task_of
 from handrail.predictive.base import Predictive
 from handrail.rules.language.binder import Binder
-from handrail.rules.language.logic import holds
+from handrail.rules.language.logic import holds, leaning
 from handrail.rules.language.printer import standard_form
-from handrail.rules.language.syntax import TARGET, Statement
+from handrail.rules.language.syntax import TARGET, Cell, Node, Statement
 from handrail.tables.encoding import Encoder
 from handrail.utils.arrays import Bools, Floats
 from handrail.utils.jit import Array, pytree
@@ -89,6 +90,7 @@ class BoundRule(ABC):
     kind: ClassVar[str]
     # A rule about the population is stated on the training rows instead of on points.
     about_population: ClassVar[bool] = False
+    is_partly_audited: ClassVar[bool] = False  # even where the structure keeps the rest
 
     def __init__(self, statement: Statement, binder: Binder) -> None:
         self.statement = statement
@@ -97,7 +99,8 @@ class BoundRule(ABC):
         self.weight = statement.weight
         self.schema = binder.schema
         self.task = task_of(binder.schema.target)
-        self.condition = binder.without_target(binder.condition(statement.condition), "after 'if'")
+        condition = binder.without_target(binder.condition(statement.condition), "after 'if'")
+        self.condition = leaning(condition, if_near=True)
         self.columns = self.condition.columns - {TARGET}
         self.named_labels = binder.named_labels  # which the subclass goes on to add to
         self.guarantee: Guarantee | None = None
@@ -131,19 +134,42 @@ class BoundRule(ABC):
         """
         with np.errstate(invalid="ignore"):
             excess = self._excess(rows, predict, each_draw)
-        return np.where(self.covers(rows) & ~np.isnan(excess), excess, -np.inf)
+        return np.where(self.applies(rows) & ~np.isnan(excess), excess, -np.inf)
 
     def covers(self, rows: Floats) -> Bools:
         """The rows that are surely in the region, and for which the demand can be worked out."""
         return holds(self.condition, rows) & self.defined(rows)
+
+    def applies(self, rows: Floats) -> Bools:
+        """The rows that it is held to. For a hard rule, a condition that is left open is met."""
+        return holds(self.condition, rows, unknown=self.guarantee is not None) & self.defined(rows)
 
     def defined(self, rows: Floats) -> Bools:
         """The rows for which the demand can be worked out."""
         return np.ones(len(rows), bool)
 
     def unchecked(self, rows: Floats) -> Bools:
-        """The rows for which a missing cell keeps the rule from being evaluated."""
+        """The rows in which a blank or an unknown label leaves the rule open."""
         return holds(self.condition, rows, unknown=True) & ~self.covers(rows)
+
+    def doubting(self, labels: Collection[tuple[int, int]]) -> Self:
+        """The same rule, to which these labels are unknown. Each is a position and a code."""
+
+        def marked(node: Node) -> Node:
+            if not isinstance(node, Cell) or not node.unknown_codes:
+                return node.with_children(marked)
+            codes = (float(code) for position, code in labels if position == node.index)
+            return Cell(node.index, (*node.unknown_codes, *codes))
+
+        parts = ("condition", "demand") if labels else ()
+        return self._copy(
+            **{name: marked(getattr(self, name)) for name in parts if hasattr(self, name)}
+        )
+
+    def _copy(self, **changes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
 
     def conflicts(self, rows: Floats, y: Floats) -> Bools:
         """The rows whose observed target (a number, or a class's code) breaks the rule."""

@@ -9,7 +9,7 @@ from handrail.families.subjects import log_odds
 from handrail.families.tasks import CLASSIFICATION, Task
 from handrail.predictive.class_sets import ClassSets
 from handrail.rules.kinds.base import Predict, Term, TermContext, answers
-from handrail.rules.kinds.restriction import RestrictionRule
+from handrail.rules.kinds.restriction import GuardRule, RestrictionRule
 from handrail.rules.language.logic import holds
 from handrail.rules.language.syntax import TARGET, Node, Restriction, Statement
 from handrail.utils.arrays import Bools, Floats
@@ -50,7 +50,10 @@ class ClassRule(RestrictionRule[ClassSets]):
     def accepts(cls, statement: Statement, task: Task) -> bool:
         return isinstance(statement.demand, Restriction) and task is CLASSIFICATION
 
-    def allowed(self, rows: Floats, *, unknown: bool = True) -> ClassSets:
+    def sides(self) -> list[GuardRule[ClassSets]]:
+        return [self._copy()] if self.demand.columns == {TARGET} else []
+
+    def permitted(self, rows: Floats, unknown: bool) -> ClassSets:
         return ClassSets(class_mask(self.implication, rows, len(self.schema.classes), unknown))
 
     def term(self, rows: Floats, context: TermContext) -> Term:

@@ -14,7 +14,7 @@ from handrail.rules.kinds.base import WALL_WIDTH, Predict, Term, TermContext, so
 from handrail.rules.kinds.pairs import differ, in_turn
 from handrail.rules.kinds.shapes import ROUNDING, ShapeRule, Stretch, require_order
 from handrail.rules.language.binder import Binder
-from handrail.rules.language.syntax import ALWAYS, Curvature, Peak, Statement
+from handrail.rules.language.syntax import Curvature, Peak, Statement
 from handrail.utils.arrays import Floats, namespace
 from handrail.utils.jit import Array, pytree, static
 
@@ -139,8 +139,7 @@ class CurvatureRule(TripleRule):
             )
         self.curvature = demand.sign
         self.stretches = (Stretch(self.column, 1),) if demand.rises else ()
-        if self.condition == ALWAYS:
-            self._build_in()
+        self._build_in()
         if self.is_built_in and self.task is SURVIVAL:
             raise binder.error(
                 "no model keeps the curvature of a risk at every horizon, so it cannot be hard. "

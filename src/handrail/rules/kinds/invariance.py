@@ -39,14 +39,15 @@ class InvarianceTerm(Term):
 
 
 class InvarianceRule(PairRule):
-    """As a hard rule, the network is never shown the column."""
+    """As a hard rule, the network is not shown the column wherever the condition is met."""
 
-    kind = "ignores"
+    kind, can_be_gated = "ignores", True
 
     def __init__(self, statement: Statement, binder: Binder) -> None:
         assert isinstance(statement.demand, Ignoring)
         super().__init__(statement, binder, statement.demand.column)
         require_target(statement.demand.subject, binder)
+        self._build_in()
         if isinstance(statement.demand.subject, Chance) and len(self.schema.classes) != 2:
             raise binder.error(
                 f"'ignores' covers the whole prediction: start with {self.schema.target.name!r}."

@@ -11,6 +11,7 @@ from handrail.families.subjects import Subject
 from handrail.families.tasks import Task
 from handrail.rules.kinds.base import WALL_WIDTH, Term, TermContext, soft_hinge
 from handrail.rules.kinds.shapes import ShapeRule, Stretch, require_order
+from handrail.rules.kinds.subjects import single_value
 from handrail.rules.language.binder import Binder
 from handrail.rules.language.directions import direction
 from handrail.rules.language.logic import holds
@@ -18,13 +19,11 @@ from handrail.rules.language.printer import bound_text
 from handrail.rules.language.syntax import (
     TARGET,
     AllOf,
-    Compare,
+    Contrast,
     Name,
     Node,
-    Number,
     Peak,
     Statement,
-    Text,
     Trend,
 )
 from handrail.utils.arrays import Bools, Floats
@@ -52,8 +51,6 @@ class MonotoneTerm(Term):
 class StretchRule(ShapeRule):
     """Within each of its stretches, the subject moves one way only. Ties are allowed."""
 
-    domain: Node = AllOf(())  # outside it, the stretches need not say what the sentence does
-
     @property
     def varied(self) -> list[int]:
         return sorted({stretch.column for stretch in self.stretches})
@@ -72,14 +69,11 @@ class StretchRule(ShapeRule):
         Both are 0 for a pair that no stretch holds.
         """
         changes, shares = np.zeros((2, len(rows)))
-        for column, sign, low, high in self.stretches:
-            first, second = self._ranks(column, rows), self._ranks(column, partner)
-            inside = (np.minimum(first, second) >= low) & (np.maximum(first, second) <= high)
-            change = np.where(inside, sign * (second - first), 0)
-            changes, shares = (
-                changes + change,
-                shares + np.abs(change) / (self._extent(column) or 1),
-            )
+        for stretch in self.stretches:
+            first, second = (stretch.ranks(self.schema, each) for each in (rows, partner))
+            change = np.nan_to_num(stretch.sign * (second - first))
+            changes += change
+            shares += np.abs(change) / (self._extent(stretch.column) or 1)
         return changes, shares
 
     def _pair_excess(self, before: Floats, after: Floats, rows: Floats, partner: Floats) -> Floats:
@@ -103,7 +97,7 @@ class StretchRule(ShapeRule):
 class MonotoneRule(StretchRule):
     """Raising a column, or an expression by way of one column, never lowers (or raises) it."""
 
-    kind = "monotone"
+    kind, can_be_gated = "monotone", True
 
     def __init__(self, statement: Statement, binder: Binder) -> None:
         demand = statement.demand
@@ -122,17 +116,16 @@ class MonotoneRule(StretchRule):
         self.stretches = tuple(
             Stretch(column, demand.sign * sign, *ends or ()) for column, sign in signs.items()
         )
-        if ends:
-            self._build_in()
+        self._build_in(has_region=ends is not None)
         if self.domain.columns:
-            self.scope = f"wherever {bound_text(self.domain, self.schema.names)}"
+            self.scope = f"wherever {bound_text(self.domain, self.schema)}"
 
     @classmethod
     def accepts(cls, statement: Statement, task: Task) -> bool:
         return isinstance(statement.demand, Trend) and statement.demand.max_slope is None
 
 
-def _directions(written: Node, binder: Binder) -> tuple[dict[int, int], Node]:
+def _directions(written: Node, binder: Binder) -> tuple[dict[int, int], AllOf]:
     """Which way an expression moves with each column, and the condition under which it does."""
     expression, signs = binder.expression(written), {}
     tests: list[Node] = []
@@ -159,14 +152,10 @@ class PlacedPeakRule(StretchRule):
         assert demand.at is not None
         super().__init__(statement, binder, demand.subject, demand.column)
         require_order(column := binder.column(self.column), binder)
-        if column.categories or isinstance(demand.at, Text):
-            test = binder.condition(Compare(demand.column, "==", demand.at))
-            place = next((node for node, _ in test.walk() if isinstance(node, Number)), None)
-        else:
-            place = binder.expression(demand.at)  # type: ignore[assignment]
-        if not isinstance(place, Number) or column.kind == "boolean":
+        place = single_value(demand.column, demand.at, binder)
+        if place is None or column.kind == "boolean":
             raise binder.error("'at' needs one value of a column that has more than two.")
-        at, ends = float(column.to_ranks(np.array([place.value]))[0]), self._own_range()
+        at, ends = float(column.to_ranks(np.array([place]))[0]), self._own_range()
         low, high = ends or (-math.inf, math.inf)
         if not low < at < high:
             raise binder.error("the value after 'at' lies outside the condition.")
@@ -174,9 +163,34 @@ class PlacedPeakRule(StretchRule):
             Stretch(self.column, demand.sign, low, at),
             Stretch(self.column, -demand.sign, at, high),
         )
-        if ends:
-            self._build_in()
+        self._build_in(has_region=ends is not None)
 
     @classmethod
     def accepts(cls, statement: Statement, task: Task) -> bool:
         return isinstance(statement.demand, Peak) and statement.demand.at is not None
+
+
+class ContrastRule(StretchRule):
+    """It is no lower for one label than for another. The column's other labels stay free."""
+
+    kind, can_be_gated = "contrast", True
+
+    def __init__(self, statement: Statement, binder: Binder) -> None:
+        demand = statement.demand
+        assert isinstance(demand, Contrast)
+        assert demand.column is not None
+        assert demand.second is not None
+        super().__init__(statement, binder, demand.subject, demand.column)
+        low, high = (single_value(demand.column, v, binder) for v in (demand.second, demand.first))
+        if low is None or high is None or low == high:
+            raise binder.error("it needs two different labels of that column.")
+        self.stretches = (Stretch(self.column, demand.sign, labels=(int(low), int(high))),)
+        self._build_in()
+
+    @classmethod
+    def accepts(cls, statement: Statement, task: Task) -> bool:
+        return isinstance(statement.demand, Contrast)
+
+    def _other_values(self, column: int, values: Floats) -> Floats:
+        low, high = self.stretches[0].labels
+        return np.where(values == low, high, np.where(values == high, low, values))[None]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,19 +11,42 @@ from handrail.predictive.base import Predictive
 from handrail.rules.kinds.base import BoundRule, Predict, TermContext
 from handrail.rules.kinds.subjects import feature_position
 from handrail.rules.language.binder import Binder
-from handrail.rules.language.syntax import ALWAYS, Name, Statement
-from handrail.utils.arrays import Floats
+from handrail.rules.language.logic import holds
+from handrail.rules.language.syntax import ALWAYS, Node, Statement
+from handrail.utils.arrays import Bools, Floats
 
 
 class PairRule(BoundRule):
-    """A pair counts only if both of its rows are in the region."""
+    """A pair counts only if both of its rows are in the region.
 
-    def __init__(self, statement: Statement, binder: Binder, name: Name) -> None:
+    Attributes:
+        is_built_in: Whether the network's structure keeps it.
+        can_be_gated: Whether it can be built in under a condition on other columns.
+    """
+
+    can_be_gated: ClassVar[bool] = False
+
+    def __init__(self, statement: Statement, binder: Binder, name: Node) -> None:
         super().__init__(statement, binder)
         self.column = feature_position(name, binder)
         self.columns |= {self.column}
-        if not statement.prefer and self.condition == ALWAYS:
-            self.guarantee = "structure"
+        self.is_built_in = False
+
+    def _build_in(self, has_region: bool = False) -> None:
+        """Make it hard, if it is gated, or has no condition but one that the structure holds."""
+        statement = self.statement
+        can_hold = has_region or statement.is_gated or self.condition == ALWAYS
+        if can_hold and not statement.prefer and not statement.is_audited:
+            self.is_built_in, self.guarantee = True, "structure"
+
+    def applies(self, rows: Floats) -> Bools:
+        return (
+            self.gate(rows) & self.defined(rows) if self.statement.is_gated else self.covers(rows)
+        )
+
+    def gate(self, rows: Floats) -> Bools:
+        """The rows that meet its condition, or leave it open."""
+        return holds(self.condition, rows, unknown=True)
 
     @abstractmethod
     def _other_values(self, column: int, values: Floats) -> Floats:
@@ -48,7 +72,7 @@ class PairRule(BoundRule):
             for values in self._other_values(column, rows[:, column]):
                 partner = rows.copy()
                 partner[:, column] = values
-                partners.append(np.where(self.covers(partner)[:, None], partner, rows))
+                partners.append(np.where(self.applies(partner)[:, None], partner, rows))
         return np.stack(partners)
 
     def excess_by_option(self, rows: Floats, predict: Predict, each_draw: bool) -> Floats:

@@ -72,7 +72,12 @@ class ClassBoundRule(ProbabilityBound, ClassProbabilityRule, GuardRule[ClassSets
     def has_fixed_bounds(self) -> bool:
         return not any(each.columns for each in self.wanted)
 
-    def allowed(self, rows: Floats, *, unknown: bool = True) -> ClassSets:
+    def sides(self) -> list[GuardRule[ClassSets]]:
+        (floor, ceiling), (never, always) = self.wanted, (Number(0.0), Number(1.0))
+        each = [[floor, always]] * (floor != never) + [[never, ceiling]] * (ceiling != always)
+        return [self._copy(wanted=wanted) for wanted in each] if self.has_fixed_bounds else []
+
+    def permitted(self, rows: Floats, unknown: bool) -> ClassSets:
         applies, (floor, ceiling) = (
             holds(self.condition, rows, unknown=not unknown),
             self._wanted(rows),

@@ -25,6 +25,7 @@ class ProportionRule(PairRule):
         require_target(statement.demand.subject, binder)
         if self.task is not REGRESSION or not isinstance(statement.demand.subject, Name):
             raise binder.error("only a count or an amount can be proportional to a column.")
+        self._build_in()
         if not self.guarantee:
             raise binder.error("it is built into the model, so it takes no 'if' or 'prefer'.")
 

@@ -8,10 +8,10 @@ import numpy as np
 from handrail.families.tasks import REGRESSION, Task
 from handrail.predictive.intervals import Intervals
 from handrail.rules.kinds.base import WALL_WIDTH, Predict, Term, TermContext, answers, soft_hinge
-from handrail.rules.kinds.restriction import RestrictionRule
+from handrail.rules.kinds.restriction import GuardRule, RestrictionRule
 from handrail.rules.language.binder import Binder
 from handrail.rules.language.solver import NotSolvableError, solve
-from handrail.rules.language.syntax import TARGET, Restriction, Statement
+from handrail.rules.language.syntax import TARGET, Cell, Compare, Number, Restriction, Statement
 from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array, pytree
 
@@ -81,7 +81,14 @@ class RangeRule(RestrictionRule[Intervals]):
     def accepts(cls, statement: Statement, task: Task) -> bool:
         return isinstance(statement.demand, Restriction) and task is REGRESSION
 
-    def allowed(self, rows: Floats, *, unknown: bool = True) -> Intervals:
+    def sides(self) -> list[GuardRule[Intervals]]:
+        if (bounds := self.fixed_bounds()) is None or bounds.present.sum() != 1:
+            return []
+        ends = (">=", float(bounds.lower[0, 0])), ("<=", float(bounds.upper[0, 0]))
+        tests = (Compare(Cell(TARGET), sign, Number(end)) for sign, end in ends if np.isfinite(end))
+        return [self._copy(demand=test) for test in tests]
+
+    def permitted(self, rows: Floats, unknown: bool) -> Intervals:
         return solve(self.implication, TARGET, rows, unknown=unknown)
 
     def fixed_bounds(self) -> Intervals | None:

@@ -9,7 +9,7 @@ from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.intervals import Intervals
 from handrail.rules.kinds.base import BoundRule
 from handrail.rules.language.binder import Binder
-from handrail.rules.language.logic import holds, negated
+from handrail.rules.language.logic import holds, leaning, negated
 from handrail.rules.language.syntax import TARGET, AnyOf, Compare, Node, Restriction, Statement
 from handrail.utils.arrays import Bools, Floats
 
@@ -20,17 +20,25 @@ class GuardRule(BoundRule, Generic[Allowed]):
     """A rule that the guard can enforce, row by row."""
 
     @abstractmethod
-    def allowed(self, rows: Floats, *, unknown: bool = True) -> Allowed:
-        """The permitted outputs of each row, taking a test on a missing cell as `unknown`."""
+    def permitted(self, rows: Floats, unknown: bool) -> Allowed:
+        """The outputs that keep the rule for some values of the unknown cells; or else for all."""
 
     @property
     @abstractmethod
     def has_fixed_bounds(self) -> bool:
         """Whether its bounds are plain numbers, rather than taken from the row."""
 
+    @abstractmethod
+    def sides(self) -> list[GuardRule[Allowed]]:
+        """Copies that are each one fixed floor or ceiling, and together the rule; or none."""
+
+    def allowed(self, rows: Floats) -> Allowed:
+        """The permitted outputs. Those of a hard rule are safe whatever an unknown cell holds."""
+        return self.permitted(rows, unknown=self.guarantee is None)
+
     def unchecked(self, rows: Floats) -> Bools:
-        """The rows whose permitted outputs depend on a cell that is missing."""
-        return self.allowed(rows).differs_from(self.allowed(rows, unknown=False))
+        """The rows whose permitted outputs depend on a cell that is blank or unknown."""
+        return self.permitted(rows, True).differs_from(self.permitted(rows, False))
 
 
 class RestrictionRule(GuardRule[Allowed]):
@@ -39,7 +47,7 @@ class RestrictionRule(GuardRule[Allowed]):
     def __init__(self, statement: Statement, binder: Binder) -> None:
         super().__init__(statement, binder)
         assert isinstance(statement.demand, Restriction)
-        self.demand = binder.condition(statement.demand.condition)
+        self.demand = leaning(binder.condition(statement.demand.condition), if_near=False)
         if TARGET not in self.demand.columns:
             name = self.schema.target.name
             raise binder.error(f"it allows or forbids no value of the target, {name!r}.")

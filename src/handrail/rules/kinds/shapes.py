@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +18,10 @@ from handrail.rules.language.binder import Binder
 from handrail.rules.language.logic import holds
 from handrail.rules.language.printer import label_text, name_text
 from handrail.rules.language.solver import NotSolvableError, solve
-from handrail.rules.language.syntax import ALWAYS, Name, Node, Statement
+from handrail.rules.language.syntax import ALWAYS, Node, Statement
 from handrail.rules.region import Region
 from handrail.tables.columns import Column
+from handrail.tables.schema import Schema
 from handrail.utils.arrays import Floats
 
 # Summing probabilities from their logs, in float64, can move a tie by some of its last bits.
@@ -26,17 +29,33 @@ ROUNDING = 1e-12
 
 
 class Stretch(NamedTuple):
-    """Between two values of a column, or two ranks, the subject rises (1) or falls (-1)."""
+    """Between two values of a column, or two ranks, the subject rises (1) or falls (-1).
+
+    If it has `labels`, it runs along those codes alone, whatever order the column has.
+    """
 
     column: int
     sign: int
     low: float = -math.inf
     high: float = math.inf
+    labels: tuple[int, ...] = ()
 
     @property
     def is_whole(self) -> bool:
         """Whether it covers every value."""
-        return math.isinf(self.low) and math.isinf(self.high)
+        return math.isinf(self.low) and math.isinf(self.high) and not self.labels
+
+    def codes(self, schema: Schema) -> tuple[int, ...]:
+        """The categories that it runs along, in order. A column of numbers has none."""
+        ranked = enumerate(schema.columns[self.column].ranking)
+        return self.labels or tuple(code for rank, code in ranked if self.low <= rank <= self.high)
+
+    def ranks(self, schema: Schema, rows: Floats) -> Floats:
+        """Each row's place along it; NaN for a row that lies outside."""
+        column = schema.columns[self.column]
+        column = dataclasses.replace(column, order=self.labels) if self.labels else column
+        ranks = column.to_ranks(rows[..., self.column])
+        return np.where((ranks >= self.low) & (ranks <= self.high), ranks, np.nan)
 
 
 class ShapeRule(PairRule):
@@ -45,15 +64,16 @@ class ShapeRule(PairRule):
     Attributes:
         stretches: The trends that it states.
         curvature: 1 if it is convex in `column`, -1 if concave, and otherwise 0.
-        is_built_in: Whether the network's structure holds those two.
+        domain: Outside it, the stretches need not say what the sentence does.
     """
 
-    def __init__(self, statement: Statement, binder: Binder, subject: Node, name: Name) -> None:
+    domain = ALWAYS
+
+    def __init__(self, statement: Statement, binder: Binder, subject: Node, name: Node) -> None:
         super().__init__(statement, binder, name)
         self.subject = bind_trend_subject(subject, binder)
         self.stretches: tuple[Stretch, ...] = ()
         self.curvature = 0
-        self.is_built_in, self.guarantee = False, None
         self._extents: dict[int, float] = {}
 
     @property
@@ -65,10 +85,10 @@ class ShapeRule(PairRule):
         along = self.subject.direction(order) if order else 0
         return along or (-1 if self.subject.chosen[0] else 1)
 
-    def _build_in(self) -> None:
-        """Make it hard, unless it is only preferred or was fitted as a penalty."""
-        if not self.statement.prefer and not self.statement.is_audited:
-            self.is_built_in, self.guarantee = True, "structure"
+    @property
+    def claim(self) -> Hashable:
+        """What it says, apart from its condition. Rules that say the same share their inputs."""
+        return self.statement.demand
 
     def _own_range(self) -> tuple[float, float] | None:
         """The ends of the region, if that is one unbroken stretch of `column`."""
@@ -77,7 +97,7 @@ class ShapeRule(PairRule):
         column = self.schema.columns[self.column]
         if self.condition.columns != {self.column} or column.kind == "boolean":
             return None
-        blank = np.zeros((max(len(column.categories), 1), len(self.schema.columns)))
+        blank = np.zeros((max(len(column.ranking), 1), len(self.schema.columns)))
         if column.categories:
             given = {self.column: np.array(column.ranking, float)}
             ranks = np.flatnonzero(holds(self.condition, blank, given))
@@ -106,7 +126,8 @@ class ShapeRule(PairRule):
             steps = np.sign(steps) * np.ceil(np.abs(steps))
         # Stay within the data, or as near to it as the row itself is.
         ranks = column.to_ranks(values)
-        low, high = np.minimum(column.low, ranks), np.maximum(column.high, ranks)
+        top = len(column.ranking) - 1 if column.categories else column.high
+        low, high = np.minimum(column.low, ranks), np.maximum(top, ranks)
         return column.from_ranks(np.clip(ranks + steps[:, None], low, high))
 
     def _ranks(self, position: int, rows: Floats) -> Floats:

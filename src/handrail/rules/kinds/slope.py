@@ -33,6 +33,7 @@ class SlopeTerm(MonotoneTerm):
 class SlopeRule(MonotoneRule):
     """The trend is built in where it can be. The slope is only ever audited."""
 
+    is_partly_audited = True
     kind = "slope"
 
     def __init__(self, statement: Statement, binder: Binder) -> None:

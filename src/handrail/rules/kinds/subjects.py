@@ -7,13 +7,14 @@ import numpy as np
 from handrail.families.subjects import ClassProbability, Mean, Risk, Subject, UpperTails
 from handrail.rules.kinds.classes import class_mask
 from handrail.rules.language.binder import Binder
-from handrail.rules.language.syntax import TARGET, Chance, Name, Node
+from handrail.rules.language.syntax import TARGET, AllOf, AnyOf, Chance, Compare, Name, Node, Number
 from handrail.utils.arrays import Bools
 
 
 def require_target(subject: Node, binder: Binder) -> None:
     """Refuse a subject that is not the target or a probability of it."""
-    if isinstance(subject, Name) and binder.position(subject) != TARGET:
+    is_target = isinstance(subject, Name) and binder.position(subject) == TARGET
+    if not is_target and not isinstance(subject, Chance):
         raise binder.error(f"it must be about the target, {binder.schema.target.name!r}.")
     if isinstance(subject, Chance) and binder.condition(subject.event).columns != {TARGET}:
         raise binder.error("P(...) must hold a condition on the target and on nothing else.")
@@ -52,9 +53,20 @@ def chosen_classes(subject: Node, binder: Binder) -> Bools:
     return np.asarray(chosen)
 
 
-def feature_position(name: Name, binder: Binder) -> int:
+def feature_position(name: Node, binder: Binder) -> int:
     """The position of a column that must not be the target."""
+    if not isinstance(name, Name):
+        raise binder.error("that needs a column, not an expression.")
     position = binder.position(name)
     if position == TARGET:
         raise binder.error(f"{name.value!r} is the target. Name one of the other columns there.")
     return position
+
+
+def single_value(name: Name, written: Node, binder: Binder) -> float | None:
+    """One number, date or label's code of the named column; None if it is anything else."""
+    test = binder.condition(Compare(name, "==", written))
+    test = test.parts[0] if isinstance(test, AllOf | AnyOf) and test.parts else test
+    return (
+        test.right.value if isinstance(test, Compare) and isinstance(test.right, Number) else None
+    )

@@ -13,6 +13,7 @@ import pandas as pd
 
 from handrail.errors import InputError, RuleError, listing, suggestion
 from handrail.rules.language import logic
+from handrail.rules.language.printer import name_text
 from handrail.rules.language.syntax import (
     TARGET,
     AllOf,
@@ -27,9 +28,10 @@ from handrail.rules.language.syntax import (
     Node,
     Not,
     Number,
+    Percent,
     Text,
 )
-from handrail.tables.columns import Column
+from handrail.tables.columns import UNSEEN, Column
 from handrail.tables.schema import Schema, find_name
 from handrail.tables.times import period_end
 
@@ -51,7 +53,7 @@ class Binder:
 
     def column(self, index: int) -> Column:
         """The column at a bound position."""
-        return self.schema.target if index == TARGET else self.schema.columns[index]
+        return self.schema.column(index)
 
     def find(self, name: str) -> int | None:
         """`position`, or None for a name that the table lacks."""
@@ -72,9 +74,7 @@ class Binder:
         hint = suggestion(name.value, [self.schema.target.name, *self._positions])
         for column in (self.schema.target, *self.schema.columns):
             if name.value in column.categories:
-                hint = (
-                    f'If you mean the value of {column.name!r}, put it in quotes: "{name.value}".'
-                )
+                hint = f'It is a label: write {name_text(column.name)} == "{name.value}".'
         if name.value in ("y", *self.schema.target.observed_as) and self.schema.target.observed_as:
             hint = "Rules call the target risk: the more risk, the shorter the time."
         if self.schema.target.name == "y":
@@ -114,6 +114,11 @@ class Binder:
             case Text(text):
                 raise self.error(
                     f'"{text}" is text, where a number is needed. Column names go in `backticks`.'
+                )
+            case Percent(value):
+                raise self.error(
+                    f"{value:g}% could mean {value:g} or {node.share:g} here. Write the number as "
+                    "the table has it."
                 )
             case Chance():
                 raise self.error(
@@ -156,6 +161,8 @@ class Binder:
             case Among(subject, values):
                 return AnyOf(tuple(self._comparison(subject, "==", value) for value in values))
             case Missing(Name() as name, is_missing) if self.position(name) != TARGET:
+                if self.column(self.position(name)).missing_as is not None:
+                    raise self.error(f"{name.value!r} is never missing: a rule fills it in.")
                 return Missing(Cell(self.position(name)), is_missing)
             case Missing():
                 raise self.error("only a column of X can be missing.")
@@ -221,8 +228,10 @@ class Binder:
                 )
             self.named_labels.add((index, int(code)))
             if operator in ("==", "!="):
-                return Compare(Cell(index), operator, Number(code))
-            ranks = np.argsort(column.order).tolist()
+                return Compare(Cell(index, (UNSEEN,)), operator, Number(code))
+            ranks = column.to_ranks(np.arange(len(column.categories), dtype=float)).tolist()
+            if math.isnan(ranks[int(code)]):
+                raise self.error(f"the order of {column.name!r} leaves out {literal.value!r}.")
             self.named_labels.update((index, each) for each in column.order)
             return self._among(index, ranks, operator, Number(ranks[int(code)]))
         if isinstance(literal, Text) or any(isinstance(label, str) for label in column.categories):
@@ -239,9 +248,9 @@ class Binder:
     def _among(self, index: int, values: Sequence[Any], operator: str, literal: Number) -> Node:
         """The categories whose `values` meet a comparison."""
         meets = logic.COMPARISONS[operator](np.array(values), literal.value)
-        return AnyOf(
-            tuple(Compare(Cell(index), "==", Number(float(c))) for c in np.flatnonzero(meets))
-        )
+        # A label that an order leaves out might lie on either side.
+        cell = Cell(index, (UNSEEN, *map(float, np.flatnonzero(np.isnan(np.array(values, float))))))
+        return AnyOf(tuple(Compare(cell, "==", Number(float(c))) for c in np.flatnonzero(meets)))
 
 
 def _are_padded_codes(column: Column) -> bool:

@@ -1,7 +1,8 @@
-"""Rule text to a syntax tree. The text is parsed, never executed."""
+"""Rule text to syntax trees. The text is parsed, never executed, and no word of it is skipped."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import unicodedata
@@ -11,205 +12,385 @@ from lark import Lark, Token, Transformer, v_args
 from lark.exceptions import UnexpectedInput
 
 from handrail.errors import RuleError
-from handrail.rules.language import syntax
-from handrail.rules.language.syntax import (
-    AllOf,
-    AnyOf,
-    Call,
-    Compare,
-    Name,
-    Node,
-    Not,
-    Number,
-    Statement,
-)
+from handrail.rules.language import clauses, syntax
+from handrail.rules.language.clauses import SUBJECT, Clause, Demand, UnclearError
+from handrail.rules.language.printer import standard_form
+from handrail.rules.language.syntax import AllOf, Call, Compare, Name, Node, Not, Number, Statement
+from handrail.rules.language.words import terminals
 
-MAX_CHARACTERS = 10_000
 MAX_DEPTH = 100
 
 _GRAMMAR = r"""
-statement: [PREFER] [_IF either _THEN] demand [_WITH _WEIGHT NUMBER]
+line: [PREFER] sentence [_WEIGHT NUMBER] _STOP?
+sentence: demands                                                           -> always
+        | _IF condition (_THEN | _IMPLIES | COMMA) [PREFER] demands [_UNLESS condition] -> if_then
+        | _UNLESS condition (_THEN | COMMA) demands                         -> unless_then
+        | demands _IMPLIES demands                                          -> implies
+        | demands _WHEN condition [_UNLESS condition]                         -> when
+        | demands _UNLESS condition                                         -> unless
+        | demands _ONLY_IF condition                                        -> only_if
+demands: clause ((AND | OR | COMMA) (clause | elided))*
+condition: clause ((AND | OR) (clause | elided))*
 
-demand: either                                                   -> restriction
-      | subject (INCREASES | DECREASES) _WITH sum [_BY_AT_MOST sum] -> trend
-      | subject _IS (CONVEX | CONCAVE) _IN name                  -> curvature
-      | subject _SATURATES _WITH name                            -> saturation
-      | subject _HAS _ONE (PEAK | DIP) _IN name [_AT sum]        -> peak
-      | subject _IGNORES name                                    -> ignoring
-      | _DO_NOT_USE name                                         -> unused
-      | subject _IS _ABOUT (values | one_value) [_WITHIN sum]    -> about
-      | subject _HAS _PARITY _ACROSS name [_WITHIN sum]          -> parity
-      | subject _IS _ORDERED sum (COMPARATOR sum)+               -> order
-      | subject _IS _PROPORTIONAL _TO name                       -> proportion
-?subject: name | chance
-chance: _CHANCE either ")"
+clause: sum                                                                 -> bare
+      | NOT clause                                                          -> negated
+      | sum (COMPARATOR sum)+                                               -> chain
+      | sum claim                                                           -> about_subject
+      | sum NOT (predicate | complement)                                    -> not_about_subject
+      | _DO_NOT_USE name                                                    -> unused
+      | _TREAT? _A_MISSING name (_COUNTS_AS | _MEANS | _AS) sum             -> counts_as
+      | (FORBID | REQUIRE) sum                                              -> answer
+      | (MORE | LESS) sum COMMA? (MORE | LESS) sum                          -> the_more
+      | (MORE | LESS) sum [SURELY | NEVER | USUALLY] (_MEANS (MORE | LESS) | RAISES | LOWERS) sum -> more_means
+elided: claim | symbolic
+?claim: predicate
+      | (SURELY | NEVER | USUALLY | ONLY) (predicate | complement | symbolic | value) -> in_mood
+symbolic: COMPARATOR sum                                                    -> compared
+value: sum [OR_MORE | OR_LESS]
 
-?either: both (_OR both)*
-?both: negation (_AND negation)*
-?negation: comparison
-         | _NOT negation                                         -> negate
-?comparison: sum (COMPARATOR sum)*
-           | sum _IN listed                                      -> among
-           | sum _NOT _IN listed                                 -> not_among
-           | sum IS_MISSING                                      -> missing
-listed: values
-      | "(" sum ("," sum)* ")"                                   -> round_list
-values: "[" sum ("," sum)* "]"
-one_value: sum
+predicate: (AT_LEAST | AT_MOST | ABOVE | BELOW | EQUALS) sum                -> compared
+         | (BETWEEN | STRICTLY_BETWEEN) sum (AND | _TO) sum                 -> between
+         | _IN "[" items "]"                                                -> among
+         | _IN _ROUND_LIST? "(" items ")"                                   -> among_or_between
+         | (RISES_WITH | FALLS_WITH) sum [_BY_AT_MOST sum]                  -> trend
+         | (RISES_STEADILY | FALLS_STEADILY) sum                            -> steady_trend
+         | (RISES_WITH | FALLS_WITH) (MORE | LESS) sum                      -> trend_with_more
+         | (RISES_AS | FALLS_AS) sum (RISES | FALLS)                        -> trend_as
+         | (RISES_WITH | FALLS_WITH) sum (AT_MOST | ABOVE | BELOW) sum [THEN_RISES | THEN_FALLS] -> trend_until
+         | (RISES_WITH | FALLS_WITH) sum THEN_LEVELS_OFF                    -> levelling_trend
+         | (RAISES | LOWERS) sum                                            -> raises
+         | _SATURATES_WITH name                                             -> saturation
+         | (PEAK_IN | DIP_IN) name [_AT sum]                                -> peak
+         | (PEAKS_AT | DIPS_AT) name (COMPARATOR | _OF) sum                 -> peak_at
+         | _IGNORES name                                                    -> ignores
+         | _DEPENDS_ON name                                                 -> depends
+         | (_NO_EFFECT_ON sum | _NO_EFFECT)                                             -> no_effect
+         | _AFFECTS sum                                                     -> affects
+         | _HAS_PARITY_ACROSS name [_WITHIN sum]                            -> parity
+complement: _MISSING                                                        -> missing
+          | _FORBIDDEN                                                      -> forbidden
+          | NON_NEGATIVE                                                    -> non_negative
+          | _WITHIN sum _OF sum                                             -> near
+          | _MATTERS                                                        -> affects
+          | (CONVEX_IN | CONCAVE_IN) name                                   -> curvature
+          | _ABOUT ("[" items "]" | sum) [_WITHIN sum]                      -> about
+          | _ORDERED sum (COMPARATOR sum)*                                  -> order
+          | _PROPORTIONAL_TO name                                           -> proportion
+          | (HIGHER_FOR | LOWER_FOR) side [_THAN side]                      -> contrast
+          | (_ADDITIVE | _ADDITIVE_IN name)                                 -> additive
+side: sum [(COMPARATOR | SURELY) sum]
+items: sum (COMMA sum)*
 
-?sum: product | sum (PLUS | MINUS) product                       -> arithmetic
-?product: signed | product (TIMES | DIVIDE) signed               -> arithmetic
-?signed: power | (PLUS | MINUS) signed                           -> sign
-?power: atom | atom POWER signed                                 -> arithmetic
-?atom: NUMBER                                                    -> number
-     | STRING                                                    -> text
+?sum: product | sum PLUS product                                            -> arithmetic
+?product: signed | product TIMES signed                                     -> arithmetic
+?signed: power | PLUS signed                                                -> sign
+       | _HALF signed                                                       -> half
+?power: atom | atom POWER signed                                            -> arithmetic
+?atom: NUMBER                                                               -> number
+     | NUMBER _PERCENT                                                      -> percent
+     | GROUPED                                                              -> grouped
+     | (STRING | DATE)                                                      -> text
      | name
-     | chance
-     | NAME "(" sum ("," sum)* ")"                               -> call
-     | "(" either ")"
-name: NAME | QUOTED_NAME
+     | _THE_PREDICTION                                                      -> outcome
+     | (_CHANCE condition ")" | _CHANCE_OF name)                            -> chance
+     | NAME "(" items ")"                                                   -> call
+     | "(" condition ")"
+name: _THE? (NAME | QUOTED_NAME)
 
-COMPARATOR: /<=|>=|==|!=|<|>|=|≤|≥|≠/
-PLUS: "+"
-MINUS: /[-−]/
-POWER.2: "**"
-TIMES: "*"
-DIVIDE: "/"
-NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?(?![\w.])/
-STRING: /"([^"\n]|"")*"/ | /'([^'\n]|'')*'/ | /“[^”\n]*”/ | /‘[^’\n]*’/
-NAME: /[^\W\d][\w.]*/
-QUOTED_NAME: /`([^`\n]|``)+`/
-_CHANCE.3: /P\s*\(/
-IS_MISSING.3: /is\s+(not\s+)?missing(?![\w.])/i
-_BY_AT_MOST.3: /by\s+at\s+most(?![\w.])/i
-_DO_NOT_USE.3: /do\s+not\s+use(?![\w.])/i
 %ignore /\s+/
 %ignore /#[^\n]*/
-"""
-# Whole words only, and only where the grammar expects them: a column may be called `weight`.
-KEYWORDS = (
-    "PREFER _IF _THEN _OR _AND _NOT _IN INCREASES DECREASES _WITH _WEIGHT _IGNORES _IS _ABOUT "
-    "_WITHIN _HAS _PARITY _ACROSS _ORDERED _PROPORTIONAL _TO CONVEX CONCAVE _SATURATES _ONE PEAK "
-    "DIP _AT"
-).split()
-_SPELLINGS = {"=": "==", "≤": "<=", "≥": ">=", "≠": "!=", "−": "-"}
-_EXPECTED = {
-    "COMPARATOR": "a comparison",
-    "NUMBER": "a number",
-    "NAME": "a column name",
-    "STRING": '"text"',
-    "LSQB": "'['",
-    "RSQB": "']'",
-    "RPAR": "')'",
-    **{keyword: repr(keyword.lstrip("_").lower()) for keyword in KEYWORDS},
+"""  # noqa: E501
+
+_SIGNS = {
+    "=": "==",
+    "≤": "<=",
+    "≥": ">=",
+    "≠": "!=",
+    "<>": "!=",
+    "−": "-",
+    "^": "**",
+    "×": "*",  # noqa: RUF001
+    "AT_LEAST": ">=",
+    "AT_MOST": "<=",
+    "ABOVE": ">",
+    "BELOW": "<",
+    "EQUALS": "==",
+    "OR_MORE": ">=",
+    "OR_LESS": "<=",
 }
-_FORMS = (
-    "A rule is a bound ('y >= 0'), a shape ('y increases with x', 'saturates with', 'is convex "
-    "in', 'has one peak in'), 'y is about 5 within 1' or 'do not use x', with or without 'if ... "
-    "then'."
-)
+_DOWNWARD = ("FALL", "LESS", "LOWER", "CONCAVE", "DIP", "THEN_FALL")
+
+
+def _operator(token: Token) -> str:
+    return _SIGNS.get(token.type) or _SIGNS.get(token, str(token))
+
+
+def _sign(*tokens: Token) -> int:
+    return math.prod(-1 if token.type.startswith(_DOWNWARD) else 1 for token in tokens)
 
 
 def _unquoted(token: str) -> str:
     return token[1:-1].replace(token[0] * 2, token[0])
 
 
+def _named(column: Node) -> Name:
+    if not isinstance(column, Name):
+        raise UnclearError("that needs a column, not an expression")
+    return column
+
+
+Sentence = tuple[list[Node], list[Demand]]  # the conditions, which must all be met
+
+
 @v_args(inline=True)
 class _Builder(Transformer[Token, Any]):
     """One method for each alternative of the grammar."""
 
-    def statement(self, *parts: Any) -> tuple[Any, ...]:
+    def line(self, *parts: Any) -> tuple[Any, ...]:
         return parts
 
-    def restriction(self, condition: Node) -> Node:
-        return syntax.Restriction(condition)
+    def always(self, said: list[Clause]) -> Sentence:
+        return [], clauses.demands(said)
 
-    def trend(self, subject: Node, direction: Token, column: Node, slope: Node | None) -> Node:
-        return syntax.Trend(subject, 1 if direction.type == "INCREASES" else -1, column, slope)
+    def if_then(self, condition: Node, *rest: Any) -> Sentence:
+        prefer, said, exception = rest[-3:]
+        found = clauses.demands(said)
+        found = [each._replace(prefer=each.prefer or bool(prefer)) for each in found]
+        return [condition, *([clauses.denied(exception)] if exception else [])], found
 
-    def curvature(self, subject: Node, shape: Token, column: Name) -> Node:
-        return syntax.Curvature(subject, 1 if shape.type == "CONVEX" else -1, column)
+    def implies(self, condition: list[Clause], said: list[Clause]) -> Sentence:
+        return [clauses.condition(condition)], clauses.demands(said)
 
-    def saturation(self, subject: Node, column: Name) -> Node:
-        return syntax.Curvature(subject, -1, column, rises=True)
+    def when(self, said: list[Clause], condition: Node, exception: Node | None = None) -> Sentence:
+        if any(clause.mood == "ONLY" for clause in said):
+            raise UnclearError("'only' could belong to the answer or to the condition")
+        found = clauses.demands(said)
+        if len(found) > 1 and sum(not clause.is_bare for clause in said) > 1:
+            raise UnclearError("it is not clear which parts the condition covers. Put it first")
+        return [condition, *([clauses.denied(exception)] if exception else [])], found
 
-    def peak(self, subject: Node, shape: Token, column: Name, at: Node | None) -> Node:
-        return syntax.Peak(subject, 1 if shape.type == "PEAK" else -1, column, at)
+    def unless(self, said: list[Clause], exception: Node) -> Sentence:
+        return self.when(said, clauses.denied(exception))
 
-    def unused(self, column: Name) -> Node:
-        return syntax.Ignoring(syntax.Outcome(), column)
+    def unless_then(self, exception: Node, *rest: Any) -> Sentence:
+        return [clauses.denied(exception)], clauses.demands(rest[-1])
 
-    def ignoring(self, subject: Node, column: Name) -> Node:
-        return syntax.Ignoring(subject, column)
+    def only_if(self, said: list[Clause], condition: Node) -> Sentence:
+        match self.when(said, condition)[1]:
+            case [Demand(syntax.Restriction(test), False)]:
+                forbidden = syntax.Restriction(clauses.denied(test))
+                return [clauses.denied(condition)], [Demand(forbidden)]
+        raise UnclearError("'only if' can follow one comparison, and nothing else")
 
-    def about(self, subject: Node, values: tuple[Node, ...], tolerance: Node | None) -> Node:
-        return syntax.About(subject, values, tolerance)
+    def demands(self, first: Clause, *rest: Any) -> list[Clause]:
+        pairs = zip(rest[::2], rest[1::2], strict=True)
+        return [first, *(clause._replace(joint=joint.type) for joint, clause in pairs)]
 
-    def parity(self, subject: Node, column: Name, tolerance: Node | None) -> Node:
-        return syntax.Parity(subject, column, tolerance)
+    def condition(self, *parts: Any) -> Node:
+        return clauses.condition(self.demands(*parts))
 
-    def order(self, subject: Node, *chain: Any) -> Node:
-        if (signs := set(chain[1::2])) not in ({"<"}, {">"}):
-            raise RuleError('Write an order with < alone, as in grade is ordered "C" < "B" < "A".')
-        return syntax.Order(subject, chain[:: 2 if signs == {"<"} else -2])
+    def bare(self, item: Node) -> Clause:
+        return Clause(item, is_bare=True)
 
-    def proportion(self, subject: Node, column: Name) -> Node:
-        return syntax.Proportion(subject, column)
+    def negated(self, _: Token, clause: Clause) -> Clause:
+        return Clause(Not(clauses.as_test(clause)))
+
+    def chain(self, *chain: Any) -> Clause:
+        if len(chain) == 3:
+            return self.about_subject(chain[0], self.compared(*chain[1:]))
+        links = zip(chain[:-1:2], map(_operator, chain[1::2]), chain[2::2], strict=True)
+        return Clause(AllOf(tuple(Compare(*link) for link in links)))
+
+    def about_subject(self, subject: Node, claim: Clause) -> Clause:
+        return claim._replace(subject=subject)
+
+    def not_about_subject(self, subject: Node, _: Token, claim: Clause) -> Clause:
+        return claim._replace(subject=subject, mood="NEVER")
+
+    def elided(self, claim: Clause) -> Clause:
+        return claim._replace(is_elided=True)
+
+    def in_mood(self, mood: Token, claim: Clause) -> Clause:
+        return claim._replace(mood=mood.type)
+
+    def unused(self, column: Name) -> Clause:
+        return Clause(syntax.Ignoring(syntax.Outcome(), column), lists="columns")
+
+    def answer(self, verb: Token, value: Node) -> Clause:
+        mood = "NEVER" if verb.type == "FORBID" else ""
+        return self.value(value, None)._replace(subject=syntax.Outcome(), mood=mood)
+
+    def forbidden(self) -> Clause:
+        return Clause(Not(syntax.Among(syntax.Outcome(), (SUBJECT,))), has_opposite=False)
+
+    def half(self, whole: Node) -> Node:
+        return Call("/", (whole, Number(2.0)))
+
+    def counts_as(self, column: Name, value: Node) -> Clause:
+        return Clause(syntax.Imputation(column, value))
+
+    def the_more(self, more: Token, column: Node, *rest: Any) -> Clause:
+        return Clause(syntax.Trend(rest[-1], _sign(more, rest[-2]), column))
+
+    def more_means(self, more: Token, column: Node, mood: Token | None, *rest: Any) -> Clause:
+        if mood and mood.type == "NEVER" and rest[0].type in ("MORE", "LESS"):
+            raise UnclearError("that says only what is not so, or allows any answer")
+        return self.the_more(more, column, *rest)._replace(mood=mood.type if mood else "")
+
+    def value(self, value: Node, onward: Token | None) -> Clause:
+        if isinstance(value, Name) and not onward:
+            return Clause(syntax.Among(SUBJECT, (value,)), lists="labels")
+        return self.compared(onward or Token("EQUALS", ""), value)
+
+    def compared(self, sign: Token, other: Node) -> Clause:
+        lists = "values" if _operator(sign) in ("==", "!=") else ""
+        return Clause(Compare(SUBJECT, _operator(sign), other), lists=lists)
+
+    def between(self, words: Token, low: Node, *rest: Any) -> Clause:
+        high, sign = rest[-1], "<=" if words.type == "BETWEEN" else "<"
+        if isinstance(high, syntax.Percent) and isinstance(low, Number) and low.value:
+            raise UnclearError("only one end of the range is a percentage")
+        return Clause(AllOf((Compare(low, sign, SUBJECT), Compare(SUBJECT, sign, high))))
+
+    def near(self, room: Node, centre: Node) -> Clause:
+        if isinstance(room, syntax.Percent):
+            room = Call("*", (Number(room.share), Call("abs", (centre,))))
+        return Clause(Compare(Call("abs", (Call("-", (SUBJECT, centre)),)), "<=", room))
+
+    def among(self, values: tuple[Node, ...]) -> Clause:
+        return Clause(syntax.Among(SUBJECT, values))
+
+    def among_or_between(self, values: tuple[Node, ...]) -> Clause:
+        return Clause(syntax.Among(SUBJECT, values, is_round=True))
+
+    def missing(self) -> Clause:
+        return Clause(syntax.Missing(SUBJECT, True))
+
+    def non_negative(self, _: Token) -> Clause:
+        return Clause(Compare(SUBJECT, ">=", Number(0.0)))
+
+    def trend(self, way: Token, column: Node, slope: Node | None) -> Clause:
+        trend = syntax.Trend(SUBJECT, _sign(way), column, slope)
+        return Clause(trend, lists="" if slope else "columns")
+
+    def steady_trend(self, way: Token, column: Node) -> Clause:
+        return self.trend(way, column, None)._replace(has_opposite=False)
+
+    def trend_with_more(self, way: Token, more: Token, column: Node) -> Clause:
+        return Clause(syntax.Trend(SUBJECT, _sign(way, more), column))
+
+    def trend_as(self, way: Token, column: Node, its_way: Token) -> Clause:
+        return self.trend_with_more(way, its_way, column)
+
+    def trend_until(self, way: Token, column: Node, side: Token, end: Node, then: Any) -> Clause:
+        if then is None:
+            limit = Compare(column, _operator(side), end)
+            return Clause(syntax.Trend(SUBJECT, _sign(way), column), limit=limit)
+        if side.type == "ABOVE" or _sign(way, then) > 0:
+            raise UnclearError("it has no peak and no dip")
+        return self.peak(way, _named(column), end)
+
+    def levelling_trend(self, way: Token, column: Node, _: Token) -> Clause:
+        if _sign(way) < 0:
+            raise UnclearError("only what increases can saturate. Add 'is convex in'")
+        return self.saturation(_named(column))._replace(lists="")
+
+    def raises(self, way: Token, subject: Node) -> Clause:
+        return Clause(syntax.Trend(subject, _sign(way), SUBJECT))
+
+    def curvature(self, shape: Token, column: Name) -> Clause:
+        return Clause(syntax.Curvature(SUBJECT, _sign(shape), column), lists="columns")
+
+    def saturation(self, column: Name) -> Clause:
+        return Clause(syntax.Curvature(SUBJECT, -1, column, rises=True), lists="columns")
+
+    def peak(self, shape: Token, column: Name, at: Node | None) -> Clause:
+        return Clause(syntax.Peak(SUBJECT, _sign(shape), column, at))
+
+    def peak_at(self, shape: Token, column: Name, *rest: Any) -> Clause:
+        if rest[:-1] and _operator(rest[0]) != "==":
+            raise UnclearError("a peak or a dip lies at one value")
+        return self.peak(shape, column, rest[-1])
+
+    def ignores(self, column: Name) -> Clause:
+        return Clause(syntax.Ignoring(SUBJECT, column), lists="columns")
+
+    def depends(self, column: Name) -> Clause:
+        return Clause(Not(syntax.Ignoring(SUBJECT, column)), lists="columns")
+
+    def no_effect(self, subject: Node | None = None) -> Clause:
+        return Clause(syntax.Ignoring(subject or syntax.Outcome(), SUBJECT))
+
+    def affects(self, subject: Node | None = None) -> Clause:
+        return Clause(Not(self.no_effect(subject).claim))
+
+    def about(self, values: Any, tolerance: Node | None) -> Clause:
+        listed = values if isinstance(values, tuple) else (values,)
+        return Clause(syntax.About(SUBJECT, listed, tolerance))
+
+    def parity(self, column: Name, tolerance: Node | None) -> Clause:
+        return Clause(syntax.Parity(SUBJECT, column, tolerance))
+
+    def order(self, *chain: Any) -> Clause:
+        if (signs := set(chain[1::2])) not in ({"<"}, {">"}, set()):
+            raise UnclearError('write an order with < alone, as in is ordered "C" < "B" < "A"')
+        return Clause(syntax.Order(SUBJECT, chain[:: -2 if ">" in signs else 2]))
+
+    def proportion(self, column: Name) -> Clause:
+        return Clause(syntax.Proportion(SUBJECT, column))
+
+    def contrast(self, way: Token, first: tuple[Any, Node], second: Any) -> Clause:
+        (column, label), (other_column, other) = first, second or (None, None)
+        if other_column not in (None, column):
+            raise UnclearError("it compares labels of two columns")
+        return Clause(syntax.Contrast(SUBJECT, _sign(way), column, label, other))
+
+    def side(self, first: Node, sign: Token | None, label: Node | None) -> tuple[Any, Any]:
+        if sign and sign.type != "SURELY" and _operator(sign) != "==":
+            raise UnclearError("'higher' and 'lower' compare two labels, not ranges")
+        return (_named(first), label) if sign else (None, first)
+
+    def additive(self, column: Name | None = None) -> Clause:
+        return Clause(syntax.Additive(SUBJECT, column), lists="columns" if column else "")
+
+    def items(self, *parts: Any) -> tuple[Node, ...]:
+        return parts[::2]
+
+    def outcome(self) -> Node:
+        return syntax.Outcome()
 
     def chance(self, event: Node) -> Node:
         return syntax.Chance(event)
 
-    def either(self, *parts: Node) -> Node:
-        return AnyOf(parts)
-
-    def both(self, *parts: Node) -> Node:
-        return AllOf(parts)
-
-    def negate(self, part: Node) -> Node:
-        return Not(part)
-
-    def comparison(self, *chain: Any) -> Node:
-        links = zip(chain[:-1:2], chain[1::2], chain[2::2], strict=True)
-        parts = [
-            Compare(left, _SPELLINGS.get(sign, str(sign)), right) for left, sign, right in links
-        ]
-        return parts[0] if len(parts) == 1 else AllOf(tuple(parts))
-
-    def among(self, subject: Node, listed: tuple[tuple[Node, ...], bool]) -> Node:
-        return syntax.Among(subject, *listed)
-
-    def not_among(self, subject: Node, listed: tuple[tuple[Node, ...], bool]) -> Node:
-        return Not(self.among(subject, listed))
-
-    def missing(self, column: Node, words: Token) -> Node:
-        return syntax.Missing(column, len(words.split()) == 2)
-
-    def listed(self, values: tuple[Node, ...]) -> tuple[tuple[Node, ...], bool]:
-        return values, False
-
-    def round_list(self, *values: Node) -> tuple[tuple[Node, ...], bool]:
-        return values, True
-
-    def values(self, *values: Node) -> tuple[Node, ...]:
-        return values
-
-    def one_value(self, value: Node) -> tuple[Node, ...]:
-        return (value,)
-
     def arithmetic(self, left: Node, operator: Token, right: Node) -> Node:
-        return Call(_SPELLINGS.get(operator, str(operator)), (left, right))
+        return Call(_operator(operator), (left, right))
 
     def sign(self, sign: Token, operand: Node) -> Node:
-        return operand if sign.type == "PLUS" else Call("*", (Number(-1.0), operand))
+        return operand if sign == "+" else Call("*", (Number(-1.0), operand))
 
     def number(self, token: Token) -> Node:
+        if math.isinf(float(token)):
+            raise UnclearError("a number is too large to hold")
         return Number(float(token))
 
-    def text(self, token: Token) -> Node:
-        return syntax.Text(_unquoted(token))
+    def percent(self, token: Token) -> Node:
+        self.number(token)
+        return syntax.Percent(float(token))
 
-    def call(self, function: Token, *arguments: Node) -> Node:
-        return Call(function.lower(), arguments)
+    def grouped(self, token: Token) -> Node:
+        raise UnclearError(
+            f"'{token.strip(', ')}' could be one number or several. Write a number without commas, "
+            "and a space after each comma of a list"
+        )
+
+    def text(self, token: Token) -> Node:
+        return syntax.Text(str(token) if token.type == "DATE" else _unquoted(token))
+
+    def call(self, function: Token, arguments: tuple[Node, ...]) -> Node:
+        name = function.lower()
+        if name in ("is.na", "isna", "isnull", "isnan", "isblank") and len(arguments) == 1:
+            return syntax.Missing(arguments[0], True)
+        return Call("log" if name == "ln" else name, arguments)
 
     def name(self, token: Token) -> Node:
         return Name(str(token) if token.type == "NAME" else _unquoted(token))
@@ -217,48 +398,51 @@ class _Builder(Transformer[Token, Any]):
 
 @functools.cache
 def _parser() -> Lark:
-    keywords = "\n".join(rf"{name}.2: /{name.lstrip('_')}(?![\w.])/i" for name in KEYWORDS)
-    return Lark(_GRAMMAR + keywords, start="statement", parser="lalr", transformer=_Builder())
+    return Lark(_GRAMMAR + terminals(), start="line", parser="lalr", transformer=_Builder())
 
 
-def _syntax_error(text: str, error: UnexpectedInput) -> RuleError:
-    token = getattr(error, "token", None)
-    ended = token is not None and token.type == "$END"
-    position = len(text) if ended else error.pos_in_stream or 0
-    accepted = getattr(error, "accepts", None) or getattr(error, "allowed", None) or ()
-    options = [words for terminal, words in _EXPECTED.items() if terminal in accepted]
+def _pointing_at(text: str, error: UnexpectedInput) -> RuleError:
+    has_ended = getattr(getattr(error, "token", None), "type", None) == "$END"
+    position = len(text) if has_ended else error.pos_in_stream or 0
     start = max(0, position - 60)
     excerpt = "".join(c if c.isprintable() else " " for c in text[start : position + 40])
-    is_plain = 0 < len(options) <= 3 and "_ABOUT" not in accepted
-    hint = f"Expected {' or '.join(options)}." if is_plain else _FORMS
-    if not ended and text[position].isalnum() and "COMPARATOR" in accepted:
-        hint += " If that is part of a column's name, the name goes in `backticks`."
-    problem = "it ends too soon" if ended else f"syntax error at character {position + 1}"
+    problem = "it ends too soon" if has_ended else "no rule goes on like this"
     return RuleError(
-        f"Cannot read the rule: {problem}.\n  {excerpt}\n  {' ' * (position - start)}^\n{hint}"
+        f"Cannot read the rule: {problem}.\n  {excerpt}\n  {' ' * (position - start)}^"
     )
 
 
-def parse(text: str) -> Statement:
-    """Read one sentence of the grammar, without yet knowing the table."""
+def parse_line(text: str) -> list[Statement]:
+    """The rules of one sentence, without yet knowing the table."""
     text = unicodedata.normalize("NFC", text.strip())
-    if len(text) > MAX_CHARACTERS:
-        raise RuleError(f"A rule may have {MAX_CHARACTERS:,} characters, not {len(text):,}.")
+    too_deep = RuleError(f"The rule {text[:60]!r}... nests more than {MAX_DEPTH} deep. Split it.")
     try:
         parts: Any = _parser().parse(text)
     except UnexpectedInput as error:
-        raise _syntax_error(text, error) from None
-    prefer, condition, demand, weight = parts
-    statement = Statement(
-        text, bool(prefer), condition or syntax.ALWAYS, demand, float(weight or 1), text
-    )
-    if not 1e-6 <= statement.weight <= 1e6:
+        raise _pointing_at(text, error) from None
+    except UnclearError as error:
+        raise RuleError(f"Cannot read the rule {text!r}: {error}.") from None
+    except RecursionError:
+        raise too_deep from None
+    prefer, (conditions, demands), weight = parts
+    if not 1e-6 <= (weight := float(weight or 1)) <= 1e6:
         raise RuleError(f"In the rule {text!r}: the weight must lie between 1e-6 and 1e6.")
-    for node, depth in statement.walk():
-        if depth > MAX_DEPTH:
-            raise RuleError(
-                f"The rule {text[:60]!r}... nests more than {MAX_DEPTH} deep. Split it."
-            )
-        if isinstance(node, Number) and math.isinf(node.value):
-            raise RuleError(f"In the rule {text!r}: a number is too large to hold.")
-    return statement
+    statements = []
+    for demand, is_hedged, limit in demands:
+        tests = (*conditions, limit) if limit else tuple(conditions)
+        condition = tests[0] if len(tests) == 1 else AllOf(tests)
+        statement = Statement(text, bool(prefer) or is_hedged, condition, demand, weight)
+        if any(depth > MAX_DEPTH for _, depth in statement.walk()):
+            raise too_deep
+        source = standard_form(statement)
+        shown = text if len(demands) == 1 else source
+        statements.append(dataclasses.replace(statement, text=shown, source=source))
+    return statements
+
+
+def parse(text: str) -> Statement:
+    """A sentence that holds one rule, as a standard form does."""
+    first, *others = parse_line(text)
+    if others:
+        raise RuleError(f"{text!r} holds several rules, where one is needed.")
+    return first

@@ -2,15 +2,32 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
+import math
+import operator
 from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from handrail.rules.language.syntax import AllOf, AnyOf, Call, Cell, Compare, Missing, Node, Number
+from handrail.rules.language.syntax import (
+    TARGET,
+    AllOf,
+    AnyOf,
+    Call,
+    Cell,
+    Compare,
+    Missing,
+    Node,
+    Number,
+)
 from handrail.utils.arrays import Bools, Floats
 
 Overrides = Mapping[int, Floats | float]
+
+_LAST_BITS = 2.0**-49
+_ROUNDED_FREELY = ("exp", "log", "sin", "cos", "**")
 
 OPERATORS: dict[str, Callable[..., Floats]] = {
     "+": np.add,
@@ -41,38 +58,112 @@ OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
-def value(expression: Node, rows: Floats, given: Overrides | None = None) -> Floats:
-    """(rows,): NaN where a cell is missing or the arithmetic is undefined."""
-    match expression:
-        case Number(number):
-            return np.full(len(rows), number)
-        case Cell(index):
+class Cells(NamedTuple):
+    """How to `read` a column, and the `shape` of a constant. They may be an export's tensors."""
+
+    read: Callable[[int], Any]
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, rows: Floats, given: Overrides | None = None) -> Cells:
+        """Those of rows x columns, with some columns `given` other values."""
+
+        def read(index: int) -> Floats:
             return np.full(len(rows), given[index]) if given and index in given else rows[:, index]
-        case Call(function, arguments):
-            with np.errstate(all="ignore"):
-                apply = OPERATORS.get(function) or FUNCTIONS[function]
-                return apply(*(value(argument, rows, given) for argument in arguments))
-    raise TypeError(f"Not an expression: {expression}")
+
+        return cls(read, (len(rows),))
+
+    def value(self, expression: Node, as_written: bool = False) -> Any:
+        """NaN where a cell is missing or unknown, or the arithmetic is undefined."""
+        match expression:
+            case Number(number):
+                return np.full(self.shape, number, float)
+            case Cell(index, unknown_codes):
+                values = self.read(index)
+                for code in unknown_codes:
+                    values = np.where(values == code, np.nan, values)
+                return _as_written(values) if as_written and not unknown_codes else values
+            case Call(function, arguments):
+                values = [self.value(argument, as_written) for argument in arguments]
+                result = (OPERATORS.get(function) or FUNCTIONS[function])(*values)
+                if function in ("min", "max"):  # runtimes differ on whether these pass a NaN on
+                    return np.where(np.isnan(values[0]) | np.isnan(values[1]), np.nan, result)
+                return result
+        raise TypeError(f"Not an expression: {expression}")
+
+    def holds(self, condition: Node, unknown: bool) -> Any:
+        """Whether the condition holds, taking a comparison that is undefined as `unknown`.
+
+        Bound conditions contain no `not`, so False gives "surely" and True gives "possibly".
+        """
+        match condition:
+            case Compare(left, sign, right, if_near):
+                a, b = self.value(left), self.value(right)
+                is_undefined, is_met = np.isnan(a) | np.isnan(b), COMPARISONS[sign](a, b)
+                if TARGET not in condition.columns and not getattr(left, "unknown_codes", ()):
+                    is_near = _are_near(a, b) & (a != b)
+                    # A widened float32 is the decimal that it stands for. And log(x) must tie with
+                    # log(10) at x = 10, whichever library works them out.
+                    written = self.value(left, True), self.value(right, True)
+                    is_tied = _are_near(*written) & (~is_near if is_exact(condition) else True)
+                    is_met = is_met if if_near is None else np.where(is_near, if_near, is_met)
+                    is_met = np.where(is_tied, COMPARISONS[sign](0, 0), is_met)
+                return is_met | is_undefined if unknown else is_met & ~is_undefined
+            case Missing(Cell(index), is_missing):
+                return np.isnan(self.read(index)) if is_missing else ~np.isnan(self.read(index))
+            case AllOf(parts) | AnyOf(parts):
+                is_all = isinstance(condition, AllOf)
+                each = (self.holds(part, unknown) for part in parts)
+                join = operator.and_ if is_all else operator.or_
+                return functools.reduce(join, each, np.full(self.shape, is_all))
+        raise TypeError(f"Not a condition: {condition}")
+
+
+def is_exact(node: Node) -> bool:
+    """Whether every runtime gives it the same value, to the last bit."""
+    return not any(isinstance(n, Call) and n.function in _ROUNDED_FREELY for n, _ in node.walk())
+
+
+def leaning(condition: Node, if_near: bool) -> Node:
+    """With that truth for each comparison whose sides differ by rounding, as 0.1 + 0.2 and 0.3."""
+    if isinstance(condition, Compare):
+        return dataclasses.replace(condition, if_near=if_near)
+    return condition.with_children(lambda part: leaning(part, if_near))
+
+
+def _are_near(a: Any, b: Any) -> Any:
+    return abs(a - b) < _LAST_BITS * abs(b)
+
+
+def _as_written(values: Any) -> Any:
+    """A double that a float32 was widened to, as the shortest decimal which that stands for."""
+
+    def single(numbers: Any) -> Any:
+        return numbers.astype(np.float32).astype(float)
+
+    is_widened = (single(values) == values) & (np.floor(values) != values)
+    if isinstance(is_widened, np.ndarray) and not is_widened.any():
+        return values
+    written, exponent = values, np.floor(np.log(abs(values)) / math.log(10))
+    for digits in (9, 8, 7, 6):
+        scale = 10.0 ** (digits - 1 - exponent)
+        rounded = np.floor(values * scale + 0.5) / scale
+        written = np.where(is_widened & (single(rounded) == values), rounded, written)
+    return written
+
+
+def value(expression: Node, rows: Floats, given: Overrides | None = None) -> Floats:
+    """(rows,): `Cells.value` of rows x columns."""
+    with np.errstate(all="ignore"):
+        return np.asarray(Cells.of(rows, given).value(expression))
 
 
 def holds(
     condition: Node, rows: Floats, given: Overrides | None = None, *, unknown: bool = False
 ) -> Bools:
-    """(rows,): whether the condition holds, taking a comparison that is undefined as `unknown`.
-
-    Bound conditions contain no `not`, so False gives "surely" and True gives "possibly".
-    """
-    match condition:
-        case Compare(left, operator, right):
-            a, b = value(left, rows, given), value(right, rows, given)
-            return np.where(np.isnan(a) | np.isnan(b), unknown, COMPARISONS[operator](a, b))
-        case Missing(column, is_missing):
-            return np.asarray(np.isnan(value(column, rows, given)) == is_missing)
-        case AllOf(parts) | AnyOf(parts):
-            join = np.logical_and if isinstance(condition, AllOf) else np.logical_or
-            each = (holds(part, rows, given, unknown=unknown) for part in parts)
-            return functools.reduce(join, each, np.full(len(rows), isinstance(condition, AllOf)))
-    raise TypeError(f"Not a condition: {condition}")
+    """(rows,): `Cells.holds` of rows x columns."""
+    with np.errstate(all="ignore"):
+        return np.asarray(Cells.of(rows, given).holds(condition, unknown))
 
 
 def shortfall(condition: Node, rows: Floats) -> Floats:
@@ -93,8 +184,8 @@ def shortfall(condition: Node, rows: Floats) -> Floats:
 def negated(condition: Node) -> Node:
     """The opposite of a bound condition, again without `not`."""
     match condition:
-        case Compare(left, operator, right):
-            return Compare(left, OPPOSITE[operator], right)
+        case Compare(left, sign, right, if_near):
+            return Compare(left, OPPOSITE[sign], right, None if if_near is None else not if_near)
         case Missing(column, is_missing):
             return Missing(column, not is_missing)
         case AllOf(parts):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 
 from handrail.rules.language import syntax
 from handrail.rules.language.syntax import AllOf, AnyOf, Call, Compare, Node, Not, Number, Statement
+from handrail.tables.schema import Schema
 
-_RESERVED = ("if", "not", "prefer", "do")  # which could also start a rule or a condition
+# Words that the grammar might take for its own where a name stands.
+_RESERVED = """additive and are at by decreases do has if ignores in increases is matter missing must
+not or prefer saturates should than the then unless used when with within""".split()
 # How tightly each part binds, as in the grammar.
 _OR, _AND, _NOT, _TEST, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(9)
 _OPERATORS = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "**": _POWER}
@@ -16,7 +18,7 @@ _OPERATORS = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "**": _POWER}
 
 def name_text(name: str) -> str:
     """A column's name, in backticks if it needs them."""
-    is_plain = re.fullmatch(r"[^\W\d][\w.]*", name) and name.lower() not in _RESERVED
+    is_plain = re.fullmatch(r"[^\W\d][\w.]*(?<!\.)", name) and name.lower() not in _RESERVED
     return name if is_plain else "`" + name.replace("`", "``") + "`"
 
 
@@ -42,12 +44,19 @@ def standard_form(statement: Statement) -> str:
     )
 
 
-def bound_text(condition: Node, names: Sequence[str]) -> str:
-    """A condition on numbers whose names have been bound to positions."""
+def bound_text(condition: Node, schema: Schema) -> str:
+    """A condition whose names and labels have been bound to positions and codes."""
+    columns = [*schema.columns, schema.target]
 
     def named(node: Node) -> Node:
-        if isinstance(node, syntax.Cell):
-            return syntax.Name(names[node.index])
+        match node:
+            case syntax.Cell(index):
+                return syntax.Name(columns[index].name)
+            case Compare(syntax.Cell(index) as cell, operator, Number(value)):
+                shown = columns[index].cell(value) if columns[index].kind != "number" else value
+                if isinstance(shown, str):
+                    return Compare(named(cell), operator, syntax.Text(shown))
+                return Compare(named(cell), operator, Number(float(shown or 0)))
         return node.with_children(named)
 
     return _text(named(condition))
@@ -72,6 +81,14 @@ def _demand(demand: Node) -> str:
         case syntax.Peak(subject, sign, column, at):
             words = f"has one {'peak' if sign > 0 else 'dip'} in"
             return _text(subject) + _after(words, column) + _after("at", at)
+        case syntax.Contrast(subject, sign, column, first, second):
+            side = first if column is None else Compare(column, "==", first)
+            words = f"is {'higher' if sign > 0 else 'lower'} for"
+            return f"{_text(subject)} {words} {_text(side)}" + _after("than for", second)
+        case syntax.Additive(subject, column):
+            return f"{_text(subject)} is additive" + _after("in", column)
+        case syntax.Imputation(column, value):
+            return f"missing {_text(column)}" + _after("counts as", value)
         case syntax.Ignoring(syntax.Outcome(), column):
             return f"do not use {_text(column)}"
         case syntax.Ignoring(subject, column):
@@ -99,11 +116,15 @@ def _text(node: Node, place: int = _OR) -> str:
 def _with_binding(node: Node) -> tuple[str, int]:
     match node:
         case Number(value):
-            return label_text(value), _ATOM
+            return label_text(value), _ATOM if value >= 0 else _SIGN
+        case syntax.Percent(value):
+            return f"{label_text(value)}%", _ATOM
         case syntax.Text(value):
             return label_text(value), _ATOM
         case syntax.Name(value):
             return name_text(value), _ATOM
+        case syntax.Outcome():
+            return "the prediction", _ATOM
         case syntax.Chance(event):
             return f"P({_text(event)})", _ATOM
         case Call("*", (Number(-1.0), operand)):
@@ -121,12 +142,8 @@ def _with_binding(node: Node) -> tuple[str, int]:
             middle == left
         ):
             return _text(first) + _after(operator, right), _TEST
-        case syntax.Among(subject, (syntax.Text() as label,)):
-            return _text(subject, _SUM) + _after("==", label), _TEST
         case syntax.Among(subject, values):
             return f"{_text(subject, _SUM)} in [{_listed(values)}]", _TEST
-        case Not(syntax.Among(subject, (syntax.Text() as label,))):
-            return _text(subject, _SUM) + _after("!=", label), _TEST
         case Not(syntax.Among(subject, values)):
             return f"{_text(subject, _SUM)} not in [{_listed(values)}]", _TEST
         case syntax.Missing(column, is_missing):

@@ -11,9 +11,30 @@ from pathlib import Path
 from typing import Any
 
 from handrail.errors import RuleError, require_between
-from handrail.rules.language.grammar import parse
-from handrail.rules.language.paraphrase import read_line
-from handrail.rules.language.syntax import ALWAYS, Custom, Statement, Unreadable
+from handrail.rules.language.grammar import parse, parse_line
+from handrail.rules.language.syntax import ALWAYS, Call, Custom, Number, Statement, Unreadable
+
+MAX_CHARACTERS = 10_000
+
+
+def read_line(text: str) -> list[Statement]:
+    """The rules of one line, as a user has written it."""
+    if len(text) > MAX_CHARACTERS:
+        raise RuleError(f"A rule may have {MAX_CHARACTERS:,} characters, not {len(text):,}.")
+    statements = parse_line(text)
+    for node, _ in (part for statement in statements for part in statement.walk()):
+        match node:
+            case Call("-", (Call("*", (Number(-1.0), Number())), Number())):
+                pass
+            case Call("-", (Number(low), Number(high))) if low < high:
+                pass
+            case _:
+                continue
+        raise RuleError(
+            f"In the rule {text.strip()!r}: two numbers with - between them could be a range or a "
+            "difference. Write 'between a and b', or the result."
+        )
+    return statements
 
 
 @dataclass(frozen=True)
@@ -84,13 +105,14 @@ def _lines(text: str, waits: bool, path: Path | None = None) -> list[Statement]:
     statements = []
     for number, line in enumerate(text.splitlines(), start=1):
         if line.strip() and not line.lstrip().startswith("#"):
+            place = "" if path is None else f"{path}, line {number}. "
             try:
-                statements += read_line(line)
+                found = read_line(line)
             except RuleError as error:
-                message = str(error) if path is None else f"{path}, line {number}. {error}"
                 if not waits:
-                    raise RuleError(message) from None
-                statements.append(Statement(line.strip(), False, ALWAYS, Unreadable(message), 1))
+                    raise RuleError(f"{place}{error}") from None
+                found = [Statement(line.strip(), False, ALWAYS, Unreadable(str(error)), 1)]
+            statements += [dataclasses.replace(each, place=place) for each in found]
     if path is not None and not statements:
         raise RuleError(f"The rules file {path} holds no rule. Write one rule a line.")
     return statements

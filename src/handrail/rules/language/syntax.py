@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
 
@@ -52,6 +53,16 @@ class Number(Node):
 
 
 @dataclass(frozen=True)
+class Percent(Node):
+    value: float
+
+    @property
+    def share(self) -> float:
+        """The value over 100, with no rounding error in its digits."""
+        return float(Decimal(repr(self.value)) / 100)
+
+
+@dataclass(frozen=True)
 class Text(Node):
     value: str
 
@@ -63,9 +74,10 @@ class Name(Node):
 
 @dataclass(frozen=True)
 class Cell(Node):
-    """A name bound to a column's position."""
+    """A name bound to a column's position. A label in `unknown_codes` might be any other."""
 
     index: int
+    unknown_codes: tuple[float, ...] = ()
 
 
 TARGET = -1  # the position that stands for the target
@@ -81,9 +93,12 @@ class Call(Node):
 
 @dataclass(frozen=True)
 class Compare(Node):
+    """`if_near` is its truth where the sides differ by rounding alone. None leaves it exact."""
+
     left: Node
     operator: str
     right: Node
+    if_near: bool | None = dataclasses.field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -107,7 +122,7 @@ class Among(Node):
 
     subject: Node
     values: tuple[Node, ...]
-    is_round: bool = False
+    is_round: bool = dataclasses.field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -134,14 +149,19 @@ class Chance(Node):
 
 
 @dataclass(frozen=True)
-class Restriction(Node):
+class Demand(Node):
+    """What follows 'then'."""
+
+
+@dataclass(frozen=True)
+class Restriction(Demand):
     """A condition that the target must meet."""
 
     condition: Node
 
 
 @dataclass(frozen=True)
-class Trend(Node):
+class Trend(Demand):
     subject: Node
     sign: int
     column: Node  # a name, or an expression such as a ratio
@@ -149,7 +169,7 @@ class Trend(Node):
 
 
 @dataclass(frozen=True)
-class Curvature(Node):
+class Curvature(Demand):
     """`sign` is 1 for convex and -1 for concave. What saturates is concave, and `rises`."""
 
     subject: Node
@@ -159,7 +179,7 @@ class Curvature(Node):
 
 
 @dataclass(frozen=True)
-class Peak(Node):
+class Peak(Demand):
     """`sign` is 1 for a peak and -1 for a dip."""
 
     subject: Node
@@ -169,27 +189,54 @@ class Peak(Node):
 
 
 @dataclass(frozen=True)
-class Ignoring(Node):
+class Contrast(Demand):
+    """`sign` is 1 if the subject is higher for the `first` label. The table fills in a None."""
+
     subject: Node
-    column: Name
+    sign: int
+    column: Name | None
+    first: Node
+    second: Node | None
 
 
 @dataclass(frozen=True)
-class About(Node):
+class Additive(Demand):
+    """A `column` of None stands for all of them."""
+
+    subject: Node
+    column: Name | None
+
+
+@dataclass(frozen=True)
+class Imputation(Demand):
+    """The value that a blank counts as."""
+
+    column: Name
+    value: Node
+
+
+@dataclass(frozen=True)
+class Ignoring(Demand):
+    subject: Node
+    column: Node
+
+
+@dataclass(frozen=True)
+class About(Demand):
     subject: Node
     values: tuple[Node, ...]
     tolerance: Node | None
 
 
 @dataclass(frozen=True)
-class Parity(Node):
+class Parity(Demand):
     subject: Node
     column: Name
     tolerance: Node | None
 
 
 @dataclass(frozen=True)
-class Order(Node):
+class Order(Demand):
     """A column's labels, from the lowest to the highest."""
 
     column: Node
@@ -197,20 +244,20 @@ class Order(Node):
 
 
 @dataclass(frozen=True)
-class Proportion(Node):
+class Proportion(Demand):
     subject: Node
     column: Name
 
 
 @dataclass(frozen=True)
-class Custom(Node):
+class Custom(Demand):
     """A demand given as Python code instead of text."""
 
     function: Callable[..., Any]
 
 
 @dataclass(frozen=True)
-class Unreadable(Node):
+class Unreadable(Demand):
     """A refusal that waits for the table, with which a working sentence may be found."""
 
     message: str
@@ -222,8 +269,10 @@ class Statement(Node):
 
     Attributes:
         text: As the user wrote it.
-        source: The sentence of the grammar that it was read as.
+        source: Its standard form before the table is known, which a model file holds.
         is_audited: Whether the network was fitted without this shape built in.
+        is_gated: Whether the network's inputs are switched by its condition, to make it hard.
+        place: The file and line that it came from, for messages.
     """
 
     text: str
@@ -233,3 +282,5 @@ class Statement(Node):
     weight: float
     source: str = dataclasses.field(default="", compare=False)
     is_audited: bool = dataclasses.field(default=False, compare=False)
+    is_gated: bool = dataclasses.field(default=False, compare=False)
+    place: str = dataclasses.field(default="", compare=False)

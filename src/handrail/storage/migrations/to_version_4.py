@@ -1,20 +1,32 @@
 """Version 4 adds the plan, the sampler's temperature, and the default network's straight inputs.
 
-That network's intercept is no longer multiplied by the scale of its output.
+That network's intercept is no longer multiplied by the scale of its output. Rules gain gates,
+partial orders, additive columns and values for blanks, and their grammar has more words.
 """
 
 from __future__ import annotations
 
 import itertools
+import re
 from typing import Any
 
 import numpy as np
 
 Record = dict[str, Any]
 
+_TOKEN = re.compile(
+    r"""(?P<kept>`(?:[^`]|``)+`|"(?:[^"]|"")*"|'(?:[^']|'')*'|“[^”]*”|‘[^’]*’|#.*|"""
+    r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|is\s+(?:not\s+)?missing\b|by\s+at\s+most\b|do\s+not\s+use\b)"
+    r"|(?P<word>[^\W\d][\w.]*)(?P<call>\s*\()?|[-,]",
+    re.IGNORECASE,
+)
+_KEYWORDS = """prefer if then or and not in increases decreases with weight ignores is about within
+has parity across ordered proportional to convex concave saturates one peak dip at""".split()
+
 
 def migrate(kind: str, content: Record) -> Record:
     """Give the new fields the values that version 3 behaved by."""
+    _nested(content)
     if kind == "prior":
         _learnt_prior(content)
     elif kind not in ("checkpoint", "deep"):
@@ -28,6 +40,27 @@ def migrate(kind: str, content: Record) -> Record:
     return content
 
 
+def _nested(part: Any) -> None:
+    """Columns, features and statements, wherever they are."""
+    if isinstance(part, dict):
+        if {"kind", "categories", "observed_as"} <= part.keys():
+            part["missing_as"] = None
+        elif {"levels", "marks_missing", "ranks"} <= part.keys():
+            part |= {"upper_sets": [], "muted_by": []}
+        elif {"text", "source", "is_audited"} <= part.keys():
+            part |= {"source": _TOKEN.sub(_unmistakable, part["source"]), "is_gated": False}
+    if isinstance(part, dict | list):
+        for each in part.values() if isinstance(part, dict) else part:
+            _nested(each)
+
+
+def _unmistakable(token: re.Match[str]) -> str:
+    """So that no name is read as a new word, nor 2024-01-31 as a date, nor 1,500 as one number."""
+    if token["kept"] or token["call"] or (token["word"] or "").lower() in _KEYWORDS:
+        return token[0]
+    return f"`{token[0]}`" if token["word"] else f" {token[0]} "
+
+
 def _learnt_prior(prior: Record) -> None:
     prior["encoder"]["straight"] = []
 
@@ -36,7 +69,7 @@ def _posterior(posterior: Record) -> None:
     network = posterior["model"]["network"]
     if network["kind"] != "adaptive_mlp":
         return
-    network |= {"straight": 0, "shape_outputs": 0}
+    network |= {"straight": 0, "shape_outputs": 0, "additive": []}
     body = network["body"]
     inputs, outputs = body["inputs"], body["outputs"]
     widths = itertools.pairwise([inputs, *body["hidden"], outputs])
