@@ -139,3 +139,12 @@ def test_interval_algebra_matches_membership(first, second):
         if expected.any():
             distance = np.abs(grid[:, None] - grid[expected]).min(axis=1)
             np.testing.assert_array_equal(np.abs(result.nearest(grid[None])[0] - grid), distance)
+
+
+def test_draws_that_are_sharper_than_their_spacing_still_give_the_posteriors_density():
+    draws = np.random.default_rng(0).normal(size=(41, 200))
+    allowed, y = Intervals.everything(np.ones(41, bool)), np.linspace(-2, 2, 41)
+    dist = RegressionPredictive(
+        draws, np.full(draws.shape, 1e-3), NormalNoise(), allowed, y > 9, 0, noise_varies=True
+    )
+    assert np.abs(dist.log_prob(y) - stats.norm.logpdf(y)).mean() < 0.2

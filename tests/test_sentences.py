@@ -186,6 +186,8 @@ RISES, FALLS = (f"{BAD} {way}creases with " for way in ("in", "de"))
             "price is additive in age and temp",
             "price is additive in age ; price is additive in temp",
         ),
+        ("as age rises, price never falls", "price increases with age"),
+        ("price is lower for higher temp", "price decreases with temp"),
         ("treat blank temp as 0", "missing temp counts as 0"),
         ("if age in [7,28,365] then price > 5", "if age in [7, 28, 365] then price > 5"),
     ],
@@ -234,6 +236,8 @@ def test_a_label_stands_for_its_class(name, sentence, meaning):
             "if income in [1,000, 2,000] then price > 5",
             "if income in [1000, 2000] then price > 5",
         ),
+        ("shop", "if temp is missing, assume 0", "missing temp counts as 0"),
+        ("shop", "the effect of age levels off", "price saturates with age"),
         ("shop", "price <= 0,5", "price <= 0.5"),
         (
             "shop",

@@ -156,7 +156,14 @@ class LocationScale(Family):
         noise_std = self.scaling.scale * draws.parameters[:, 1].T.astype(float)
         gaussian = self._closed_form(draws)
         return RegressionPredictive(
-            means, noise_std, self.noise_shape, allowed, unchecked, seed, gaussian
+            means,
+            noise_std,
+            self.noise_shape,
+            allowed,
+            unchecked,
+            seed,
+            gaussian,
+            self.noise == "varying",
         )
 
     def level_link(self, expectation: Floats) -> Floats:

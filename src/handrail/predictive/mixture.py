@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -96,6 +97,15 @@ class Mixture:
         terms = log_mass_between(self.noise, start, stop) - np.log(self._total[rows])
         density[rows] = special.logsumexp(terms, axis=1) - np.log(terms.shape[1])
         return np.where(self.allowed.contains(values), density, -np.inf)
+
+    def smoothed(self) -> Mixture:
+        """With no component narrower than so few draws can resolve (Silverman, 1986, eq. 3.28).
+
+        A learnt noise can shrink to nearly nothing at some rows. The draws are then a comb of
+        spikes, and the density between two of them is far below the posterior's own.
+        """
+        bandwidth = 1.06 * self.centre.std(axis=1, keepdims=True) * self.centre.shape[1] ** -0.2
+        return dataclasses.replace(self, scale=np.maximum(self.scale, bandwidth))
 
     def quantile(self, level: float) -> Floats:
         """The smallest allowed value whose cdf reaches `level`."""

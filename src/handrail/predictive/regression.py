@@ -41,6 +41,7 @@ class RegressionPredictive(Predictive):
         unchecked: Bools,
         seed: int,
         gaussian: tuple[Floats, Floats] | None = None,
+        noise_varies: bool = False,
     ) -> None:
         """`draws` and `noise_std` are rows x draws, before the guard.
 
@@ -58,7 +59,7 @@ class RegressionPredictive(Predictive):
             scale = np.sqrt(scale**2 + self._closed_variance[:, None])
         self._mixture = Mixture(centre, scale, noise, allowed)
         self._rng = np.random.default_rng(seed)
-        self.unchecked = unchecked
+        self.unchecked, self._noise_varies = unchecked, noise_varies
 
     def __len__(self) -> int:
         return len(self._draws)
@@ -137,7 +138,8 @@ class RegressionPredictive(Predictive):
 
         It is -inf where a hard rule forbids y, and a log probability at a lone allowed value.
         """
-        return self._mixture.log_prob(self._per_row(y))
+        mixture = self._mixture.smoothed() if self._noise_varies else self._mixture
+        return mixture.log_prob(self._per_row(y))
 
     def sample(self, n: int = 1, random_state: int | np.random.Generator | None = None) -> Floats:
         """(n, rows): values of y, noise included. By default the model's seed starts the stream."""

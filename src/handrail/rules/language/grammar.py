@@ -22,84 +22,108 @@ MAX_DEPTH = 100
 
 _GRAMMAR = r"""
 line: [PREFER] sentence [_WEIGHT NUMBER] _STOP?
-sentence: demands                                                           -> always
-        | _IF condition (_THEN | _IMPLIES | COMMA) [PREFER] demands [_UNLESS condition] -> if_then
-        | _UNLESS condition (_THEN | COMMA) demands                         -> unless_then
-        | demands _IMPLIES demands                                          -> implies
-        | demands _WHEN condition [_UNLESS condition]                         -> when
-        | demands _UNLESS condition                                         -> unless
-        | demands _ONLY_IF condition                                        -> only_if
-demands: clause ((AND | OR | COMMA) (clause | elided))*
-condition: clause ((AND | OR) (clause | elided))*
+sentence: demands                                                  -> always
+        | _IF condition then [PREFER] demands [_UNLESS condition]  -> if_then
+        | _UNLESS condition then demands                           -> unless_then
+        | demands _IMPLIES demands                                 -> implies
+        | demands _WHEN condition [_UNLESS condition]              -> when
+        | demands _UNLESS condition                                -> unless
+        | demands _ONLY_IF condition                               -> only_if
+demands: clause (joint later_clause)*
+condition: clause (and_or later_clause)*
+?later_clause: clause | elided
 
-clause: sum                                                                 -> bare
-      | NOT clause                                                          -> negated
-      | sum (COMPARATOR sum)+                                               -> chain
-      | sum claim                                                           -> about_subject
-      | sum NOT (predicate | complement)                                    -> not_about_subject
-      | _DO_NOT_USE name                                                    -> unused
-      | _TREAT? _A_MISSING name (_COUNTS_AS | _MEANS | _AS) sum             -> counts_as
-      | (FORBID | REQUIRE) sum                                              -> answer
-      | (MORE | LESS) sum COMMA? (MORE | LESS) sum                          -> the_more
-      | (MORE | LESS) sum [SURELY | NEVER | USUALLY] (_MEANS (MORE | LESS) | RAISES | LOWERS) sum -> more_means
+clause: sum                                                        -> bare
+      | NOT clause                                                 -> negated
+      | sum (COMPARATOR sum)+                                      -> chain
+      | sum claim                                                  -> about_subject
+      | sum NOT (predicate | complement)                           -> not_about_subject
+      | _DO_NOT_USE name                                           -> unused
+      | _TREAT? _A_MISSING name _counts_as sum                     -> counts_as
+      | (FORBID | REQUIRE) sum                                     -> answer
+      | _AS sum moves COMMA sum [manner] moves                     -> as_it_moves
+      | more sum COMMA? more sum                                   -> the_more
+      | more sum [manner] effect sum                               -> more_means
 elided: claim | symbolic
 ?claim: predicate
-      | (SURELY | NEVER | USUALLY | ONLY) (predicate | complement | symbolic | value) -> in_mood
-symbolic: COMPARATOR sum                                                    -> compared
+      | mood (predicate | complement | symbolic | value)           -> in_mood
+symbolic: COMPARATOR sum                                           -> compared
 value: sum [OR_MORE | OR_LESS]
 
-predicate: (AT_LEAST | AT_MOST | ABOVE | BELOW | EQUALS) sum                -> compared
-         | (BETWEEN | STRICTLY_BETWEEN) sum (AND | _TO) sum                 -> between
-         | _IN "[" items "]"                                                -> among
-         | _IN _ROUND_LIST? "(" items ")"                                   -> among_or_between
-         | (RISES_WITH | FALLS_WITH) sum [_BY_AT_MOST sum]                  -> trend
-         | (RISES_STEADILY | FALLS_STEADILY) sum                            -> steady_trend
-         | (RISES_WITH | FALLS_WITH) (MORE | LESS) sum                      -> trend_with_more
-         | (RISES_AS | FALLS_AS) sum (RISES | FALLS)                        -> trend_as
-         | (RISES_WITH | FALLS_WITH) sum (AT_MOST | ABOVE | BELOW) sum [THEN_RISES | THEN_FALLS] -> trend_until
-         | (RISES_WITH | FALLS_WITH) sum THEN_LEVELS_OFF                    -> levelling_trend
-         | (RAISES | LOWERS) sum                                            -> raises
-         | _SATURATES_WITH name                                             -> saturation
-         | (PEAK_IN | DIP_IN) name [_AT sum]                                -> peak
-         | (PEAKS_AT | DIPS_AT) name (COMPARATOR | _OF) sum                 -> peak_at
-         | _IGNORES name                                                    -> ignores
-         | _DEPENDS_ON name                                                 -> depends
-         | (_NO_EFFECT_ON sum | _NO_EFFECT)                                             -> no_effect
-         | _AFFECTS sum                                                     -> affects
-         | _HAS_PARITY_ACROSS name [_WITHIN sum]                            -> parity
-complement: _MISSING                                                        -> missing
-          | _FORBIDDEN                                                      -> forbidden
-          | NON_NEGATIVE                                                    -> non_negative
-          | _WITHIN sum _OF sum                                             -> near
-          | _MATTERS                                                        -> affects
-          | (CONVEX_IN | CONCAVE_IN) name                                   -> curvature
-          | _ABOUT ("[" items "]" | sum) [_WITHIN sum]                      -> about
-          | _ORDERED sum (COMPARATOR sum)*                                  -> order
-          | _PROPORTIONAL_TO name                                           -> proportion
-          | (HIGHER_FOR | LOWER_FOR) side [_THAN side]                      -> contrast
-          | (_ADDITIVE | _ADDITIVE_IN name)                                 -> additive
+predicate: worded sum                                              -> compared
+         | range sum (AND | _TO) sum                               -> between
+         | _IN "[" items "]"                                       -> among
+         | _IN _ROUND_LIST? "(" items ")"                          -> among_or_between
+         | moves_with sum [_BY_AT_MOST sum]                        -> trend
+         | moves_steadily sum                                      -> steady_trend
+         | moves_with more sum                                     -> trend_with_more
+         | moves_as sum moves                                      -> trend_as
+         | moves_with sum limit sum [THEN_RISES | THEN_FALLS]      -> trend_until
+         | moves_with sum THEN_LEVELS_OFF                          -> levelling_trend
+         | pushes sum                                              -> raises
+         | _SATURATES_WITH name                                    -> saturation
+         | turns_in name [_AT sum]                                 -> peak
+         | turns_at name (COMPARATOR | _OF) sum                    -> peak_at
+         | _IGNORES name                                           -> ignores
+         | _DEPENDS_ON name                                        -> depends
+         | (_NO_EFFECT_ON sum | _NO_EFFECT)                        -> no_effect
+         | _AFFECTS sum                                            -> affects
+         | _HAS_PARITY_ACROSS name [_WITHIN sum]                   -> parity
+complement: _MISSING                                               -> missing
+          | _FORBIDDEN                                             -> forbidden
+          | NON_NEGATIVE                                           -> non_negative
+          | _WITHIN sum _OF sum                                    -> near
+          | _MATTERS                                               -> affects
+          | (CONVEX_IN | CONCAVE_IN) name                          -> curvature
+          | _ABOUT centres [_WITHIN sum]                           -> about
+          | _ORDERED sum (COMPARATOR sum)*                         -> order
+          | _PROPORTIONAL_TO name                                  -> proportion
+          | differs_for more sum                                   -> trend_with_more
+          | differs_for side [_THAN side]                          -> contrast
+          | (_ADDITIVE | _ADDITIVE_IN name)                        -> additive
 side: sum [(COMPARATOR | SURELY) sum]
 items: sum (COMMA sum)*
+?centres: "[" items "]" | sum
 
-?sum: product | sum PLUS product                                            -> arithmetic
-?product: signed | product TIMES signed                                     -> arithmetic
-?signed: power | PLUS signed                                                -> sign
-       | _HALF signed                                                       -> half
-?power: atom | atom POWER signed                                            -> arithmetic
-?atom: NUMBER                                                               -> number
-     | NUMBER _PERCENT                                                      -> percent
-     | GROUPED                                                              -> grouped
-     | (STRING | DATE)                                                      -> text
+?then: _THEN | _IMPLIES | COMMA
+?joint: AND | OR | COMMA
+?and_or: AND | OR
+?manner: SURELY | NEVER | USUALLY
+?mood: manner | ONLY
+?limit: AT_MOST | ABOVE | BELOW
+?worded: limit | AT_LEAST | EQUALS
+?range: BETWEEN | STRICTLY_BETWEEN
+?more: MORE | LESS
+?moves: RISES | FALLS
+?moves_with: RISES_WITH | FALLS_WITH
+?moves_steadily: RISES_STEADILY | FALLS_STEADILY
+?moves_as: RISES_AS | FALLS_AS
+?pushes: RAISES | LOWERS
+?effect: pushes | _MEANS more
+?turns_in: PEAK_IN | DIP_IN
+?turns_at: PEAKS_AT | DIPS_AT
+?differs_for: HIGHER_FOR | LOWER_FOR
+_counts_as: _COUNTS_AS | _MEANS | _AS
+
+?sum: product | sum PLUS product                                   -> arithmetic
+?product: signed | product TIMES signed                            -> arithmetic
+?signed: power | PLUS signed                                       -> sign
+       | _HALF signed                                              -> half
+?power: atom | atom POWER signed                                   -> arithmetic
+?atom: NUMBER                                                      -> number
+     | NUMBER _PERCENT                                             -> percent
+     | GROUPED                                                     -> grouped
+     | (STRING | DATE)                                             -> text
      | name
-     | _THE_PREDICTION                                                      -> outcome
-     | (_CHANCE condition ")" | _CHANCE_OF name)                            -> chance
-     | NAME "(" items ")"                                                   -> call
+     | _THE_PREDICTION                                             -> outcome
+     | (_CHANCE condition ")" | _CHANCE_OF name)                   -> chance
+     | NAME "(" items ")"                                          -> call
      | "(" condition ")"
 name: _THE? (NAME | QUOTED_NAME)
 
 %ignore /\s+/
 %ignore /#[^\n]*/
-"""  # noqa: E501
+"""
 
 _SIGNS = {
     "=": "==",
@@ -231,6 +255,10 @@ class _Builder(Transformer[Token, Any]):
 
     def the_more(self, more: Token, column: Node, *rest: Any) -> Clause:
         return Clause(syntax.Trend(rest[-1], _sign(more, rest[-2]), column))
+
+    def as_it_moves(self, column: Node, way: Token, *rest: Any) -> Clause:
+        subject, mood, its_way = rest[-3:]
+        return self.more_means(way, column, mood, its_way, subject)
 
     def more_means(self, more: Token, column: Node, mood: Token | None, *rest: Any) -> Clause:
         if mood and mood.type == "NEVER" and rest[0].type in ("MORE", "LESS"):

@@ -9,8 +9,8 @@ from handrail.rules.language.syntax import AllOf, AnyOf, Call, Compare, Node, No
 from handrail.tables.schema import Schema
 
 # Words that the grammar might take for its own where a name stands.
-_RESERVED = """additive and are at by decreases do has if ignores in increases is matter missing must
-not or prefer saturates should than the then unless used when with within""".split()
+_RESERVED = """additive and are at by decreases do has if ignores in increases is matter missing
+must not or prefer saturates should than the then unless used when with within""".split()
 # How tightly each part binds, as in the grammar.
 _OR, _AND, _NOT, _TEST, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(9)
 _OPERATORS = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "**": _POWER}

@@ -57,6 +57,13 @@ _NOTATION = {
     ),
     r"^[d∂] ?\(?(\w+)\)? ?/ ?[d∂] ?\(?(\w+)\)? ?(?:>=?|≥) ?0$": r"\1 increases with \2",
     r"^[d∂] ?\(?(\w+)\)? ?/ ?[d∂] ?\(?(\w+)\)? ?(?:<=?|≤) ?0$": r"\1 decreases with \2",
+    r"^(.*P\([^()|]*?) ?(?:\||given) ?([^()|]*)(\).*)": r"if \2 then \1\3",
+    r"(?<=with )both ": "",
+    r"\b(is )?(increasing|decreasing) and (concave|convex) in (\w+)": r"is \2 in \4 and is \3 in \4",
+    r"^(?:the )?effect of (\w+) (?:plateaus|levels off|saturates)$": r"prediction saturates with \1",
+    r"^if (\w+) is (?:missing|blank),? (?:then )?(?:use|assume|treat (?:it )?as|\1 ==?) ": (
+        r"missing \1 counts as "
+    ),
     r"\bratio of (\w+) to (\w+)": r"\1 / \2",
     r"(P\([^()]*\)) ?(?:==?|is) ?(?=[\d.])": r"\1 is about ",
 }
@@ -188,5 +195,6 @@ def _respelt(text: str, known: dict[str, str], notes: list[str]) -> str:
 
 
 def _with_then(text: str, target: Column) -> str:
-    start = rf"^((?:if|when) .+?) (P\(|avoid |never |do not |don'?t |{re.escape(name_text(target.name))}(?!\w))"
+    demand = rf"P\(|avoid |never |do not |don'?t |{re.escape(name_text(target.name))}(?!\w)"
+    start = rf"^((?:if|when) .+?) ({demand})"
     return text if " then " in text.casefold() else re.sub(start, r"\1 then \2", text, flags=re.I)

@@ -21,6 +21,8 @@ _FOR = "(for|when|if|with|in|among)"
 _MORE, _LESS = "(more|greater|higher|larger|bigger)", "(less|fewer|lower|smaller)"
 _DO_NOT, _GIVE = "(do not|don['’]?t|never)", "(predict|give|recommend|prescribe|choose)"
 _EFFECT = "(effect|influence|impact|bearing)"
+_FLOOR = "bounded below by|floored at|has a (floor|minimum|lower bound) of"
+_CEILING = "bounded above by|capped at|has an? (ceiling|cap|maximum|upper bound) of"
 _GO = "((go(es)?|rises?|falls?|drops?) )?"
 
 # A phrase that could also be a column's name, or a label, is one unless an operand follows it.
@@ -47,7 +49,7 @@ PHRASES: dict[str, tuple[str, str]] = {
     "THEN_RISES": (rf"(,\s*)?(and |but )?then {_RISE}", _ENDS),
     "THEN_FALLS": (rf"(,\s*)?(and |but )?then {_FALL}", _ENDS),
     "THEN_LEVELS_OFF": (
-        rf"(,\s*)?(((and|but)( then)?|then) {_LEVELS_OFF}|(but )?with diminishing returns)",
+        rf"(,\s*)?(((and|but)( then)?|then) {_LEVELS_OFF}|(but )?(with diminishing returns|at a decreasing rate))",
         _ENDS,
     ),
     "_THEN": (r"(,\s*)?then", ""),
@@ -61,23 +63,26 @@ PHRASES: dict[str, tuple[str, str]] = {
     "OR_LESS": ("or (less|fewer|below|under|lower)", _ENDS),
     "AND": (r"(,\s*)?(and|but)|&&?|∧", ""),
     "OR": (r"(,\s*)?or|\|\|?", ""),
-    "AT_LEAST": (f"at least|{_MORE} than or equal to|no {_LESS} than", _OPERAND),
+    "AT_LEAST": (f"at least|{_MORE} than or equal to|no {_LESS} than|{_FLOOR}", _OPERAND),
     "AT_MOST": (
-        f"at most|{_LESS} than or equal to|no {_MORE} than|capped at|up to|until",
+        f"at most|{_LESS} than or equal to|no {_MORE} than|{_CEILING}|up to|until",
         _OPERAND,
     ),
     "ABOVE": (f"(strictly )?{_MORE} than|{_GO}(above|over|beyond)|exceeds?|after", _OPERAND),
     "BELOW": (f"(strictly )?{_LESS} than|{_GO}(below|under)|before", _OPERAND),
     "EQUALS": ("equal to|equals?|exactly", _OPERAND),
     "STRICTLY_BETWEEN": ("strictly between", ""),
-    "BETWEEN": ("between|ranges from|from", _OPERAND),
+    "BETWEEN": ("(bounded )?between|ranges from|from", _OPERAND),
     "NON_NEGATIVE": (r"non-?\s*negative", ""),
     "_DO_NOT_USE": (f"{_DO_NOT} use|(ignore|exclude){_OPERAND}", ""),
     "FORBID": (f"{_DO_NOT} {_GIVE}|avoid|no", _OPERAND),
     "REQUIRE": (f"(always )?{_GIVE}", _OPERAND),
     "_FORBIDDEN": ("contraindicated|forbidden|impossible|ruled out", _ENDS),
-    "_IGNORES": ("ignores?|independent of", _OPERAND),
-    "_DEPENDS_ON": ("depends? on|(vary|varies|changes?) with|uses?", _OPERAND),
+    "_IGNORES": ("ignores?|independent of|unaffected by|invariant to", _OPERAND),
+    "_DEPENDS_ON": (
+        "depends? on|(affected|influenced) by|(vary|varies|changes?) with|uses?",
+        _OPERAND,
+    ),
     "_NO_EFFECT_ON": (
         f"(has|have) no {_EFFECT} on|irrelevant (to|for)|makes? no difference to",
         "",
@@ -86,11 +91,11 @@ PHRASES: dict[str, tuple[str, str]] = {
     "_AFFECTS": (f"affects?|influences?|have any? {_EFFECT} on|make any difference to", _OPERAND),
     "_MATTERS": ("matter|used", _ENDS),
     "RISES_STEADILY": (
-        f"({_RISE} monotonically|non-?decreasing) {_WITH}|an increasing function of",
+        f"({_RISE} monotonically|monoton(e|ic) increasing|non-?decreasing) {_WITH}|an increasing function of",
         "",
     ),
     "FALLS_STEADILY": (
-        f"({_FALL} monotonically|non-?increasing) {_WITH}|a decreasing function of",
+        f"({_FALL} monotonically|monoton(e|ic) decreasing|non-?increasing) {_WITH}|a decreasing function of",
         "",
     ),
     "RISES_WITH": (f"{_RISE} {_WITH}", ""),
@@ -104,7 +109,7 @@ PHRASES: dict[str, tuple[str, str]] = {
     "_SATURATES_WITH": (f"{_LEVELS_OFF} {_WITH}|(has|shows) diminishing returns (with|in|to)", ""),
     "CONVEX_IN": (f"convex {_WITH}|a convex function of", ""),
     "CONCAVE_IN": (f"concave {_WITH}|a concave function of", ""),
-    "PEAK_IN": (f"(has (one|a|a single) peak|hump[- ]shaped) {_WITH}", ""),
+    "PEAK_IN": (f"(has (one|a|a single) peak|peaks|(hump|inverted[- ]u)[- ]shaped) {_WITH}", ""),
     "DIP_IN": (f"(has (one|a|a single) dip|u[- ]shaped) {_WITH}", ""),
     "PEAKS_AT": ("(peaks|highest) at", ""),
     "DIPS_AT": ("(dips|lowest) at", ""),
@@ -116,7 +121,7 @@ PHRASES: dict[str, tuple[str, str]] = {
     "_COUNTS_AS": (f"counts as|(is|{_MODAL} be) treated as", ""),
     "_MEANS": ("(means?|gives|leads? to)( an?(?= ))?", ""),
     "_TREAT": ("treat", "(?= (a )?(missing|blank))"),
-    "_AS": ("as", ""),
+    "_AS": ("as", _OPERAND),
     "_A_MISSING": ("(a )?(missing|blank)", _OPERAND),
     "_MISSING": ("missing", ""),
     "_ADDITIVE_IN": ("additive in", ""),
