@@ -137,7 +137,7 @@ def test_unseen_and_missing_values_are_handled_and_flagged(classifier, change, n
 def test_an_unseen_category_is_flagged_in_a_column_that_only_a_rule_reads():
     rule = 'if ward == "icu" then dose < 99'
     model = BNNRegressor(rule, rule_only=["ward"], likelihood="normal", **TRIVIAL).fit(X, DOSE)
-    with pytest.warns(DataWarning, match="unseen category in ward"):
+    with pytest.warns(DataWarning, match="unseen category in ward"), ignoring(RuleWarning):
         assert model.decide(NEW.assign(ward="icuu")).refer.all()
 
 

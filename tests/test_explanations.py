@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from saved_models import new_rows
-from support import TRIVIAL, ignoring, patients, with_rules
+from support import TRIVIAL, ignoring, patients
 
 from handrail import BNNRegressor, DataWarning, load, plots
 
@@ -70,7 +70,8 @@ def test_an_ignored_column_gets_zero_and_a_guards_column_gets_its_share():
             X, DOSE
         )
     assert not model.explain(NEW).values[["ward", "age"]].to_numpy().any()
-    found = with_rules(model, ["if age > 95 then dose == 0"]).explain(NEW.assign(age=99))
+    model = BNNRegressor("if age > 95 then dose == 0", rule_only=["age"], noise=1, **TRIVIAL)
+    found = model.fit(X, DOSE).explain(NEW.assign(age=99))
     assert found.reasons(1)["reason_1"].str.match(r"age = 99 lowers dose by \d").all()
     assert (found.reasons(9)["reason_9"] == "").all()
 

@@ -297,11 +297,11 @@ def test_a_bad_row_is_referred_and_leaves_the_others_alone(regressor, export):
     exported = export(with_rules(regressor, ["dose >= 0", "dose <= weight"]))
     X = patients(6)[0]
     bad = X.assign(
-        weight=[-5, np.inf, np.nan, *X.weight[3:]], ward=[*X.ward[:3], "ICU", *X.ward[4:]]
+        weight=[-5, np.inf, np.nan, *X.weight[3:]], ward=[*X.ward[:3], "ITU", *X.ward[4:]]
     )
     found, clean = exported(bad), exported(X)
     assert found["refer"].tolist() == [True] * 4 + [False] * 2
-    assert np.isnan(found["prediction"]).tolist() == [True] * 2 + [False] * 4
+    assert np.isnan(found["prediction"]).tolist() == [True] * 3 + [False] * 3
     np.testing.assert_array_equal(found["prediction"][4:], clean["prediction"][4:])
     assert exported(X[:0])["prediction"].shape == (0,)
     uneven = {name: np.zeros(2 + (name == "age")) for name in X} | {"ward": np.array(["icu"] * 2)}

@@ -31,6 +31,7 @@ SCHEMA = Schema(tuple(Column.of(*named) for named in X.items()), Column("dose"))
         ("sqrt(abs(age - 50)) < exp(log(2)) * cos(0) + sin(0) - 0.1", (X.age - 50).abs() < 4),
         ("`Rain(mm)` > 1e2 and order == 1", X["Rain(mm)"] > 100),
         ('seen >= "2024-03-01"', X.seen >= "2024-03-01"),
+        ("pregnant and lactate is missing", X.pregnant & X.lactate.isna()),
         ("lactate > 2", X.lactate > 2),
         ("not lactate > 2", X.lactate <= 2),
     ],

@@ -38,10 +38,10 @@ def random_case(seed):
     )
     day, level = X["when"].dt.date.sort_values().iloc[ROWS // 2], X["level"].dropna().iloc[0]
     regions = {
-        'pregnant == "yes"': X["pregnant"] == "yes",
+        'pregnant == "yes"': X["pregnant"] != "no",  # a blank meets a condition
         'ward == "réa" and insured': (X["ward"] == "réa") & X["insured"],
         'district == "0870" and visits > 5': (X["district"] == "0870") & (X["visits"] > 5),
-        f"level == {level}": X["level"] == level,
+        f"level == {level}": X["level"].fillna(level) == level,
         f'when == "{day}"': X["when"].dt.date == day,
         "stay >= 45.5": X["stay"] >= pd.Timedelta(hours=45.5),
     }

@@ -10,8 +10,6 @@ import warnings
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-import numpy as np
-
 
 class HandrailError(Exception):
     """Base of every error that a user can mend."""
@@ -100,7 +98,7 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> None:
 
 def require_flag(name: str, value: object) -> None:
     """Refuse an argument that is not True or False, though it might pass for one."""
-    if not isinstance(value, bool | np.bool_):
+    if isinstance(value, str) or str(value) not in ("True", "False"):  # NumPy's count too
         raise InputError(f"{name} must be True or False, not {value!r}.")
 
 

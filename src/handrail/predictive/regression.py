@@ -32,6 +32,8 @@ class RegressionPredictive(Predictive):
         unchecked: (rows,) True where a blank or an unknown label left a hard rule open.
     """
 
+    _noise_varies = False
+
     def __init__(
         self,
         draws: Floats,

@@ -130,13 +130,18 @@ def _completed(clauses: Sequence[Clause]) -> list[Clause]:
             done[-1:] = _extended(done[-1], clause.claim)
         elif clause.is_elided:
             done.append(_with_subject(clause, done[-1]))
-        elif getattr(getattr(clause.claim, "part", clause.claim), "column", None) is SUBJECT and (
-            all(each.is_bare and each.joint != "OR" for each in done) and clause.joint != "OR"
-        ):  # sex and age have no effect on price
+        elif _is_about_a_column(clause) and all(e.is_bare and e.joint != "OR" for e in done):
             done = [*(clause._replace(subject=each.claim) for each in done), clause]
         else:
             done.append(clause)
     return done
+
+
+def _is_about_a_column(clause: Clause) -> bool:
+    """Whether it ends a list such as `sex and age have no effect on price`."""
+    claim = clause.claim.part if isinstance(clause.claim, Not) else clause.claim
+    is_effect = isinstance(claim, syntax.Trend | syntax.Ignoring) and claim.column is SUBJECT
+    return is_effect and clause.joint != "OR"
 
 
 def _with_subject(clause: Clause, before: Clause) -> Clause:

@@ -15,6 +15,7 @@ from handrail.rules.language.printer import label_text, name_text
 from handrail.rules.language.shorthand import affirmative
 from handrail.rules.language.words import PHRASES
 from handrail.tables.columns import Column
+from handrail.tables.labels import Label
 from handrail.tables.schema import Schema
 
 _MAX_CHARACTERS, _MAX_LABELS = 400, 2000  # beyond these, searching would take too long
@@ -103,6 +104,13 @@ def mentioned(text: str, columns: list[Column]) -> list[Column]:
     return named or [c for c in columns if any(map(is_there, c.categories[:_MAX_LABELS]))]
 
 
+def harmful_class(target: Column) -> Label | None:
+    """Of two classes, the one that `risk` speaks of, if its name or the target's shows that."""
+    harms = (each for each in target.categories if re.fullmatch(_HARMS, str(each), re.I))
+    by_name = affirmative(target) if re.fullmatch(_HARMS, target.name, re.I) else None
+    return next(harms, by_name) if len(target.categories) == 2 else None
+
+
 def _key(text: str) -> str:
     return re.sub(r"[\s_.-]+", " ", text.casefold()).strip()
 
@@ -151,10 +159,8 @@ def _with_target_named(text: str, target: Column, known: dict[str, str]) -> str:
     """In the place of `prediction`; or of `risk`, if one of two classes is plainly the harm."""
     name = name_text(target.name).replace("\\", r"\\")
     meanings = {r"(?:predictions?|output|outcome|decision|target|model)": name}
-    harms = [each for each in target.categories if re.fullmatch(_HARMS, str(each), re.I)]
-    harms += [affirmative(target)] if re.fullmatch(_HARMS, target.name, re.I) else []  # type: ignore[list-item]
-    if len(target.categories) == 2 and harms and harms[0] is not None:
-        chance = f"P({name} == {label_text(harms[0])})"
+    if (harm := harmful_class(target)) is not None:
+        chance = f"P({name} == {label_text(harm)})"
         risk = "(?:risk|probability|chance|likelihood|prob|pd)"
         meanings = {
             rf"(?:{risk} of (?:{_HARMS})|(?:{_HARMS}) {risk}|p\((?:{_HARMS})\))": chance,

@@ -78,7 +78,7 @@ PHRASES: dict[str, tuple[str, str]] = {
     "FORBID": (f"{_DO_NOT} {_GIVE}|avoid|no", _OPERAND),
     "REQUIRE": (f"(always )?{_GIVE}", _OPERAND),
     "_FORBIDDEN": ("contraindicated|forbidden|impossible|ruled out", _ENDS),
-    "_IGNORES": ("ignores?|independent of|unaffected by|invariant to", _OPERAND),
+    "_IGNORES": (f"ignores|ignore{_OPERAND}|independent of|unaffected by|invariant to", ""),
     "_DEPENDS_ON": (
         "depends? on|(affected|influenced) by|(vary|varies|changes?) with|uses?",
         _OPERAND,
@@ -126,7 +126,7 @@ PHRASES: dict[str, tuple[str, str]] = {
     "_MISSING": ("missing", ""),
     "_ADDITIVE_IN": ("additive in", ""),
     "_ADDITIVE": ("additive", ""),
-    "_ABOUT": ("about|around|roughly|approximately", _OPERAND),
+    "_ABOUT": (f"about|(around|roughly|approximately){_OPERAND}", ""),
     "_HAS_PARITY_ACROSS": ("has parity across", ""),
     "_ORDERED": (r"ordered( as|\s*:)?", _OPERAND),
     "_PROPORTIONAL_TO": ("proportional to", ""),
