@@ -222,6 +222,64 @@ def test_a_bound_on_both_sides_is_carried_both_ways(bound):
     assert all(rule.guaranteed for rule in model.audit(X, points=500).rules)
 
 
+TRENDS = [
+    "limit increases with income",
+    "if f <= 2 then limit decreases with f",
+    "limit is higher for icu than for day",
+]
+PARTS = [
+    "income > 60",
+    "income <= 90",
+    "income != 70",
+    "f >= 1",
+    "f < 2.5",
+    "f == 0.5",
+    "income / f > 40",
+    "ward == icu",
+    "ward != day",
+    "pregnant",
+    "f is not missing",
+]
+BOUNDS = [
+    "limit <= 55",
+    "limit >= 65",
+    "50 < limit < 70",
+    "limit == 60",
+    "limit <= 20 * f",
+    "limit < 50 or limit > 70",
+]
+
+
+@pytest.fixture(scope="module")
+def trending():
+    return BNNRegressor(TRENDS, noise=1, **TRIVIAL).fit(
+        X, LIMIT - 5 * X["f"].rename("limit") + 9 * (X["ward"] == "icu").rename("limit")
+    )
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.sampled_from(PARTS), min_size=1, max_size=3),
+    st.sampled_from([" and ", " or "]),
+    st.sampled_from(BOUNDS),
+)
+def test_a_trend_that_is_promised_beside_any_bound_holds_on_a_grid(trending, parts, joint, bound):
+    model = with_rules(trending, [*TRENDS, f"if {joint.join(parts)} then {bound}"])
+    axes = [10, 60, 61, 70, 90, 91, 150], [0.2, 0.5, 0.7, 1, 2], ["day", "icu"], ["yes", "no", None]
+    grid = pd.DataFrame(itertools.product(*axes), columns=["income", "f", "ward", "pregnant"])
+    answers, fitted = model.predict(grid).reshape(*map(len, axes)), model.fitted_model_
+    for axis, (rule, sign) in enumerate(zip(fitted.rules.rules, (1, -1, 1), strict=False)):
+        if fitted.promise(rule).guarantee:
+            assert (sign * np.diff(answers, axis=axis) >= 0).all(), rule.text
+        else:
+            assert " / " in "".join(parts) or "*" in bound or " or " in bound
+
+
+def test_a_widened_float32_target_on_a_bound_does_not_break_it():
+    y = np.minimum(X["f"], 1.2).astype("float32").astype(float).rename("y")
+    assert BNNRegressor("y <= 1.2").check_rules(X, y)["conflicts"].item() == 0
+
+
 def test_a_floor_on_a_ratio_leaves_the_trend_in_that_ratio_hard():
     rules = ["bad increases with f / income", "if f / income > 0.05 then P(bad) >= 0.6"]
     model = BNNClassifier(rules, **TRIVIAL)

@@ -289,6 +289,7 @@ def test_a_refusal_offers_the_sentence_that_was_meant(case):
         ("credit", "purpose: home <= car <= business"),
         ("credit", "approval rates for men and women should be within 5 points"),
         ("credit", "probability of repayment rises with income"),
+        ("credit", "if employed is negative then bad >= 10%"),
         ("clinic", "survival decreases with stage"),
         ("clinic", "the chance of survival falls with age"),
         ("clinic", "more nodes means worse prognosis"),

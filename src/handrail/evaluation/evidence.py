@@ -100,11 +100,9 @@ def _about_rules(audit: Audit) -> Iterator[Finding]:
         elif rule.holds is None:
             yield Finding("rules", "caution", f"The rule “{rule.text}” was {rule.verdict}.")
         elif not rule.guaranteed:
-            yield Finding(
-                "rules",
-                "caution",
-                f"No violation of “{rule.text}” was found, but it is not guaranteed.",
-            )
+            promise = f"is kept only {rule.scope}" if rule.scope else "is not guaranteed"
+            text = f"No violation of “{rule.text}” was found, but it {promise}."
+            yield Finding("rules", "caution", text)
         if rule.conflicting_rows:
             yield Finding(
                 "rules",

@@ -14,6 +14,7 @@ from handrail.predictive.censoring import KaplanMeier
 from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.intervals import Intervals
 from handrail.tables.columns import Column
+from handrail.tables.dtypes import as_written
 from handrail.tables.events import read_events, read_times, time_and_event
 from handrail.tables.frames import as_series
 from handrail.tables.labels import as_label
@@ -110,7 +111,8 @@ class Regression(Task):
         return Column(name, low=float(values.min()), high=float(values.max())), np.zeros(0)
 
     def _values(self, target: Column, cells: pd.Series) -> Floats:
-        return target.values(cells)
+        with np.errstate(all="ignore"):  # so that a target on a rule's bound does not break it
+            return np.asarray(as_written(target.values(cells)))
 
     def baseline(self, targets: Targets, shape: tuple[int, ...]) -> Baseline:
         return NormalBaseline.of(targets)

@@ -68,10 +68,8 @@ def _carried_test(test: Node, stretch: Stretch, way: int, schema: Schema) -> Nod
     further: Node
     if codes := stretch.codes(schema)[::way]:
         is_met = [holds(test, blank, {stretch.column: code}, unknown=True)[0] for code in codes]
-        reached, label = (
-            codes[is_met.index(True) :] if any(is_met) else (),
-            Cell(cell.index, (UNSEEN,)),
-        )
+        reached = codes[is_met.index(True) :] if any(is_met) else ()
+        label = Cell(cell.index, (UNSEEN,))
         further = AnyOf(tuple(Compare(label, "==", Number(float(code))) for code in reached))
         further = ALWAYS if len(reached) == len(schema.column(cell.index).categories) else further
     else:

@@ -22,10 +22,11 @@ def check_units(rule: BoundRule, values_of: Callable[[int], Floats]) -> None:
     binder = Binder(rule.text, rule.schema)
     for test in (node for node, _ in rule.statement.walk() if isinstance(node, Compare)):
         for side, other in ((test.left, test.right), (test.right, test.left)):
-            index = binder.find(side.value) if isinstance(side, Name) else None
+            if not isinstance(side, Name) or (index := binder.find(side.value)) is None:
+                continue
             is_constant = not any(isinstance(node, Name | Text) for node, _ in other.walk())
-            if index is not None and binder.column(index).kind == "date" and is_constant:
-                raise binder.error(f'{side.value!r} holds dates. Write one as "2024-01-31".')  # type: ignore[attr-defined]
+            if binder.column(index).kind == "date" and is_constant:
+                raise binder.error(f'{side.value!r} holds dates. Write one as "2024-01-31".')
     for position, number in _limits(rule):
         column = rule.schema.column(position)
         is_far = abs(number) > max(-column.low, column.high) + _ROOM

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,3 +63,23 @@ def as_float64(cells: pd.Series) -> Floats:
             fits = rounded.astype(stored) == exact
         values[pending[fits]], pending = rounded[fits], pending[~fits]
     return np.asarray(values)
+
+
+def as_written(values: Any) -> Any:
+    """A double that a float32 was widened to, as the shortest decimal which that stands for.
+
+    It runs on an export's tensors too, which `as_float64` cannot.
+    """
+
+    def single(doubles: Any) -> Any:
+        return doubles.astype(np.float32).astype(float)
+
+    is_widened = (single(values) == values) & (np.floor(values) != values)
+    if isinstance(is_widened, np.ndarray) and not is_widened.any():
+        return values
+    written, exponent = values, np.floor(np.log(abs(values)) / math.log(10))
+    for digits in (9, 8, 7, 6):
+        scale = 10.0 ** (digits - 1 - exponent)
+        rounded = np.floor(values * scale + 0.5) / scale
+        written = np.where(is_widened & (single(rounded) == values), rounded, written)
+    return written

@@ -329,5 +329,5 @@ class Encoder:
         for position, line in enumerate(lines):
             encoded[position] = line
         for gate, test in self.gates.items():
-            encoded[np.ix_(self.muted_by(gate), np.flatnonzero(test(rows)))] = 0
+            encoded[self.muted_by(gate)] = np.where(test(rows), 0, encoded[self.muted_by(gate)])
         return encoded

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -22,6 +21,7 @@ from handrail.rules.language.syntax import (
     Node,
     Number,
 )
+from handrail.tables.dtypes import as_written
 from handrail.utils.arrays import Bools, Floats
 
 Overrides = Mapping[int, Floats | float]
@@ -73,7 +73,7 @@ class Cells(NamedTuple):
 
         return cls(read, (len(rows),))
 
-    def value(self, expression: Node, as_written: bool = False) -> Any:
+    def value(self, expression: Node, is_decimal: bool = False) -> Any:
         """NaN where a cell is missing or unknown, or the arithmetic is undefined."""
         match expression:
             case Number(number):
@@ -82,9 +82,9 @@ class Cells(NamedTuple):
                 values = self.read(index)
                 for code in unknown_codes:
                     values = np.where(values == code, np.nan, values)
-                return _as_written(values) if as_written and not unknown_codes else values
+                return as_written(values) if is_decimal and not unknown_codes else values
             case Call(function, arguments):
-                values = [self.value(argument, as_written) for argument in arguments]
+                values = [self.value(argument, is_decimal) for argument in arguments]
                 result = (OPERATORS.get(function) or FUNCTIONS[function])(*values)
                 if function in ("min", "max"):  # runtimes differ on whether these pass a NaN on
                     return np.where(np.isnan(values[0]) | np.isnan(values[1]), np.nan, result)
@@ -133,23 +133,6 @@ def leaning(condition: Node, if_near: bool) -> Node:
 
 def _are_near(a: Any, b: Any) -> Any:
     return abs(a - b) < _LAST_BITS * abs(b)
-
-
-def _as_written(values: Any) -> Any:
-    """A double that a float32 was widened to, as the shortest decimal which that stands for."""
-
-    def single(numbers: Any) -> Any:
-        return numbers.astype(np.float32).astype(float)
-
-    is_widened = (single(values) == values) & (np.floor(values) != values)
-    if isinstance(is_widened, np.ndarray) and not is_widened.any():
-        return values
-    written, exponent = values, np.floor(np.log(abs(values)) / math.log(10))
-    for digits in (9, 8, 7, 6):
-        scale = 10.0 ** (digits - 1 - exponent)
-        rounded = np.floor(values * scale + 0.5) / scale
-        written = np.where(is_widened & (single(rounded) == values), rounded, written)
-    return written
 
 
 def value(expression: Node, rows: Floats, given: Overrides | None = None) -> Floats:

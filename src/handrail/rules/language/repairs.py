@@ -60,8 +60,8 @@ _NOTATION = {
     r"^[d∂] ?\(?(\w+)\)? ?/ ?[d∂] ?\(?(\w+)\)? ?(?:<=?|≤) ?0$": r"\1 decreases with \2",
     r"^(.*P\([^()|]*?) ?(?:\||given) ?([^()|]*)(\).*)": r"if \2 then \1\3",
     r"(?<=with )both ": "",
-    r"\b(is )?(increasing|decreasing) and (concave|convex) in (\w+)": r"is \2 in \4 and is \3 in \4",
-    r"^(?:the )?effect of (\w+) (?:plateaus|levels off|saturates)$": r"prediction saturates with \1",
+    r"\b(increasing|decreasing) and (concave|convex) in (\w+)": r"\1 in \3 and is \2 in \3",
+    r"^(?:the )?effect of (\w+) (?:plateaus|levels off)$": r"prediction saturates with \1",
     r"^if (\w+) is (?:missing|blank),? (?:then )?(?:use|assume|treat (?:it )?as|\1 ==?) ": (
         r"missing \1 counts as "
     ),

@@ -202,6 +202,9 @@ def _among(name: Name, values: tuple[Node, ...], binder: Binder) -> Node:
     """`x is positive` and `x is blank` are tests, unless the table has such a label or column."""
     match values:
         case (Name(word),) if binder.find(word) is None and word.lower() in _SIGN_WORDS:
+            column = binder.column(binder.position(name))
+            if column.whole and (column.low, column.high) == (0, 1):
+                raise binder.error(f"{word!r} could be a sign or a test's result. Write 1 or 0.")
             return Compare(name, _SIGN_WORDS[word.lower()], Number(0.0))
         case (Name(word),) if binder.find(word) is None and word.lower() in _BLANK_WORDS:
             return syntax.Missing(name, True)

@@ -17,6 +17,8 @@ _RISE = "(increas(es?|ing)|ris(es?|ing)|grows?|climbs?|(go(es)? )?up)"
 _FALL = "(decreas(es?|ing)|fall(s|ing)?|drops?|declines?|(go(es)? )?down)"
 _WITH = r"(with respect to|as a function of|with|in(?!\s*[\[(]))"
 _LEVELS_OFF = "(saturates?|levels? off|plateaus?|flattens?( out| off)?)"
+_SLOWING = "(but )?(with diminishing returns|at a decreasing rate)"
+_STEADILY = "({0} monotonically|monoton(e|ic) {1}|non-?{2}) " + _WITH + "|an? {1} function of"
 _FOR = "(for|when|if|with|in|among)"
 _MORE, _LESS = "(more|greater|higher|larger|bigger)", "(less|fewer|lower|smaller)"
 _DO_NOT, _GIVE = "(do not|don['’]?t|never)", "(predict|give|recommend|prescribe|choose)"
@@ -48,10 +50,7 @@ PHRASES: dict[str, tuple[str, str]] = {
     "_WEIGHT": ("with weight", r"(?=\s+[\d.])"),
     "THEN_RISES": (rf"(,\s*)?(and |but )?then {_RISE}", _ENDS),
     "THEN_FALLS": (rf"(,\s*)?(and |but )?then {_FALL}", _ENDS),
-    "THEN_LEVELS_OFF": (
-        rf"(,\s*)?(((and|but)( then)?|then) {_LEVELS_OFF}|(but )?(with diminishing returns|at a decreasing rate))",
-        _ENDS,
-    ),
+    "THEN_LEVELS_OFF": (rf"(,\s*)?(((and|but)( then)?|then) {_LEVELS_OFF}|{_SLOWING})", _ENDS),
     "_THEN": (r"(,\s*)?then", ""),
     "_IF": ("if|(whenever|when|where|for)" + _OPERAND, ""),
     "_ONLY_IF": (r"(,\s*)?only (if|when|where|for)", ""),
@@ -90,14 +89,8 @@ PHRASES: dict[str, tuple[str, str]] = {
     "_NO_EFFECT": (f"(has|have) no {_EFFECT}|irrelevant|ignored|makes? no difference", _ENDS),
     "_AFFECTS": (f"affects?|influences?|have any? {_EFFECT} on|make any difference to", _OPERAND),
     "_MATTERS": ("matter|used", _ENDS),
-    "RISES_STEADILY": (
-        f"({_RISE} monotonically|monoton(e|ic) increasing|non-?decreasing) {_WITH}|an increasing function of",
-        "",
-    ),
-    "FALLS_STEADILY": (
-        f"({_FALL} monotonically|monoton(e|ic) decreasing|non-?increasing) {_WITH}|a decreasing function of",
-        "",
-    ),
+    "RISES_STEADILY": (_STEADILY.format(_RISE, "increasing", "decreasing"), ""),
+    "FALLS_STEADILY": (_STEADILY.format(_FALL, "decreasing", "increasing"), ""),
     "RISES_WITH": (f"{_RISE} {_WITH}", ""),
     "FALLS_WITH": (f"{_FALL} {_WITH}", ""),
     "RISES_AS": (f"({_RISE}|((becomes|gets) )?more likely) (as|when)", ""),
@@ -140,7 +133,7 @@ PHRASES: dict[str, tuple[str, str]] = {
         _PREDICATE,
     ),
     "NOT": ("not|!(?!=)|¬", ""),
-    "_IN": (r"in|one of|%in%", r"(?=\s*c?[\[({])"),
+    "_IN": (r"in|one of|%in%", r"(?=\s*c?[\[(])"),
     "_HALF": ("half of", ""),
     "_OF": ("of", ""),
     "_TO": ("to", ""),
