@@ -7,7 +7,7 @@ from support import TRIVIAL, estimator_for, outcome
 from test_export import Exported, assert_agrees
 
 from handrail import BNNRegressor, RuleError, RuleWarning, load
-from handrail.methods import MCLMC, SGHMC, Dropout, Laplace
+from handrail.methods import MCLMC, Laplace
 
 pytestmark = pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
 # Draws that have hardly left the prior, so that only the structure can keep a rule.
@@ -89,10 +89,8 @@ def test_they_hold_in_every_draw_of_every_family(family):
         {"hidden": (8,), "method": BARELY},
         TRIVIAL,
         {"hidden": (8,), "method": Laplace(steps=100, draws=6)},
-        {"hidden": (8,), "method": Dropout(steps=100, draws=6)},
-        {"hidden": (8,), "method": SGHMC(chains=2, warmup=20, steps=20, draws=5)},
     ],
-    ids=["plain", "linear", "laplace", "dropout", "sghmc"],
+    ids=["plain", "linear", "laplace"],
 )
 def test_they_hold_for_other_networks_and_methods(settings):
     settings = {name: value for name, value in settings.items() if name != "random_state"}

@@ -173,6 +173,10 @@ class Family(ABC):
         """`trend_directions` for curvature, which only one output can carry."""
         return self.trend_directions(subject)
 
+    def for_additivity(self) -> Self:
+        """The variant in which outputs that are additive in a column make the link so too."""
+        return self
+
     def for_curvature(self) -> Self:
         """The same family, with a link that passes its first output's curvature on."""
         return self

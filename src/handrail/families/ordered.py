@@ -75,6 +75,10 @@ class Ordered(Categorical):
             self, steps=np.asarray(self.steps + shared, np.float32), is_fixed=True
         )
 
+    def for_additivity(self) -> Self:
+        """With proportional odds: the steps' own effects are summed as odds, not as log odds."""
+        return dataclasses.replace(self, gain=0.0)
+
     def trend_directions(self, subject: ClassProbability) -> Ints:
         if not (direction := subject.direction(self.order)):
             raise RuleError("A hard trend in ordered classes is about those above or below one.")

@@ -215,6 +215,7 @@ def _family_and_network(
     if imported is not None:
         require_outputs(imported, family)
     family = family.for_curvature() if table.rules.curves else family
+    family = family.for_additivity() if table.rules.additive else family
     network: Network
     if request.leaves_network_open or (table.rules.additive and hidden):
         seen = dataclasses.replace(encoder, straight=())
