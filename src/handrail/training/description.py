@@ -94,15 +94,14 @@ def with_declarations(
         except RuleError:
             continue
         assert isinstance(rule, ColumnRule)
-        column = rule.column
         field = "order" if isinstance(statement.demand, Order) else "missing_as"
-        if declared.setdefault((rule.position, field), getattr(column, field)) != getattr(
-            column, field
-        ):
-            problem = f"In the rule {rule.text!r}: another rule says otherwise of {column.name!r}."
+        value = getattr(rule.column, field)
+        if declared.setdefault((rule.position, field), value) != value:
+            name = rule.column.name
+            problem = f"In the rule {rule.text!r}: another rule says otherwise of {name!r}."
             checked[number] = dataclasses.replace(statement, demand=Unreadable(problem))
             continue
-        column = dataclasses.replace(columns[rule.position], **{field: getattr(column, field)})
+        column = dataclasses.replace(columns[rule.position], **{field: value})
         is_numeric = column.kind != "category"
         columns[rule.position] = column.spanning(frame[column.name]) if is_numeric else column
     return dataclasses.replace(schema, columns=tuple(columns[:-1]), target=columns[-1]), checked
