@@ -70,7 +70,7 @@ def test_an_interval_holds_a_prediction_that_the_guard_moved(regressor, rule):
 
 def test_one_repeated_id_leaves_every_row_its_weight():
     rows = line(0, 1, 4000)
-    model = BNNRegressor(noise=0.1, **TRIVIAL).fit(rows, rows["x"].values, [1, *range(1, 4000)])
+    model = BNNRegressor(noise=0.1, **TRIVIAL).fit(rows, rows["x"].values, groups=[1, *range(1, 4000)])
     assert model.likelihood_power_ > 0.99
 
 
@@ -87,7 +87,7 @@ def test_the_evidence_of_a_tempered_fit_follows_the_targets_unit():
     settings = LINEAR | {"standardize": True, "method": Laplace(steps=600)}
     with ignoring():
         small, large = (
-            BNNRegressor(**settings | {"noise": 0.5 * unit}).fit(rows, unit * y, groups)
+            BNNRegressor(**settings | {"noise": 0.5 * unit}).fit(rows, unit * y, groups=groups)
             for unit in (1, 1024)
         )
     assert small.likelihood_power_ < 0.95

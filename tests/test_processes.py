@@ -97,7 +97,7 @@ def test_a_closed_pipe_and_a_damaged_cache_are_no_failure_of_the_model(regressor
     assert first.stdout == second.stdout != ""
 
 
-@pytest.mark.parametrize("length", [0, 3, 150, -30])
+@pytest.mark.parametrize("length", [150, -30])
 def test_a_truncated_checkpoint_is_replaced(length, tmp_path, monkeypatch):
     path = tmp_path / "progress"
     model = BNNRegressor(checkpoint=path, checkpoint_seconds=0, noise=1, **TRIVIAL)
@@ -116,10 +116,3 @@ def test_a_fit_goes_on_without_its_checkpoint(tmp_path):
     with pytest.warns(DataWarning, match="The fit goes on") as caught:
         assert model.fit(X, DOSE).score(X, DOSE) > 0.9
     assert len(caught) == 1
-
-
-def test_a_killed_writers_draft_is_removed(tmp_path):
-    (tmp_path / ".progress.0123abcd.part").write_bytes(b"half")
-    (tmp_path / ".other.0123abcd.part").write_bytes(b"half")
-    BNNRegressor(checkpoint=tmp_path / "progress", noise=1, **TRIVIAL).fit(X, DOSE)
-    assert [path.name for path in tmp_path.iterdir()] == [".other.0123abcd.part"]

@@ -24,6 +24,7 @@ from handrail.tables.columns import Column
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.reader import RawTable
 from handrail.tables.schema import match_names
+from handrail.utils.files import is_stream
 
 _ROLES = ("the group", "the weight", "the exposure")
 
@@ -82,13 +83,13 @@ class Training(NamedTuple):
 def run(data: str, reading: Reading, fitting: Fitting, output: Path) -> None:
     """Say what was understood, fit, and save."""
     check_output(output, data, *(source for source in fitting.rules if isinstance(source, Path)))
-    model, *given, _ = understood(data, reading, fitting)
-    if (output.is_file() or not output.exists()) and model.time_budget is None:
+    model, X, y, groups, weights, _ = understood(data, reading, fitting)
+    if not is_stream(output) and model.time_budget is None:
         model.set_params(checkpoint=(checkpoint := output.with_name(f"{output.name}.checkpoint")))
         if checkpoint.exists():
             say(f"Found {checkpoint}: resuming if it is from this fit.", sys.stderr)
     sys.stdout.flush()
-    model.fit(*given).save(output)
+    model._fit_and_save(output, X, y, groups=groups, sample_weight=weights)  # noqa: SLF001
     family = model.fitted_model_.family
     if rules := model.fitted_model_.rules.rules:
         say("Rules, as they were understood:")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -55,11 +57,14 @@ def open_model(path: Path) -> BNN:
 
 def check_output(output: Path, *inputs: str | Path) -> None:
     """Before any work: `output` must be writable, and must not replace what is being read."""
-    for source in inputs:
-        if output.is_file() and Path(source).is_file() and output.samefile(source):
-            raise InputError(
-                f"Writing {output} would replace one of the inputs. Choose another name."
-            )
+    if (final := output.resolve()).is_file():
+        for source in inputs:
+            with contextlib.suppress(OSError):  # a missing input is reported when it is read
+                status = os.fstat(0) if source == "-" else Path(source).stat()
+                if os.path.samestat(status, final.stat()):
+                    raise InputError(
+                        f"Writing {output} would replace one of the inputs. Choose another name."
+                    )
     require_writable(output)
 
 

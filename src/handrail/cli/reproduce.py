@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -67,10 +68,22 @@ def _experiments(name: str, data: list[str]) -> dict[str, Callable[[], Outcome]]
     return chosen
 
 
+def _earlier_results(path: Path) -> dict[str, Any]:
+    """What other runs wrote into this folder, to be kept."""
+    try:
+        results = json.loads(path.read_bytes()) if path.exists() else {}
+    except (OSError, ValueError):
+        results = None
+    if not isinstance(results, dict) or not results.keys() <= {*TOYS, *APPLICATIONS}:
+        raise InputError(f"{path} is not from `handrail reproduce`. Choose another folder.")
+    return results
+
+
 def run(name: str, data: list[str], folder: Path) -> None:
     """Write each experiment's figure, and `results.json` with the thesis's figures beside ours."""
-    experiments, results = _experiments(name, data), {}
+    experiments = _experiments(name, data)
     make_folder(folder)
+    results = _earlier_results(folder / "results.json")
     for key, experiment in experiments.items():
         say(f"Running {key}...", sys.stderr)
         with warnings.catch_warnings(record=True) as caught:

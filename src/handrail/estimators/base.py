@@ -36,7 +36,7 @@ from handrail.predictive.scores import Scores
 from handrail.priors import Conditional
 from handrail.tables.frames import frame_digest
 from handrail.training.preview import check_rules
-from handrail.training.trainer import train
+from handrail.training.trainer import training
 from handrail.utils.files import PathLike
 from handrail.utils.threads import threads_for
 
@@ -125,7 +125,7 @@ class BNN(BaseEstimator):
         """What the rest of the package works on. It is internal, and may change in any release."""
         return self._fitted.with_settings(self.guard, threads_for(self.n_jobs), type(self).__name__)
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
         """Infer the posterior.
 
         Args:
@@ -137,7 +137,11 @@ class BNN(BaseEstimator):
                 counts for.
             sample_weight: (rows,) how many rows each counts as. A weight of 2 counts a row twice.
         """
-        return self._infer(X, y, groups, sample_weight, prior_only=False)
+        return self._infer(X, y, groups, sample_weight)
+
+    def _fit_and_save(self, path: PathLike, X: Any, y: Any, **given: Any) -> Self:
+        """As `fit` and then `save`, but the checkpoint outlives a save that fails."""
+        return self._infer(X, y, **given, path=path)
 
     def check_rules(self, X: Any, y: Any) -> pd.DataFrame:
         """Read the rules against a table, without fitting. It raises and warns as `fit` would.
@@ -155,10 +159,21 @@ class BNN(BaseEstimator):
         """
         return self._infer(X, y, None, None, prior_only=True)
 
-    def _infer(self, X: Any, y: Any, groups: Any, sample_weight: Any, prior_only: bool) -> Self:
+    def _infer(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any,
+        sample_weight: Any,
+        prior_only: bool = False,
+        path: PathLike | None = None,
+    ) -> Self:
         arguments = self.get_params(deep=False)
         require_own_classes(self.rules, y, self._callers_classes)
-        self._adopt(train(arguments, self._task, X, y, groups, sample_weight, prior_only))
+        with training(arguments, self._task, X, y, groups, sample_weight, prior_only) as model:
+            self._adopt(model)
+            if path is not None:
+                self.save(path)
         for message in self._model.diagnosis.warnings:
             warn(message, ConvergenceWarning)
         return self
@@ -316,8 +331,6 @@ class BNN(BaseEstimator):
 
         Args:
             by: A column whose groups get their own scores, beside those that the report picks.
-
-        Args:
             data_digest: Shown in the place of that of the table's values, such as its file's.
         """
         from handrail.evaluation.report.page import write_report  # Matplotlib is slow to import

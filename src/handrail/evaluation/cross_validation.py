@@ -64,7 +64,9 @@ class Table:
             groups = None if self.groups is None else self.groups[train]
             weight = self.targets[train].sample_weight
             try:
-                fit = clone(estimator).fit(self.X.iloc[train], self.y.iloc[train], groups, weight)
+                fit = clone(estimator).fit(
+                    self.X.iloc[train], self.y.iloc[train], groups=groups, sample_weight=weight
+                )
             except InputError as error:
                 raise type(error)(f"In fold {number} of {len(folds)}: {error}") from error
             model = fit.fitted_model_

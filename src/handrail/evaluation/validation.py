@@ -111,7 +111,7 @@ def validate(
     frame = as_frame(X)[0]
     moments = None if time is None else read_moments(frame, time)
     group_codes(frame, by, len(frame))  # so that a wrong name is refused before any fit
-    final = clone(model).fit(X, y, groups, sample_weight)
+    final = clone(model).fit(X, y, groups=groups, sample_weight=sample_weight)
     whole: FittedModel = final.fitted_model_
     table, rows = _table(whole, X, y, groups, sample_weight)
     divided, design = _folds(table, folds, moments)

@@ -15,21 +15,21 @@ import numpy as np
 
 from handrail.errors import DataWarning, InputError, ModelFileError, warn
 from handrail.storage.container import read_file, reading, write_file
-from handrail.utils.files import PathLike, remove_abandoned_drafts, require_writable
+from handrail.utils.files import PathLike, require_writable
 
 _MANIFEST_BYTES = 200  # by which the first member of the archive has given its kind
+_OUR_MANIFEST = re.compile(rb'PK\x03\x04.*"format": "handrail",.*"kind": "checkpoint"', re.DOTALL)
 
 
 class Checkpoint:
     """A `Journal` in a file. `fingerprint` stands for everything that decides the fit."""
 
     def __init__(self, path: PathLike, fingerprint: str, seconds: float) -> None:
-        self._path, self._fingerprint, self._seconds = Path(path), fingerprint, seconds
+        self._path, self._fingerprint, self._seconds = Path(path).resolve(), fingerprint, seconds
         self._loops: list[tuple[int, np.ndarray]] = []
         self._current = -1
         self._written_at, self._has_warned = time.monotonic(), False
-        remove_abandoned_drafts(path)
-        if self._path.is_file():
+        if self._path.is_file() and self._path.stat().st_size:
             self._resume()
         try:
             require_writable(path)
@@ -37,33 +37,27 @@ class Checkpoint:
             self._cannot_write(error)
 
     def _resume(self) -> None:
+        if not self._is_ours():
+            raise ModelFileError(
+                f"{self._path} is not a checkpoint of handrail's, so it will not be overwritten. "
+                "Choose another path."
+            )
         problem = "is from other data, rules or settings"
         try:
             with reading(self._path):
-                kind, content = read_file(self._path)
-                if kind == "checkpoint" and content["fingerprint"] == self._fingerprint:
+                content = read_file(self._path)[1]
+                if content["fingerprint"] == self._fingerprint:
                     self._loops = list(content["loops"])
                     return
         except ModelFileError:
-            kind, problem = self._apparent_kind(), "is damaged"
-        if kind != "checkpoint":
-            raise ModelFileError(
-                f"{self._path} is not a checkpoint, so it will not be overwritten. Choose another "
-                "path."
-            )
+            problem = "is damaged"
         warn(f"The checkpoint {self._path} {problem}. The fit starts afresh.", DataWarning)
-        with contextlib.suppress(OSError):
-            self._path.unlink()
 
-    def _apparent_kind(self) -> str:
-        """What a file that cannot be read seems to have been, by its first bytes or its name."""
-        head = b""
+    def _is_ours(self) -> bool:
+        """By its first bytes, so that one whose later part is damaged is still known."""
         with contextlib.suppress(OSError), self._path.open("rb") as stream:
-            head = stream.read(_MANIFEST_BYTES)
-        if named := re.search(rb'"kind": "(\w+)"', head):
-            return named[1].decode()
-        is_stump = len(head) < _MANIFEST_BYTES and b"PK\x03\x04".startswith(head[:4])
-        return "checkpoint" if is_stump or self._path.suffix == ".checkpoint" else "unknown"
+            return _OUR_MANIFEST.match(stream.read(_MANIFEST_BYTES)) is not None
+        return False
 
     def _cannot_write(self, error: InputError) -> None:
         if not self._has_warned:
@@ -95,6 +89,7 @@ class Checkpoint:
             self._written_at = time.monotonic()
 
     def finish(self) -> None:
-        """The fit is done, so there is nothing to resume."""
-        with contextlib.suppress(OSError):
-            self._path.unlink()
+        """The model is in its owner's hands, so there is nothing to resume."""
+        if self._is_ours():
+            with contextlib.suppress(OSError):
+                self._path.unlink()

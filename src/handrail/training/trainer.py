@@ -52,7 +52,8 @@ _SAMPLED_ROWS = 512
 _LEEWAY = 0.25  # the share of a time budget by which a fit may overrun without a warning
 
 
-def train(
+@contextlib.contextmanager
+def training(
     arguments: dict[str, Any],
     task: Task,
     X: Any,
@@ -60,8 +61,8 @@ def train(
     groups: Any,
     sample_weight: Any,
     prior_only: bool,
-) -> FittedModel:
-    """Check everything, and only then fit."""
+) -> Iterator[FittedModel]:
+    """Check everything, and only then fit. The checkpoint stays until the block has ended well."""
     request = request_for(arguments, task)
     deadline = deadline_for(arguments, request)
     run = dataclasses.replace(run_for(arguments, request.seed), deadline=deadline)
@@ -82,8 +83,6 @@ def train(
         fit = _best_fit(request, table, groups, run, prior_only)
     if deadline is not None:
         _warn_if_late(time.monotonic() - deadline, arguments["time_budget"])
-    if checkpoint is not None:
-        checkpoint.finish()
     schema, columns, family = table.schema, fit.predictor.encoder.columns, fit.predictor.family
     some = table.rows[np.random.default_rng(0).permutation(len(table.rows))[:_SAMPLED_ROWS]]
     formats = formats_of(y) | formats_of(X)
@@ -108,7 +107,9 @@ def train(
     model = FittedModel(
         stored, fit.method, fit.predictor, fit.diagnosis, plan, summary, fit.learnt_prior
     )
-    return with_profile(model, given.rows, given.targets.weight, given_groups)
+    yield with_profile(model, given.rows, given.targets.weight, given_groups)
+    if checkpoint is not None:
+        checkpoint.finish()
 
 
 def checked_table(

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import glob
 import hashlib
 import os
-import secrets
+import re
 import shutil
 import sys
-import time
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,33 +18,21 @@ from handrail.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
-def _is_stream(path: Path) -> bool:
-    return path.is_char_device() or path.is_fifo()
+def _descriptor(path: PathLike) -> int | None:
+    """The open file that a path such as /dev/stdout stands for."""
+    name = os.path.abspath(path)
+    numbered = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", name)
+    return int(numbered[1]) if numbered else {"/dev/stdout": 1, "/dev/stderr": 2}.get(name)
 
 
-def _draft_beside(path: Path) -> Path:
-    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.part")
+def is_stream(path: PathLike) -> bool:
+    """Whether writing to `path` adds to something that is open, and so must not replace it."""
+    return _descriptor(path) is not None or Path(path).is_char_device() or Path(path).is_fifo()
 
 
-def _lock(descriptor: int) -> None:
-    """Raises `OSError` if another process holds the file. The lock goes with the process."""
-    if sys.platform != "win32":  # which refuses to remove an open file anyway
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
-def remove_abandoned_drafts(path: PathLike) -> None:
-    """Those that a process left beside `path` when it was killed while writing."""
-    final = Path(path).resolve()
-    pattern = f".{glob.escape(final.name[:50])}.{'[0-9a-f]' * 8}.part"
-    for draft in final.parent.glob(pattern):
-        with suppress(OSError):
-            with draft.open("rb") as stream:
-                _lock(stream.fileno())
-            # A writer takes its lock a moment after it makes the file.
-            if (status := draft.stat()).st_size or time.time() - status.st_mtime > 1:
-                draft.unlink()
+def _drafts_beside(path: Path) -> tempfile.TemporaryDirectory[str]:
+    # A folder, because a temporary file would keep its owner-only permissions when it is moved.
+    return tempfile.TemporaryDirectory(prefix=".handrail-", dir=path.parent)
 
 
 @contextmanager
@@ -59,39 +46,34 @@ def _explaining(path: PathLike) -> Iterator[None]:
 def require_writable(path: PathLike) -> None:
     """Find out now, rather than after long work, that `path` cannot be written."""
     with _explaining(path):
-        if Path(path).is_dir():
+        if Path(path).resolve().is_dir():
             raise InputError(f"Cannot write {os.fspath(path)}: it is a folder. Name a file.")
-        if not _is_stream(Path(path)):
-            draft = _draft_beside(Path(path).resolve())
-            draft.touch(exist_ok=False)
-            draft.unlink()
+        if not is_stream(path):
+            _drafts_beside(Path(path).resolve()).cleanup()
 
 
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """Write beside `path`, and move the result into place once it is on disk."""
+    """Write elsewhere, and put the result in place once it is whole."""
     with _explaining(path):
-        if _is_stream(Path(path)):
-            with Path(path).open("wb") as stream:
-                yield stream
+        if is_stream(path):
+            with tempfile.TemporaryFile() as spool:
+                yield spool
+                spool.seek(0)
+                sys.stdout.flush()
+                descriptor = _descriptor(path)
+                with open(path if descriptor is None else os.dup(descriptor), "wb") as target:
+                    shutil.copyfileobj(spool, target)
             return
         final = Path(path).resolve()
-        remove_abandoned_drafts(final)
-        draft = _draft_beside(final)
-        try:
-            with draft.open("xb") as stream:
-                with suppress(OSError):  # some file systems have no locks
-                    _lock(stream.fileno())
-                if final.is_file():
-                    shutil.copymode(final, draft)
+        with _drafts_beside(final) as folder:
+            with (draft := Path(folder, "draft")).open("wb") as stream:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-                if sys.platform == "win32":  # elsewhere the lock is held until it has moved
-                    stream.close()
-                draft.replace(final)
-        finally:
-            draft.unlink(missing_ok=True)
+            if final.is_file():
+                shutil.copymode(final, draft)
+            draft.replace(final)
 
 
 def sha256_of(path: PathLike) -> str:
