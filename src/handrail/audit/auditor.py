@@ -23,7 +23,7 @@ from handrail.rules.kinds.restriction import GuardRule, RestrictionRule
 from handrail.rules.region import Region
 from handrail.rules.search import climb
 from handrail.tables.weights import read_weights
-from handrail.utils.arrays import Floats
+from handrail.utils.arrays import Floats, Ints
 
 _STARTS = 48
 _CLIMBING_STEPS = 25
@@ -36,8 +36,9 @@ def audit(
     points: int = 10_000,
     margin: float | None = None,
     sample_weight: Any = None,
+    clusters: Ints | None = None,
 ) -> Audit:
-    """See `BNN.audit`."""
+    """See `BNN.audit`. Rows that share one of `clusters` are not independent."""
     require_count("points", points)
     if margin:
         require_between("margin", margin)
@@ -48,7 +49,9 @@ def audit(
     # A row without a target can still be audited.
     values = None if y is None else model.targets(y, rows, allow_missing=True).values
     rng = np.random.default_rng([model.predictor.seed, 1])  # other points than those of the fit
-    auditor = Auditor(model, model.training.margin if margin is None else margin, points, rng)
+    auditor = Auditor(
+        model, model.training.margin if margin is None else margin, points, rng, clusters
+    )
     weight = read_weights(sample_weight, len(rows))
     found = Audit(tuple(auditor.audit(rule, rows, values, weight) for rule in model.rules.rules))
     for rule in found.rules:
@@ -65,15 +68,15 @@ class Auditor:
     margin: float
     points: int
     rng: np.random.Generator
+    clusters: Ints | None = None
 
     def audit(
         self, rule: BoundRule, rows: Floats, y: Floats | None, weight: Floats | None = None
     ) -> RuleAudit:
         """`rows` are the user's, and may be none."""
         if isinstance(rule, ParityRule):
-            found = audit_parity(
-                rule, rows, (predictive for _, predictive in self.model.blocks(rows)), weight
-            )
+            blocks = (predictive for _, predictive in self.model.blocks(rows))
+            found = audit_parity(rule, rows, blocks, weight, self.clusters)
         elif isinstance(rule, AdditiveRule):
             found = self._audit_additive(rule)
         elif isinstance(rule, ColumnRule):

@@ -54,6 +54,8 @@ class RuleAudit:
         groups: For a parity rule, each group's rates.
         standard_form: The rule as it was understood.
         scope: How far the network's structure keeps it, where that is not for every input.
+        may_be_chance: Whether a parity rule's gap passes its tolerance by no more than the
+            sampling of these rows explains.
     """
 
     text: str
@@ -76,6 +78,7 @@ class RuleAudit:
     groups: tuple[GroupRate, ...] = ()
     standard_form: str | None = None
     scope: str | None = None
+    may_be_chance: bool = False
 
     @property
     def guaranteed(self) -> bool:
@@ -88,7 +91,7 @@ class RuleAudit:
         if self.holds is None:
             return "not checked: it needs rows from at least two groups"
         if not self.holds:
-            return "BROKEN"
+            return "BROKEN" + " on the given rows, which may be chance" * self.may_be_chance
         if self.groups:
             return "holds on the given rows; other populations may differ"
         if self.scope:

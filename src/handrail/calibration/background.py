@@ -2,41 +2,137 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from handrail.tables.encoding import Encoder
 from handrail.tables.schema import Schema
-from handrail.utils.arrays import Floats
+from handrail.utils.arrays import Bools, Floats
 
 BACKGROUND_ROWS = 32
+_RARE_ROWS = 8
 _MAX_ROWS = 5000
+_CROWD = 3  # the fewest training rows that any stored value, or row, may come from
+_DEALS = 50
+Expect = Callable[[Floats], Floats]  # from rows to rows x outputs
 
 
-def background_of(schema: Schema, rows: Floats, weight: Floats) -> Floats:
+@dataclass(frozen=True, eq=False)
+class Background:
+    """Rows x columns, and each row's share."""
+
+    rows: Floats
+    weight: Floats
+
+    @classmethod
+    def evenly(cls, rows: Floats) -> Background:
+        """Rows that count alike."""
+        return cls(rows, np.full(len(rows), 1 / len(rows)))
+
+
+def background_of(
+    schema: Schema, rows: Floats, weight: Floats, expect: Expect
+) -> Background | None:
+    """Typical rows and rare values, weighted to give the training rows' mean prediction.
+
+    None if every row that can be made is somebody's.
+    """
+    rng = np.random.default_rng(0)
+    some = rng.permutation(len(rows))[:_MAX_ROWS]
+    sample, shares = rows[some], weight[some] / weight[some].sum()
+    is_discrete = np.array(
+        [
+            column.kind == "category" or len(np.unique(values[~np.isnan(values)])) <= 2
+            for column, values in zip(schema.columns, sample.T, strict=True)
+        ]
+    )
+    counts = pd.Series(_keys(rows)).value_counts()
+    private = counts.index[counts < _CROWD]
+    typical = _typical(schema, sample, shares, is_discrete, rng)
+    for _ in range(_DEALS):
+        if not (is_private := np.isin(_keys(typical), private)).any():
+            break
+        for row in np.flatnonzero(is_private):
+            pair, column = [row, rng.integers(len(typical))], rng.integers(rows.shape[1])
+            typical[pair, column] = typical[pair[::-1], column]
+    rare, rare_shares = _rare(typical, sample, shares, is_discrete, expect)
+    made_up = np.vstack([typical, rare])
+    start = np.append(np.full(len(typical), 1 / len(typical)), rare_shares)
+    if not (kept := ~np.isin(_keys(made_up), private)).any():
+        return None
+    return _tilted(made_up[kept], start[kept], shares @ expect(sample), expect)
+
+
+def _keys(rows: Floats) -> np.ndarray:
+    return pd.util.hash_pandas_object(pd.DataFrame(rows + 0.0), index=False).to_numpy()
+
+
+def _typical(
+    schema: Schema, rows: Floats, shares: Floats, is_discrete: Bools, rng: np.random.Generator
+) -> Floats:
     """Each column takes the averages of equal slices of its sorted values.
 
     A Gaussian copula deals those out, so that columns that go together in training do so here.
     """
     from scipy import stats
 
-    rng, slice_rows = np.random.default_rng(0), min(-(-len(rows) // BACKGROUND_ROWS) * 4, 150)
-    edges = (np.arange(BACKGROUND_ROWS * slice_rows) + 0.5) / (BACKGROUND_ROWS * slice_rows)
-    order = rng.permutation(len(rows))[:_MAX_ROWS]
-    sample = rows[order[np.searchsorted(weight[order].cumsum() / weight[order].sum(), edges)]]
-    slices = np.sort(sample, axis=0).reshape(BACKGROUND_ROWS, slice_rows, -1)
-    middle, means = slices[:, slice_rows // 2], slices.mean(axis=1)
-    is_whole = np.array([column.whole for column in schema.columns])
-    is_category = np.array([column.kind == "category" for column in schema.columns])
-    values = np.where(
-        is_category | np.isnan(means), middle, np.where(is_whole, means.round(), means)
-    )
-    scores = special.ndtri(
-        stats.rankdata(np.nan_to_num(sample, nan=np.inf), axis=0) / (len(sample) + 1)
-    )
+    size = BACKGROUND_ROWS * min(-(-len(rows) // BACKGROUND_ROWS) * 4, 150)
+    sample = rows[np.searchsorted(shares.cumsum(), (np.arange(size) + 0.5) / size)]
+    values = np.sort(sample, axis=0)[size // BACKGROUND_ROWS // 2 :: size // BACKGROUND_ROWS]
+    for index in np.flatnonzero(~is_discrete):
+        known = np.sort(sample[~np.isnan(sample[:, index]), index])
+        if places := int(np.sum(~np.isnan(values[:, index]))):
+            count = min(max(int(len(known) / size * len(rows)) // _CROWD, 1), places)
+            means = np.array([part.mean() for part in np.array_split(known, count)])
+            means = means.round() if schema.columns[index].whole else means
+            values[:places, index] = means[np.arange(places) * count // places]
+    scores = special.ndtri(stats.rankdata(np.nan_to_num(sample, nan=np.inf), axis=0) / (size + 1))
     # Random sums of many rows' normal scores have the same correlations, and are no row's own.
-    latent = rng.normal(size=(BACKGROUND_ROWS // 2, len(sample))) @ (scores - scores.mean(axis=0))
+    latent = rng.normal(size=(BACKGROUND_ROWS // 2, size)) @ (scores - scores.mean(axis=0))
     return np.take_along_axis(values, np.vstack([latent, -latent]).argsort(0).argsort(0), axis=0)
+
+
+def _rare(
+    typical: Floats, rows: Floats, shares: Floats, is_discrete: Bools, expect: Expect
+) -> tuple[Floats, Floats]:
+    """Typical rows, given the labels or blanks that they lack and that matter most; and shares."""
+    lacking = []
+    for index, cells in enumerate(rows.T):
+        shown = np.nan_to_num(typical[:, index], nan=np.inf)
+        cells = np.where(np.isnan(cells), np.inf, cells if is_discrete[index] else shown[0])
+        values, which, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        totals = np.bincount(which, shares)
+        for at in np.flatnonzero((counts >= _CROWD) & ~np.isin(values, shown)):
+            lacking.append((totals[at], index, values[at] if values[at] < np.inf else np.nan))
+    lacking = sorted(lacking, reverse=True)[: _MAX_ROWS // 10]
+    before = typical[np.arange(len(lacking)) % len(typical)]
+    changed, totals = before.copy(), np.array([share for share, _, _ in lacking], float)
+    if not lacking:
+        return changed, totals
+    for row, (_, index, value) in zip(changed, lacking, strict=True):
+        row[index] = value
+    effects = totals * np.abs(expect(changed) - expect(before)).max(axis=1)
+    chosen = np.argsort(-effects, kind="stable")[:_RARE_ROWS]
+    return changed[chosen], totals[chosen]
+
+
+def _tilted(rows: Floats, start: Floats, mean: Floats, expect: Expect) -> Background:
+    """The weights nearest to `start` whose prediction is `mean`, or as near to it as can be.
+
+    This is the calibration estimator of Deville and Särndal (1992).
+    """
+    from scipy import optimize
+
+    gaps, root = expect(rows) - mean, np.sqrt(start / start.sum())
+    gaps = gaps / np.maximum(np.abs(gaps).max(axis=0), 1e-300)
+    firmness = 1e3 if gaps.shape[1] <= 2 else 10.0  # so few rows cannot match many classes
+    system = np.vstack([np.diag(1 / root), firmness * gaps.T, np.full(len(rows), 1e3)])
+    weight = optimize.nnls(system, np.concatenate([root, np.zeros(len(mean)), [1e3]]))[0]
+    return Background(rows[weight > 0], weight[weight > 0] / weight.sum())
 
 
 def guessed_background(schema: Schema, encoder: Encoder) -> Floats:

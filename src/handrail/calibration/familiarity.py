@@ -10,7 +10,7 @@ import numpy as np
 
 from handrail.predictive.base import Predictive
 from handrail.tables.columns import Column
-from handrail.tables.encoding import Feature
+from handrail.tables.encoding import Encoder, Feature
 from handrail.tables.robust import Distinct
 from handrail.tables.schema import Schema
 from handrail.utils.arrays import Bools, Floats
@@ -45,11 +45,13 @@ class Familiarity:
 
     @classmethod
     def of(
-        cls, schema: Schema, columns: list[int], rows: Floats, predictive: Predictive
+        cls, schema: Schema, encoder: Encoder, rows: Floats, predictive: Predictive
     ) -> Familiarity:
         """Summarise the training rows, and the model's answer for some of them."""
         bounds, features = np.array([[c.low, c.high] for c in schema.columns]), []
-        numeric = [index for index in columns if schema.columns[index].kind != "category"]
+        if encoder.exposure is not None:  # a shorter one is safe; a far longer is in another unit
+            bounds[encoder.exposure.column] *= [0, 2]
+        numeric = [index for index in encoder.columns if schema.columns[index].kind != "category"]
         for index in numeric:
             column, distinct = schema.columns[index], Distinct.of(rows[:, index])
             feature = Feature(index).made_robust(distinct, ramps=0)

@@ -67,12 +67,6 @@ class Histogram:
         )
 
 
-def effective_weights(weight: Floats) -> Floats:
-    """Scaled to sum to Kish's effective number of rows, which is their number if all are equal."""
-    relative = weight / weight.max()
-    return relative * relative.sum() / (relative**2).sum()
-
-
 def _edges(values: Floats) -> Floats:
     """About deciles. A very common value has its own bin, and leaves the others enough bins."""
     distinct, counts = np.unique(values, return_counts=True)

@@ -1,4 +1,4 @@
-"""Telling whether rows are the training rows, from a count sketch of their hashes."""
+"""Telling whether rows are the training rows, from a count sketch of their inputs' hashes."""
 
 from __future__ import annotations
 
@@ -8,13 +8,15 @@ import numpy as np
 
 from handrail.utils.arrays import Floats, Ints
 
-_BUCKETS = 251
+_MAX_BUCKETS = 2**18
+_LEAST_SHARE = 0.1  # of the rows, below which the flattery is slight
+_HIDDEN_SHARE = 0.5  # of the rows, which must not go unnoticed
 
 
-def _hashes(rows: Floats, y: Floats) -> Ints:
+def _hashes(rows: Floats) -> Ints:
     """In single precision, so that a trip through a file changes nothing."""
-    mixed = np.zeros(len(y), np.uint64)
-    for column in (*rows.T, y):
+    mixed = np.zeros(len(rows), np.uint64)
+    for column in rows.T:
         bits = (
             np.nan_to_num(column, nan=-1e38).clip(-2e38, 2e38).astype(np.float32) + np.float32(0)
         ).view(np.uint32)
@@ -23,34 +25,40 @@ def _hashes(rows: Floats, y: Floats) -> Ints:
     return ((mixed * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(32)).astype(np.uint32)
 
 
-def _sketch(hashes: Ints) -> Floats:
+def _sketch(hashes: Ints, buckets: int) -> Floats:
     """Each row adds 1 or -1 to one bucket."""
-    return np.bincount((hashes >> 1) % _BUCKETS, 1.0 - 2 * (hashes & 1), _BUCKETS).astype(float)
+    return np.bincount((hashes >> 1) % buckets, 1.0 - 2 * (hashes & 1), buckets).astype(float)
 
 
 @dataclass(frozen=True, eq=False)
 class Overlap:
-    """Hashes themselves would give rows away wherever the values can be guessed; sums do not.
+    """There are no more buckets than rows, so one row's trace is no larger than the others' noise.
 
     Attributes:
-        by_chance: The chance that a new row equals some training row anyway.
+        by_chance: The chance that a new row's inputs equal some training row's anyway.
+        has_targets: Whether targets were hashed too, as in older files. Such sums are not saved.
     """
 
     sketch: Floats
     by_chance: float
+    has_targets: bool = False
 
     @classmethod
-    def of(cls, rows: Floats, y: Floats) -> Overlap:
-        """Summarise the training rows."""
-        hashes, counts = np.unique(_hashes(rows, y), return_counts=True)
-        return cls(_sketch(hashes), 1 - float(np.sum(counts == 1)) / len(y))
+    def of(cls, rows: Floats) -> Overlap:
+        """Summarise the training rows' inputs."""
+        hashes, counts = np.unique(_hashes(rows), return_counts=True)
+        sketch = _sketch(hashes, min(len(hashes), _MAX_BUCKETS))
+        return cls(sketch, 1 - float(np.sum(counts == 1)) / len(rows))
 
-    def includes_training(self, rows: Floats, y: Floats) -> bool | None:
-        """Whether many of these rows were trained on; None if they are too few to tell."""
-        hashes = np.unique(_hashes(rows, y))
-        shared = float(_sketch(hashes) @ self.sketch) / len(hashes)
+    def includes_training(self, rows: Floats, y: Floats, errors: float = 3.0) -> bool | None:
+        """Whether many of these rows were trained on; None if that cannot be told.
+
+        The evidence must be so many standard `errors` strong.
+        """
+        hashes = np.unique(_hashes(np.column_stack([rows, y]) if self.has_targets else rows))
+        shared = float(_sketch(hashes, len(self.sketch)) @ self.sketch) / len(hashes)
         error = float(np.sqrt(np.mean(self.sketch**2) / len(hashes)))
-        limit = self.by_chance + max(3 * error, 0.1)
-        if shared > limit:
+        if shared > self.by_chance + max(errors * error, _LEAST_SHARE):
             return True
-        return False if limit + error < 1 else None
+        is_telling = self.by_chance + errors * error < _HIDDEN_SHARE
+        return False if is_telling or shared + errors * error < _HIDDEN_SHARE else None

@@ -8,6 +8,8 @@ from handrail.utils.arrays import Bools, Floats, weighted_quantile
 
 _SHARES = np.linspace(0.01, 1, 100)
 _STARTS = (9, 24, 49)  # positions in _SHARES
+# Rows that tie with the limit must be answered, though another processor rounds their risk up.
+_TIE_MARGIN = 2e-6
 
 
 def largest_safe_risk(
@@ -25,12 +27,12 @@ def largest_safe_risk(
         return -1.0
     order, weight = np.argsort(risk), np.ones(len(risk)) if weight is None else weight
     thresholds = weighted_quantile(risk, weight, _SHARES)
-    last = np.searchsorted(risk[order], thresholds, side="right") - 1
+    last = np.searchsorted(risk[order], thresholds + 2 * _TIE_MARGIN, side="right") - 1
     answered = np.floor(np.cumsum(weight[order])[last] + 1e-9)
     errors = np.ceil(np.cumsum((weight * wrong)[order])[last] - 1e-9)
     passes = stats.binom.cdf(errors, answered, max_error) <= (1 - confidence) / len(_STARTS)
     best = -1.0
     for start in _STARTS:
         if run := int(np.argmin(np.append(passes[start:], False))):
-            best = max(best, float(thresholds[start + run - 1]))
+            best = max(best, float(thresholds[start + run - 1]) + _TIE_MARGIN)
     return best

@@ -13,20 +13,27 @@ from handrail.cli.console import aligned, say
 from handrail.cli.fit_options import Fitting
 from handrail.cli.inputs import check_output, with_target
 from handrail.cli.table_options import Reading
-from handrail.cli.task_inference import reason_to_leave_out, stated_task, task_for, warn_of_mistakes
-from handrail.errors import InputError, counted, listing
+from handrail.cli.task_inference import stated_task, task_for
+from handrail.errors import DataWarning, InputError, counted, listing, warn
 from handrail.estimators.base import BNN
 from handrail.estimators.loader import ESTIMATORS
 from handrail.methods.base import choose_method
 from handrail.rules.language.source import read_rules
-from handrail.rules.language.syntax import Name
+from handrail.rules.language.syntax import names_of
 from handrail.tables.columns import Column
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.reader import RawTable
 from handrail.tables.schema import match_names
+from handrail.training.identifiers import (
+    identifier_codes,
+    is_key_name,
+    reason_to_leave_out,
+    repeating_identifier,
+)
 from handrail.utils.files import is_stream
 
 _ROLES = ("the group", "the weight", "the exposure")
+_FOUND_GROUP, _TIME = "the group: an ID that repeats", "the time"
 
 
 @dataclass(frozen=True)
@@ -99,7 +106,7 @@ def run(data: str, reading: Reading, fitting: Fitting, output: Path) -> None:
             )
         )
     say(f"Likelihood: {family.name}, {family.description}.")
-    if fitting.roles["group"] is not None:
+    if groups is not None:
         say(
             f"With these groups, a row counts for {model.likelihood_power_:.2g} of an "
             "independent one."
@@ -118,19 +125,25 @@ def understood(data: str, reading: Reading, fitting: Fitting, **also: str | None
     table = RawTable.open(data, ReadOptions(**reading), [roles.target])
     roles = roles.found_in(table)
     hidden = roles.unseen
-    names = {n.value for each in statements for n, _ in each.walk() if isinstance(n, Name)}
+    names = names_of(statements)
     in_rules = {found for name in names for found in match_names([name], table.names).values()}
     named = {option: table.find(name, f"--{option}") for option, name in also.items() if name}
     wanted = {*in_rules, *named.values()}
+    wanted |= {name for name in roles.drop if is_key_name(name)}  # it may still be the grouping
     read = [name for name in table.names if hidden.get(name) != "dropped" or name in wanted]
     X, y = with_target(table.frame(read), *roles.targets)
     beside = {option: (X if name in X else pd.DataFrame(y))[name] for option, name in named.items()}
-    X = X.astype({name: "category" for name in roles.use if name in X and X[name].dtype == object})
     columns = {name: Column.of(name, cells) for name, cells in X.items()}
-    for position, (name, column) in enumerate(columns.items()):
-        reason = reason_to_leave_out(column, X[name], is_first=position == 0 and len(columns) > 1)
-        if reason and name not in {*in_rules, *roles.use}:
+    unnamed = [name for name in columns if name not in {*in_rules, *roles.use}]
+    if "time" in named and named["time"] in unnamed:
+        hidden.setdefault(named["time"], _TIME)
+    for name in unnamed:
+        is_constant = X[name].nunique(dropna=False) == 1
+        if reason := reason_to_leave_out(columns[name], X[name]) or "constant" * is_constant:
             hidden.setdefault(name, reason)
+    identifier = None if roles.group else repeating_identifier(X, unnamed)
+    if identifier is not None:
+        hidden[identifier] = _FOUND_GROUP
     arguments = arguments | ({} if roles.exposure is None else {"exposure": roles.exposure})
     stated = stated_task(task, arguments, statements, roles.targets)
     task = stated or task_for(y)
@@ -138,11 +151,20 @@ def understood(data: str, reading: Reading, fitting: Fitting, **also: str | None
     features = {name: column for name, column in columns.items() if name not in hidden}
     if not features:
         raise InputError("No column is left to predict from. Keep one with --use.")
-    warn_of_mistakes(features, X, y, task)
+    if task == "regression" and y.nunique() == 1:
+        warn(
+            f"{y.name!r} is the same in every row, so there is nothing to learn but that.",
+            DataWarning,
+        )
     rule_only = [name for name in columns if name in hidden and name in in_rules]
     needed = [name for name in columns if name in (*features, *rule_only, roles.exposure)]
     groups, weights = (None if name is None else X[name] for name in (roles.group, roles.weight))
-    estimator = ESTIMATORS[task](statements, rule_only=rule_only or None, **arguments)
+    if identifier is not None:
+        groups = pd.Series(identifier_codes(X[identifier]), X.index, name=identifier)
+    use = [name for name in roles.use if name in features]
+    estimator = ESTIMATORS[task](
+        statements, rule_only=rule_only or None, use=use or None, **arguments
+    )
     return Training(estimator, X[needed], y, groups, weights, beside)
 
 
@@ -158,7 +180,7 @@ def _summary(
 ) -> str:
     def described(name: str) -> tuple[str, str, str]:
         if name in hidden:
-            if hidden[name] in _ROLES:
+            if hidden[name] in (*_ROLES, _FOUND_GROUP):
                 return name, "not an input", hidden[name]
             return name, "for rules only" if name in in_rules else "left out", hidden[name]
         column, gaps = columns[name], int(X[name].isna().sum())

@@ -36,7 +36,7 @@ def _options(
     use: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="COL", help="Use a column that looks like an ID, a constant or free text."
+            metavar="COL", help="Use a column that looks like an ID, free text or a leak."
         ),
     ] = None,
     group: Annotated[

@@ -92,7 +92,7 @@ def typed_for(model: Estimator, table: RawTable, also: Collection[str | None] = 
     fitted = model.fitted_model_
     names = fitted.schema.names
     wanted = [names[index] for index in fitted.needed_columns]
-    wanted += filter(None, [*also, fitted.group_column])
+    wanted += filter(None, [*also, fitted.group_column, fitted.training.grouped_by])
     found = match_names(dict.fromkeys(wanted), table.names)
     frame = table.frame(set(found.values()), fitted.known_columns)
     # The others stay as empty columns, so that a misspelt name can be pointed out.

@@ -18,16 +18,18 @@ from handrail.model import Data, Model
 from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array, compiled
 
-MAX_K_HAT = 0.7
-
 
 @dataclass(frozen=True)
 class ImportanceCheck(Result):
-    """An estimate. `effective_draws` is that of the smoothed importance weights."""
+    """An estimate. `effective_draws` is that of the smoothed importance weights.
+
+    `limit` is the largest `k_hat` that so many draws can be trusted at (Vehtari et al., 2024).
+    """
 
     k_hat: float
     effective_draws: float
     reliable: bool
+    limit: float
 
     def __str__(self) -> str:
         verdict = (
@@ -36,7 +38,7 @@ class ImportanceCheck(Result):
             else "too far from the posterior for importance sampling"
         )
         return (
-            f"PSIS k-hat {self.k_hat:.2f} (an estimate; limit {MAX_K_HAT}): the Gaussian is "
+            f"PSIS k-hat {self.k_hat:.2f} (an estimate; limit {self.limit:.2g}): the Gaussian is "
             f"{verdict}."
         )
 
@@ -72,9 +74,10 @@ def psis(
     """
     require_count("draws", draws, minimum=50)
     gaussian, rng = gaussian_of(fitted_of(model), "PSIS"), run_of(model, random_state).rng
+    limit = min(1 - 1 / float(np.log10(draws)), 0.7)
     log_ratios = importance_draws(gaussian, *rebuild(model, X, y, rng), draws, rng)[1]
     if np.ptp(log_ratios) < 0.05:  # q is exact, and the "tail" is only rounding
-        return ImportanceCheck(0.0, float(draws), True)
+        return ImportanceCheck(0.0, float(draws), True, limit)
     psis_weights = blackjax().diagnostics.psis_weights
     with jax.enable_x64(True):  # the ratios span more than float32 can hold
         log_weights, k_hat = map(
@@ -82,5 +85,5 @@ def psis(
         )
     k = float(np.nan_to_num(k_hat, nan=np.inf, posinf=np.inf))
     return ImportanceCheck(
-        k, float(np.nan_to_num(1 / np.exp(2 * log_weights).sum(), nan=1)), k <= MAX_K_HAT
+        k, float(np.nan_to_num(1 / np.exp(2 * log_weights).sum(), nan=1)), k <= limit, limit
     )

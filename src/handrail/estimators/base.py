@@ -64,6 +64,7 @@ class BNN(BaseEstimator):
         guard: bool = True,
         conflicts: str = "keep",
         rule_only: Sequence[str] | None = None,
+        use: Sequence[str] | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | None = None,
@@ -83,6 +84,7 @@ class BNN(BaseEstimator):
         self.guard = guard
         self.conflicts = conflicts
         self.rule_only = rule_only
+        self.use = use
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -134,8 +136,9 @@ class BNN(BaseEstimator):
             y: (rows,) the target. Its name, if it has one, is what rules call it.
             groups: (rows,) labels for rows that are not independent, such as one patient's, or the
                 name of a column that holds them. Held-out groups then decide how much each row
-                counts for.
+                counts for. By default, they are those of an identifier that repeats.
             sample_weight: (rows,) how many rows each counts as. A weight of 2 counts a row twice.
+                Weights that cannot be counts, such as a survey's, say only how much rows matter.
         """
         return self._infer(X, y, groups, sample_weight)
 

@@ -39,6 +39,8 @@ class BNNRegressor(RegressorMixin, BNN):
         guard: Whether outputs are restricted to what hard range and class rules allow.
         conflicts: Whether to ``"keep"`` or ``"drop"`` training rows that break a rule.
         rule_only: Columns that rules may use but that the network is not shown.
+        use: Columns that are inputs although they look like identifiers, or seem to give the
+            target away. An identifier's labels are then kept in the model's file.
         random_state: The seed. The same one gives the same model whatever `n_jobs` is.
         n_jobs: Chains run at once; by default, one for each core.
         verbose: Whether to show progress; by default, on a terminal only.
@@ -72,6 +74,7 @@ class BNNRegressor(RegressorMixin, BNN):
         guard: bool = True,
         conflicts: str = "keep",
         rule_only: Sequence[str] | None = None,
+        use: Sequence[str] | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | None = None,
@@ -93,6 +96,7 @@ class BNNRegressor(RegressorMixin, BNN):
             guard=guard,
             conflicts=conflicts,
             rule_only=rule_only,
+            use=use,
             random_state=random_state,
             n_jobs=n_jobs,
             verbose=verbose,

@@ -24,8 +24,7 @@ from handrail.utils.arrays import Floats
 CHALLENGERS = {"linear": "a regularised linear model", "boosting": "gradient boosting"}
 _PENALTIES = (0.1, 1.0, 10.0, 100.0, 1000.0)  # in rows
 _INNER_FOLDS = 4
-_BOOSTING = {"learning_rate": 0.05, "max_iter": 1000, "early_stopping": True, "random_state": 0}
-_MIN_CLASS_ROWS = 10  # for boosting to hold some out
+_MIN_CLASS_ROWS, _MIN_ROWS = 10, 200  # for boosting to hold some out
 
 
 class Rows(NamedTuple):
@@ -49,6 +48,14 @@ def challengers(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a weak penalty may not converge, and then loses
         return {name: _FITS[model.task](name, model, train, test, ours) for name in CHALLENGERS}
+
+
+def _boosting(rows: int, can_hold_out: bool = True) -> dict[str, Any]:
+    """Leaves of the usual 20 rows would leave a short table no split."""
+    common = {"learning_rate": 0.05, "min_samples_leaf": min(max(rows // 20, 2), 20)}
+    if can_hold_out and rows >= _MIN_ROWS:
+        return common | {"max_iter": 1000, "early_stopping": True, "random_state": 0}
+    return common | {"early_stopping": False, "max_depth": 3, "random_state": 0}
 
 
 def _log_likelihood(fit: Any, X: Floats, y: Floats, weight: Floats) -> float:
@@ -91,7 +98,7 @@ def _of_classes(name: str, model: FittedModel, train: Rows, test: Rows, ours: An
         )
     else:
         can_hold_out = np.unique(y, return_counts=True)[1].min() >= _MIN_CLASS_ROWS
-        settings = _BOOSTING if can_hold_out else {"learning_rate": 0.05, "early_stopping": False}
+        settings = _boosting(len(y), can_hold_out)
         fit = ensemble.HistGradientBoostingClassifier(**settings).fit(X, y, weight)
     proba = fit.predict_proba(test.inputs)
     chosen = np.maximum(proba[np.arange(len(proba)), test.targets.codes], 1e-15)
@@ -100,7 +107,7 @@ def _of_classes(name: str, model: FittedModel, train: Rows, test: Rows, ours: An
 
 def _rate_model(name: str, power: float, X: Floats, rate: Floats, weight: Floats) -> Any:
     if name == "boosting":
-        return ensemble.HistGradientBoostingRegressor(loss="poisson", **_BOOSTING).fit(
+        return ensemble.HistGradientBoostingRegressor(loss="poisson", **_boosting(len(X))).fit(
             X, rate, weight
         )
     glm = linear_model.TweedieRegressor(power=power, link="log", max_iter=300)
@@ -116,7 +123,7 @@ def _of_number(name: str, model: FittedModel, train: Rows, test: Rows, ours: Any
     elif name == "linear":
         mean = _tuned(linear_model.Ridge, X, y, weight).predict(test.inputs)
     else:
-        fit = ensemble.HistGradientBoostingRegressor(**_BOOSTING).fit(X, y, weight)
+        fit = ensemble.HistGradientBoostingRegressor(**_boosting(len(X))).fit(X, y, weight)
         mean = fit.predict(test.inputs)
     unknown = dict.fromkeys(["log_prob", "crps", "lower", "upper"], np.full(len(mean), np.nan))
     scores: RowScores = dataclasses.replace(ours, mean=mean, **unknown)

@@ -9,13 +9,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
-from handrail.errors import counted
+from handrail.errors import counted, listing
 from handrail.evaluation import departures
 from handrail.evaluation.departures import Departure
 from handrail.evaluation.findings import Finding, Level
 from handrail.evaluation.forecasts import LEVELS, Forecasts
+from handrail.evaluation.groupings import Groupings
 from handrail.families.tasks import CLASSIFICATION, REGRESSION
 from handrail.utils.arrays import Ints
 
@@ -24,13 +26,14 @@ _MIN_ROWS, _MIN_EVENTS = 100, 30
 _MIN_PART_ROWS, _MIN_PART_EVENTS, _BANDS = 10, 8, 5
 _PART_SLACK = 2.0  # a part of the rows may be off by twice as much as the whole
 _MIN_GAIN = 0.001  # of the baseline's loss
-_MANY_REFERRED, _NEARLY_ALL_REFERRED = 0.25, 0.9
+_MORE_REFERRED, _MANY_REFERRED, _NEARLY_ALL_REFERRED = 0.05, 0.25, 0.9
 _UNSURE = "These rows are too few to rule out a serious error."
-Groups = Mapping[str, Ints]  # for each group in words, its rows
 
 
-def findings_of(forecasts: Forecasts, groups: Groups) -> Iterator[Finding]:
-    """Every check that needs outcomes."""
+def findings_of(
+    forecasts: Forecasts, groupings: Groupings, referred: float = 0.0
+) -> Iterator[Finding]:
+    """Every check that needs outcomes. `referred` is that share of the training rows."""
     yield from _amount_of_evidence(forecasts)
     yield _gain(forecasts)
     yield _level(forecasts)
@@ -42,11 +45,16 @@ def findings_of(forecasts: Forecasts, groups: Groups) -> Iterator[Finding]:
         for rank, rows in enumerate(forecasts.bands(_BANDS, column))
     ]
     yield from _parts(forecasts, "bands", "band of prediction", bands)
-    parts = [(name, rows, column) for name, rows in groups.items() for column in columns]
-    yield from _parts(forecasts, "groups", "group", parts)
+    parts = [
+        (f"{name} = {label}", rows, column)
+        for name, groups in groupings.items()
+        for label, rows in groups.items()
+        for column in columns
+    ]
+    yield from _parts(forecasts, "groups", f"group of {listing(groupings, 12)}", parts)
     if forecasts.task in _FURTHER_CHECKS:
         yield from _FURTHER_CHECKS[forecasts.task](forecasts)
-    yield _referral(forecasts)
+    yield _referral(forecasts, referred)
 
 
 def _worst(found: Mapping[Any, Departure]) -> tuple[Any, Level]:
@@ -151,11 +159,9 @@ def _parts(
             text = f"For {name}, it expected {_compared(forecasts, column, found[name, column])}."
             yield Finding(check, "fail", f"{text} That is more than chance explains.")
         else:
-            yield Finding(
-                check,
-                "pass",
-                f"No {noun} was found to be seriously off.",
-            )
+            unjudged = len({name for name, _, _ in parts} - {name for name, _ in found})
+            rest = f" {unjudged:,} had too few rows to be judged." if unjudged else ""
+            yield Finding(check, "pass", f"No {noun} was found to be seriously off.{rest}")
 
 
 def _intervals(forecasts: Forecasts) -> Iterator[Finding]:
@@ -189,12 +195,25 @@ def _decisions(forecasts: Forecasts) -> Iterator[Finding]:
         yield Finding("decisions", "caution", text)
 
 
-def _referral(forecasts: Forecasts) -> Finding:
-    share = forecasts.mean(forecasts.figures["reason"] != "")
+def _referral(forecasts: Forecasts, in_training: float) -> Finding:
+    reasons = forecasts.figures["reason"]
+    share = forecasts.mean(reasons != "")
     text = f"It hands {share:.1%} of cases to a person."
+    each = pd.Series(forecasts.weight, reasons).drop("", errors="ignore").groupby(level=0).sum()
+    cause = f" The commonest reason is “{each.idxmax()}”." if share else ""
     if share > _NEARLY_ALL_REFERRED:
-        return Finding("referral", "fail", f"{text} It would decide almost nothing.")
-    return Finding("referral", "caution" if share > _MANY_REFERRED else "pass", text)
+        return Finding("referral", "fail", f"{text} It would decide almost nothing.{cause}")
+    # Referrals for `max_error` are asked for, and say nothing of the rows being unlike training's.
+    is_unusual = np.isin(reasons, [r for r in each.index if not r.startswith("too uncertain")])
+    excess = forecasts.mean(is_unusual) - in_training
+    if excess > max(
+        _MORE_REFERRED, stats.norm.isf(FALSE_ALARMS) * forecasts.standard_error(is_unusual)
+    ):
+        text += f" Of the training rows it would hand on {in_training:.1%}."
+        return Finding("referral", "caution", text + cause)
+    if share > _MANY_REFERRED:
+        return Finding("referral", "caution", text + cause)
+    return Finding("referral", "pass", text)
 
 
 _FURTHER_CHECKS = {REGRESSION: _intervals, CLASSIFICATION: _decisions}

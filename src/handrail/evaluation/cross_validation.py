@@ -30,12 +30,27 @@ class FoldFit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`X` and `y` are the user's, in pandas. `targets` are `y` as the fit to all rows read it."""
+    """`X` and `y` are the user's, in pandas. `targets` are `y` as the fit to all rows read it.
+
+    Rows that share one of `groups` are one person's, and those that share one of `copies` are one.
+    """
 
     X: pd.DataFrame
     y: Any
     targets: Targets
     groups: Ints | None
+    copies: Ints | None
+
+    @property
+    def clusters(self) -> Ints | None:
+        """Rows that share one are not independent."""
+        return self.copies if self.groups is None else self.groups
+
+    def without_copies(self, chosen: Ints) -> Ints:
+        """The first of each set of copies."""
+        if self.copies is None:
+            return chosen
+        return chosen[np.sort(np.unique(self.copies[chosen], return_index=True)[1])]
 
     def rows(self, model: FittedModel, chosen: Ints) -> tuple[Floats, Targets]:
         """Some rows as a fold's model reads them."""
@@ -76,5 +91,5 @@ class Table:
     def pooled(self, fits: list[FoldFit]) -> Forecasts:
         """Every fold's forecasts, in the order of the folds."""
         tested = np.concatenate([fit.fold[1] for fit in fits])
-        clusters = None if self.groups is None else self.groups[tested]
+        clusters = None if self.clusters is None else self.clusters[tested]
         return dataclasses.replace(Forecasts.joined([f.forecasts for f in fits]), clusters=clusters)

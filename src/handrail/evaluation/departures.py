@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from handrail.evaluation.findings import Level
 from handrail.evaluation.forecasts import LEVELS, Forecasts
+from handrail.predictive.censoring import SurvivalScores
 
 _GROSS = 2.0  # times the tolerance: a pass must rule out a departure of this size
 _SLOPES = 0.8, 1.3
@@ -68,6 +69,10 @@ def of_slope(forecasts: Forecasts, column: int) -> Departure | None:
     rows = forecasts.of_one(column)
     if not rows.variance.any() or not forecasts.scores.is_observed:
         return None
+    tolerances = 1 - _SLOPES[0], _SLOPES[1] - 1, _freedom(forecasts)
+    if isinstance(forecasts.scores, SurvivalScores):
+        cox = forecasts.scores.slope(forecasts.weight)
+        return cox and Departure(cox[0], 1.0, forecasts.standard_error(cox[1]), *tolerances)
     x, precision, information = forecasts.scale.regressor(rows)
     x = x - rows.mean(information * x) / rows.mean(information)
     if (spread := rows.mean(information * x * x)) < 1e-12:
@@ -78,7 +83,7 @@ def of_slope(forecasts: Forecasts, column: int) -> Departure | None:
     # The estimate is skewed, so the test keeps the ratio to its error that a score test has.
     error = forecasts.standard_error(terms, (precision * x / spread) ** 2 * rows.variance)
     error *= abs((slope - 1) / step) if abs(step) > 1e-6 else 1
-    return Departure(slope, 1.0, error, 1 - _SLOPES[0], _SLOPES[1] - 1, _freedom(forecasts))
+    return Departure(slope, 1.0, error, *tolerances)
 
 
 def of_coverage(forecasts: Forecasts, position: int) -> Departure:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from handrail.calibration.weights import effective_weights
 from handrail.errors import InputError
 from handrail.evaluation.scales import NUMBER, RISK, Outcomes, Scale
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
@@ -126,8 +127,9 @@ class Forecasts:
 
     @property
     def independent_rows(self) -> int:
-        """The number of clusters, or else of rows."""
-        return len(self) if self.clusters is None else len(np.unique(self.clusters))
+        """The number of clusters, or else of rows; fewer, as far as their weights are uneven."""
+        rows = len(self) if self.clusters is None else len(np.unique(self.clusters))
+        return max(round(rows * effective_weights(self.weight).mean()), 1)
 
     def bands(self, count: int, column: int = 0) -> list[Ints]:
         """The rows in each of up to `count` equal bands of what was expected, the lowest first."""

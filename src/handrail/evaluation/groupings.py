@@ -10,7 +10,6 @@ from handrail.fitted.model import FittedModel
 from handrail.rules.kinds.parity import MAX_GROUPS, ParityRule
 from handrail.utils.arrays import Ints
 
-_MAX_GROUPINGS = 3
 _MAX_GROUPS_UNASKED = 6
 _MAX_UNBINNED, _BINS = 10, 4
 Groupings = dict[str, dict[str, Ints]]  # for each column, the rows of each of its groups
@@ -37,7 +36,7 @@ def _columns(model: FittedModel, by: str | None) -> list[str]:
         < columns[i].high - columns[i].low
         < (_MAX_GROUPS_UNASKED if columns[i].categories else 2)
     ]
-    return list(dict.fromkeys(filter(None, names)))[:_MAX_GROUPINGS]
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def groupings_of(model: FittedModel, X: Any, by: Any, kept: Ints) -> Groupings:

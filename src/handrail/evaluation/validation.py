@@ -28,8 +28,14 @@ from handrail.evaluation.uncertainty import score_table
 from handrail.fitted.model import FittedModel
 from handrail.predictive.scores import RowScores
 from handrail.rules.kinds.parity import ParityRule
+from handrail.rules.language.source import read_rules
+from handrail.rules.language.syntax import names_of
 from handrail.tables.frames import as_frame, frame_digest
 from handrail.tables.groups import group_codes
+from handrail.tables.schema import find_name, match_names
+from handrail.training.arguments import names_in
+from handrail.training.cleaning import copy_codes
+from handrail.training.identifiers import identifier_codes
 from handrail.utils.files import PathLike
 
 
@@ -100,8 +106,10 @@ def validate(
     Args:
         folds: How many. Each gets its share of every class, or of high and low targets.
         groups: As in `fit`. Whole groups are held out, and the intervals allow for them.
+            Copies of a row always fall into one fold.
         time: A column's name, or (rows,) numbers or dates. Each fold is then predicted from the
-            rows before it, and the earliest rows are not scored.
+            rows before it, and the earliest rows are not scored. Its column is no input, unless
+            a rule or `use` names it.
         by: A column's name, or (rows,) labels, whose groups are also checked apart.
         each_rule: Whether to cross-validate again without each rule, to see what it gains.
     """
@@ -111,12 +119,13 @@ def validate(
     frame = as_frame(X)[0]
     moments = None if time is None else read_moments(frame, time)
     group_codes(frame, by, len(frame))  # so that a wrong name is refused before any fit
+    model = _without_time(model, frame, time)
     final = clone(model).fit(X, y, groups=groups, sample_weight=sample_weight)
     whole: FittedModel = final.fitted_model_
     table, rows = _table(whole, X, y, groups, sample_weight)
-    divided, design = _folds(table, folds, moments)
+    divided, design = _folds(table, folds, moments, whole.training.grouped_by)
     table.require_every_class(whole, divided)
-    template = _template(model, whole, groups)
+    template = _template(model, whole)
     fits = table.fits(template, divided)
     forecasts, tested = table.pooled(fits), np.concatenate([test for _, test in divided])
     with warnings.catch_warnings():
@@ -132,6 +141,17 @@ def validate(
     return Validation(score_table(forecasts, others), final, design, effects, evidence, digest)
 
 
+def _without_time(model: Any, frame: pd.DataFrame, time: Any) -> Any:
+    """Every later row would lie outside the range of times that was fitted."""
+    name = time if isinstance(time, str) else getattr(time, "name", None)
+    name = find_name(name, list(frame.columns)) if isinstance(name, str) else None
+    if name is None:
+        return model
+    if match_names([*names_in(model.use), *names_of(read_rules(model.rules, waits=True))], [name]):
+        return model
+    return clone(model).set_params(rule_only=[*names_in(model.rule_only), name])
+
+
 def _table(whole: FittedModel, X: Any, y: Any, groups: Any, weight: Any) -> tuple[Table, Any]:
     frame, rows = whole.frame(X), whole.rows(X)
     targets = whole.targets(y, rows, weight)
@@ -142,40 +162,48 @@ def _table(whole: FittedModel, X: Any, y: Any, groups: Any, weight: Any) -> tupl
         targets = dataclasses.replace(
             targets, sample_weight=targets.weight * (targets.extras["exposure"] > 0)
         )
-    codes = None if groups is None else group_codes(frame, groups, len(frame))[1]
-    return Table(frame, whole.task.cells(y, len(frame)), targets, codes), rows
+    codes = None
+    if groups is not None:
+        codes = group_codes(frame, groups, len(frame))[1]
+    elif whole.training.grouped_by is not None:
+        codes = identifier_codes(frame[whole.training.grouped_by])
+    copies = copy_codes(rows, targets) if codes is None else None
+    return Table(frame, whole.task.cells(y, len(frame)), targets, codes, copies), rows
 
 
-def _folds(table: Table, count: int, moments: Any) -> tuple[list[Fold], str]:
+def _folds(table: Table, count: int, moments: Any, name: str | None) -> tuple[list[Fold], str]:
     targets, kept = table.targets, np.flatnonzero(table.targets.weight)
     if moments is not None:
         folds, kind = forward_folds(count, moments[kept]), "forward in time"
     else:
         strata = targets.values + targets.extras.get("event", 0) * (np.ptp(targets.values) + 1)
-        groups = None if table.groups is None else table.groups[kept]
-        folds = shuffled_folds(count, strata[kept], groups)
-        kind = "stratified" if groups is None else "by whole groups"
+        clusters = None if table.clusters is None else table.clusters[kept]
+        folds = shuffled_folds(count, strata[kept], clusters)
+        kind = "stratified" + ", with copies of a row kept together" * (table.copies is not None)
+        if table.groups is not None:
+            kind = "by whole groups" + (f" of {name}" if name else "")
     scored = sum(len(test) for _, test in folds)
     design = f"{count}-fold cross-validation, {kind}: {scored:,} rows were held out in turn."
     return [(kept[train], kept[test]) for train, test in folds], design
 
 
-def _template(model: Any, whole: FittedModel, groups: Any) -> Any:
+def _template(model: Any, whole: FittedModel) -> Any:
     """The estimator with the choices of the fit to all rows, so that the folds can be pooled."""
     settings: dict[str, Any] = {"checkpoint": None, "random_state": whole.predictor.seed}
     if "likelihood" in whole.arguments:
         settings["likelihood"] = whole.family.name
     if len(whole.schema.classes) == 2:
         settings["positive_class"] = whole.schema.classes[whole.positive]
-    if isinstance(groups, str):
-        hidden = whole.arguments["rule_only"] or ()
-        settings["rule_only"] = [*([hidden] if isinstance(hidden, str) else hidden), groups]
+    names, shown = whole.schema.names, {*whole.encoder.read_columns, *whole.rules.ignored}
+    settings["use"] = [names[index] for index in sorted(shown)]
+    settings["rule_only"] = [name for index, name in enumerate(names) if index not in shown]
     return clone(model).set_params(**settings)
 
 
 def _challengers(table: Table, fits: list[FoldFit]) -> dict[str, RowScores]:
     parts = []
-    for model, fold, forecasts in fits:
+    for model, (fitted, tested), forecasts in fits:
+        fold = table.without_copies(fitted), tested
         train, test = (Rows.of(model, *table.rows(model, chosen)) for chosen in fold)
         parts.append(challengers(model, train, test, forecasts.scores))
     return {name: parts[0][name].joined([part[name] for part in parts[1:]]) for name in CHALLENGERS}
@@ -190,7 +218,9 @@ def _audit(whole: FittedModel, table: Table, fits: list[FoldFit]) -> Audit:
             rows = whole.rows(table.X.iloc[tested], frozenset(rule.columns))
             each = (f.model.blocks(table.rows(f.model, f.fold[1])[0]) for f in fits)
             blocks = (predictive for fold in each for _, predictive in fold)
-            found[position] = audit_parity(rule, rows, blocks, table.targets.weight[tested])
+            clusters = None if table.clusters is None else table.clusters[tested]
+            weight = table.targets.weight[tested]
+            found[position] = audit_parity(rule, rows, blocks, weight, clusters)
     return Audit(tuple(found))
 
 
@@ -202,7 +232,10 @@ def _comparisons(forecasts: Forecasts, others: dict[str, RowScores]) -> Iterator
         figures = (
             f"(whose {name} is {forecasts.mean(theirs):.4g}, against {forecasts.mean(ours):.4g})"
         )
-        if low > 0:
+        if low > 0 and forecasts.mean(theirs) >= forecasts.mean(forecasts.baseline.point_losses[1]):
+            text = f"{rival.capitalize()} {figures} learnt nothing here, so it sets no standard."
+            yield Finding(check, "pass", text, is_note=True)
+        elif low > 0:
             yield Finding(check, "pass", f"It does better than {rival} {figures}.")
         elif high < -0.01 * abs(forecasts.mean(ours)):
             yield Finding(check, "caution", f"It does worse than {rival} {figures}.")

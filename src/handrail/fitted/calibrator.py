@@ -13,6 +13,7 @@ from handrail.calibration.level import LevelFit, Shiftable
 from handrail.calibration.risk import largest_safe_risk
 from handrail.errors import DataWarning, InputError, RuleError, require_between, warn
 from handrail.families.tasks import CLASSIFICATION, SURVIVAL
+from handrail.fitted.exposure import exposed_rows
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import in_words, unfamiliar
 from handrail.tables.labels import spelling
@@ -21,6 +22,7 @@ from handrail.utils.arrays import Floats
 
 _MAX_HELD_NUMBERS = 2**23  # the temperature needs only so many rows, and they are held in memory
 _MIN_ROWS_FOR_SIDES = 100  # with fewer, one threshold for both ends of an interval is steadier
+_ERRORS_TO_REFUSE = 4.0
 
 
 def calibrate(
@@ -38,6 +40,16 @@ def calibrate(
     if not len(rows):
         raise InputError("There are no rows to calibrate on.")
     _check_request(model, by, max_error, confidence)
+    if (exposure := model.encoder.exposure) is not None:
+        name, given = schema.names[exposure.column], targets.weight > 0
+        kept = exposed_rows(name, rows[:, exposure.column], targets.values, given)
+        if (kept != given).any():
+            targets = dataclasses.replace(targets, sample_weight=targets.weight * kept)
+    if model.was_trained_on(rows, targets, _ERRORS_TO_REFUSE):
+        raise InputError(
+            "These rows are training rows, in whole or in part. Calibrating on them would make "
+            "the model too sure. Use rows that it was not fitted to."
+        )
     per_class = (
         model.task is CLASSIFICATION
         and by not in schema.names

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from handrail.calibration.background import guessed_background
+from handrail.calibration.background import Background, guessed_background
 from handrail.errors import DataWarning, InputError, require_count, warn
 from handrail.fitted.model import FittedModel
 from handrail.fitted.shapley import Shapley
@@ -53,6 +53,8 @@ class Explanation:
     def reasons(self, n: int = 3) -> pd.DataFrame:
         """Rows x `n`: each row's largest pushes in words, or "" where it has no more."""
         require_count("n", n)
+        if n > MAX_COLUMNS:
+            raise InputError(f"No row has more than {MAX_COLUMNS} reasons. Ask for fewer.")
         values, words = self.values.to_numpy(), np.full((len(self.values), n), "", object)
         for row, subject in enumerate(self.subject):
             for rank, column in enumerate(np.argsort(-np.abs(values[row]), kind="stable")[:n]):
@@ -74,16 +76,17 @@ class Explanation:
     __repr__ = __str__
 
 
-def background_rows(model: FittedModel) -> Floats:
-    """Those in the model; or else a guess, with a warning."""
+def background_for(model: FittedModel) -> Background:
+    """That in the model; or else a guess, with a warning."""
     if model.training.background is not None:
         return model.training.background
     warn(
-        "This model's file is too old to hold typical rows, so explanations compare with rows "
-        "guessed from each column's mean and range. Fit it again, or give explain a background.",
+        "This model holds no typical rows, since its file is too old or its table too short. "
+        "Explanations compare with rows guessed from each column's mean and range. Fit it again, "
+        "or give explain a background.",
         DataWarning,
     )
-    return guessed_background(model.schema, model.encoder)
+    return Background.evenly(guessed_background(model.schema, model.encoder))
 
 
 def explain(model: FittedModel, X: Any, background: Any = None) -> Explanation:
@@ -108,9 +111,8 @@ def explain_rows(
     schema, target = model.schema, model.schema.target
     is_fixed = len(schema.classes) <= 2 or model.arguments.get("positive_class") is not None
     outputs = np.full(len(rows), model.positive) if is_fixed else _likeliest_classes(model, rows)
-    found = Shapley(model, background_rows(model) if background is None else background).of(
-        rows, outputs
-    )
+    typical = background_for(model) if background is None else Background.evenly(background)
+    found = Shapley(model, typical).of(rows, outputs)
     subjects = np.array(
         [f"P({target.name} = {c})" for c in schema.classes] or [target.name], object
     )

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from handrail.calibration.background import Background
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.histogram import Histogram
 from handrail.calibration.links import Link
@@ -47,6 +48,7 @@ from handrail.utils.files import PathLike, sha256_of
 
 # These take effect without fitting again, so a file records them as they are when it is saved.
 LIVE_ARGUMENTS = ("guard", "n_jobs", "verbose")
+_ROWS_TO_HIDE_AMONG = 100
 
 _FIGURE = optional(NUMBER)
 _DIAGNOSIS = record(
@@ -96,12 +98,14 @@ _TRAINING = record(
         limit=NUMBER,
         spread_limit=optional(NUMBER),
     ),
-    overlap=record(Overlap, sketch=ARRAY, by_chance=NUMBER),
+    overlap=optional(record(Overlap, sketch=ARRAY, by_chance=NUMBER, has_targets=BOOLEAN)),
     formats=named(record(Format, kind=TEXT, style=optional(TEXT), unit=TEXT)),
     likelihood_power=optional(NUMBER),
     log_unit=NUMBER,
     is_weighted=BOOLEAN,
-    background=optional(_WITH_GAPS),
+    leaks=sequence(TEXT),
+    grouped_by=optional(TEXT),
+    background=optional(record(Background, rows=_WITH_GAPS, weight=ARRAY)),
     profile=optional(_PROFILE),
 )
 
@@ -178,7 +182,18 @@ def _file_codec(users_network: Any) -> Codec:
 
 def save_model(path: PathLike, model: FittedModel, live: Mapping[str, Any]) -> None:
     """`live` holds the estimator's present `LIVE_ARGUMENTS`."""
-    write_file(path, model.task.name, _file_codec(None).encode({"model": model, "live": live}))
+    content = {"model": _without_traces(model), "live": live}
+    write_file(path, model.task.name, _file_codec(None).encode(content))
+
+
+def _without_traces(model: FittedModel) -> FittedModel:
+    """Older files hashed the targets, and made a short table's typical rows from single rows."""
+    training = model.training
+    if training.overlap is None or not training.overlap.has_targets:
+        return model
+    background = training.background if training.rows >= _ROWS_TO_HIDE_AMONG else None
+    training = dataclasses.replace(training, overlap=None, background=background)
+    return dataclasses.replace(model, training=training)
 
 
 def file_digest(model: FittedModel, live: Mapping[str, Any]) -> str | None:
@@ -211,6 +226,7 @@ def _check(fitted: FittedModel) -> None:
         *(feature.scaling for feature in (*encoder.features, *encoder.straight)),
     )
     background, profile = fitted.training.background, fitted.training.profile
+    overlap, width = fitted.training.overlap, len(schema.columns)
     agrees = (
         weights.ndim == 2
         and len(weights) > 0
@@ -227,7 +243,8 @@ def _check(fitted: FittedModel) -> None:
         and all(schema.columns[column].kind != "unused" for column in encoder.columns)
         and all(feature.column in encoder.columns for feature in encoder.straight)
         and (encoder.exposure is None or 0 < encoder.exposure.typical < np.inf)
-        and (background is None or background.shape[1:] == (len(schema.columns),))
+        and (background is None or background.rows.shape == (len(background.weight), width))
+        and (overlap is None or len(overlap.sketch) > 0)
         and (profile is None or profile.fits(schema))
         and 0 <= fitted.positive < max(len(schema.classes), 1)
         and all(0 < scaling.scale < np.inf for scaling in scalings)

@@ -11,11 +11,13 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from handrail.calibration.background import Background
 from handrail.calibration.calibrated import Calibration
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.level import Shiftable
 from handrail.calibration.overlap import Overlap
 from handrail.calibration.profile import Profile
+from handrail.calibration.weights import as_evidence
 from handrail.errors import DataWarning, HandrailWarning, InputError, counted, require_flag, warn
 from handrail.families import Family
 from handrail.families.tasks import Task
@@ -54,18 +56,22 @@ class TrainingSummary:
         log_unit: What the rows' log likelihood loses when it is put in the user's units.
         background: Made-up typical rows, which explanations compare with. Older files have none.
         profile: What new rows are compared with, to find drift. Older files have none.
+        leaks: The inputs that seemed to give the target away.
+        grouped_by: The column that told which rows are of one person, if there was one.
     """
 
     rows: int
     baseline: Baseline
     margin: float
     familiarity: Familiarity
-    overlap: Overlap
+    overlap: Overlap | None
     formats: Mapping[str, Format]
     likelihood_power: float | None
     log_unit: float
     is_weighted: bool
-    background: Floats | None
+    leaks: tuple[str, ...]
+    grouped_by: str | None
+    background: Background | None = None
     profile: Profile | None = None
 
 
@@ -210,8 +216,14 @@ class FittedModel:
         targets = self.task.read(
             self.schema.target, y, len(rows), sample_weight, allow_missing=allow_missing
         )
-        exposure = self.encoder.exposure
+        targets, exposure = as_evidence(rows, targets), self.encoder.exposure
         return targets.with_extras(exposure=exposure.relative(rows)) if exposure else targets
+
+    def was_trained_on(self, rows: Floats, targets: Targets, errors: float = 3.0) -> bool | None:
+        """See `Overlap.includes_training`."""
+        seen, overlap = self.schema.as_in_training(rows), self.training.overlap
+        inputs = seen[:, self.encoder.columns]
+        return overlap.includes_training(inputs, targets.values, errors) if overlap else None
 
     def groups(self, X: Any, by: Any) -> tuple[list[Label], Ints]:
         """The groups of a column of `X`, or of labels beside it, and each row's among them."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -56,6 +58,11 @@ class Predictor:
         """The family of the target."""
         return self.posterior.model.family
 
+    @cached_property
+    def _sampling_seed(self) -> int:
+        """Of this model alone, or two models with one `seed` would draw the same noise."""
+        return zlib.crc32(self.posterior.weights[0].tobytes(), self.seed % 2**32)
+
     def needed_columns(self, guard: bool) -> set[int]:
         """The columns that a prediction reads."""
         guarded = (column for rule in self.rules.guards for column in rule.columns if guard)
@@ -83,12 +90,12 @@ class Predictor:
 
         def predictive(shift: tuple[float, ...]) -> Predictive:
             moved = self.family.shifted(draws, np.array(shift)) if any(shift) else draws
-            found = self.family.predictive(moved, allowed, unchecked, self.seed)
+            found = self.family.predictive(moved, allowed, unchecked, self._sampling_seed)
             if not self.rules.curves:
                 return found
             # Averaging after the link or the guard would not keep the curvature.
             return found.centred_on(
-                self.family.predictive(moved.average, allowed, unchecked, self.seed)
+                self.family.predictive(moved.average, allowed, unchecked, self._sampling_seed)
             )
 
         return predictive

@@ -5,12 +5,16 @@ from __future__ import annotations
 import dataclasses
 
 import numpy as np
+import pandas as pd
 
-from handrail.calibration.histogram import Histogram, effective_weights
+from handrail.calibration.background import background_of
+from handrail.calibration.histogram import Histogram
 from handrail.calibration.links import links_of
 from handrail.calibration.profile import Profile
+from handrail.calibration.weights import effective_weights
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import unfamiliar
+from handrail.fitted.shapley import expectations
 from handrail.utils.arrays import Bools, Floats, Ints
 
 _PREDICTED_ROWS = 2048
@@ -39,6 +43,18 @@ def with_profile(
         referred=float(np.average(is_referred, weights=weight[some])),
     )
     return dataclasses.replace(model, training=dataclasses.replace(model.training, profile=profile))
+
+
+def with_background(model: FittedModel, rows: Floats, weight: Floats) -> FittedModel:
+    """The same model, with made-up rows that stand for these."""
+
+    def expect(some: Floats) -> Floats:
+        offsets = model.schema.rows(pd.DataFrame(), ()).shape[1] - some.shape[1]
+        return np.asarray(expectations(model, np.pad(some, [(0, 0), (0, offsets)]), False)[0])
+
+    background = background_of(model.schema, rows, weight, expect)
+    training = dataclasses.replace(model.training, background=background)
+    return dataclasses.replace(model, training=training)
 
 
 def answers(model: FittedModel, rows: Floats) -> tuple[Floats, Bools]:

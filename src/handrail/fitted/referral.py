@@ -23,7 +23,7 @@ def unfamiliar(
         if flag.category is not None:
             yield flag.note, flag.rows
     for reason, mask in model.training.familiarity.doubts(
-        model.schema, model.encoder.columns, model.schema.as_in_training(rows), predictive
+        model.schema, model.encoder.read_columns, model.schema.as_in_training(rows), predictive
     ):
         yield f"unfamiliar: {reason}", mask
 
@@ -62,15 +62,18 @@ def cost_vector(model: FittedModel, costs: Any) -> Floats | None:
     for label, cost in costs.items():
         require_between(f"The cost of {label!r}", cost)
         vector[class_code(model.schema.target, label, "costs")] = cost
-    promises = [f"the rule {rule.text!r}" for rule in model.rules.rules if rule.about_population]
-    if model.calibration and model.calibration.max_error is not None:
-        promises.append("max_error")
-    for promise in promises if np.ptp(vector) else ():
-        warn(
-            f"What {promise} says of decisions is about the most probable class. It need not hold "
-            "for decisions by cost, so check those on held-out rows.",
-            HandrailWarning,
+    if np.ptp(vector) and model.calibration and model.calibration.max_error is not None:
+        raise InputError(
+            "max_error was shown for the most probable class, and would not hold for decisions by "
+            "cost. Leave out the costs, or calibrate again without max_error."
         )
+    for rule in model.rules.rules if np.ptp(vector) else ():
+        if rule.about_population:
+            warn(
+                f"What the rule {rule.text!r} says of decisions is about the most probable class. "
+                "It need not hold for decisions by cost, so check those on held-out rows.",
+                HandrailWarning,
+            )
     return vector
 
 

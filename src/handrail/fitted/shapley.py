@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from handrail.calibration.background import Background
 from handrail.fitted.coalitions import Coalitions, coalitions
 from handrail.fitted.model import FittedModel
 from handrail.utils.arrays import Floats, Ints
@@ -34,13 +35,13 @@ class Shapley:
     The doubt comes from a few draws that all background rows share.
     """
 
-    def __init__(self, model: FittedModel, background: Floats) -> None:
-        self._model, self._background = model, background
+    def __init__(self, model: FittedModel, background: Background) -> None:
+        self._model, self._background, self._weight = model, background.rows, background.weight
         self._columns = sorted(model.needed_columns)
         rng, count = np.random.default_rng(0), len(model.posterior.weights)
         draws, size = (
             rng.permutation(count),
-            min(-(-_USES_OF_A_DRAW * count // len(background)), count),
+            min(-(-_USES_OF_A_DRAW * count // len(background.rows)), count),
         )
         self._shared = self._with_draws(draws[:_DOUBT_DRAWS]) if count > 1 else None
         width = len(self._columns)
@@ -51,7 +52,7 @@ class Shapley:
                 coalitions(width, orders, rng),
                 coalitions(width, 1, rng),
             )
-            for n in range(len(background) if width else 0)
+            for n in range(len(background.rows) if width else 0)
         ]
 
     def _with_draws(self, draws: Ints) -> FittedModel:
@@ -64,8 +65,8 @@ class Shapley:
         """`outputs` says which entry of each row's expectation to explain."""
         model = self._model
         typical = np.pad(self._background, [(0, 0), (0, rows.shape[1] - self._background.shape[1])])
-        base = _expectations(model, typical, False)[0].mean(axis=0)[outputs]
-        expectation = _expectations(model, rows, False)[0][np.arange(len(rows)), outputs]
+        base = (self._weight @ expectations(model, typical, False)[0])[outputs]
+        expectation = expectations(model, rows, False)[0][np.arange(len(rows)), outputs]
         values, std = np.zeros((2, len(rows), len(model.schema.columns)))
         widest = max((len(plan[1].members) for plan in self._plans), default=1)
         per_row = widest * max(rows.shape[1], _DOUBT_DRAWS * model.family.numbers_per_draw)
@@ -88,8 +89,10 @@ class Shapley:
             values.append(self._against(typical, model, many, rows, outputs, False)[0])
             if self._shared is not None:
                 each_draw.append(self._against(typical, self._shared, few, rows, outputs, True))
-        mean = np.mean(values, axis=0)
-        return mean, np.mean(each_draw, axis=0).std(axis=0, ddof=1) if each_draw else 0 * mean
+        mean = np.average(values, 0, self._weight)
+        if not each_draw:
+            return mean, 0 * mean
+        return mean, np.average(each_draw, 0, self._weight).std(axis=0, ddof=1)
 
     def _against(
         self,
@@ -103,13 +106,13 @@ class Shapley:
         """Draws x rows x columns, for one background row."""
         mixed, columns = np.tile(rows, (len(plan.members), 1, 1)), self._columns
         mixed[:, :, columns] = np.where(plan.members[:, None], rows[:, columns], typical[columns])
-        found = _expectations(model, mixed.reshape(-1, rows.shape[1]), each_draw)
+        found = expectations(model, mixed.reshape(-1, rows.shape[1]), each_draw)
         found = found.reshape(len(found), *mixed.shape[:2], -1)[:, :, np.arange(len(rows)), outputs]
         by_column = plan.weights @ found.transpose(1, 0, 2).reshape(len(mixed), -1)
         return np.asarray(by_column.reshape(len(columns), -1, len(rows)).transpose(1, 2, 0))
 
 
-def _expectations(model: FittedModel, rows: Floats, each_draw: bool) -> Floats:
+def expectations(model: FittedModel, rows: Floats, each_draw: bool) -> Floats:
     """Draws x rows x outputs. A mixed row that the hard rules leave no answer is not guarded."""
     is_impossible = model.rules.allowed(rows, model.rules.guards).is_empty & model.guard
     parts = []

@@ -124,6 +124,7 @@ def effect_curve(model: FittedModel, rows: Floats, index: int) -> tuple[Floats, 
     """Values of one column, and at each the average prediction: values x draws x outputs."""
     column = model.schema.columns[index]
     values = np.unique(Span.of(column, EVERYTHING, 0).at(np.linspace(0, 1 - 1e-9, _EFFECT_POINTS)))
+    values = values[np.argsort(column.to_ranks(values), kind="stable")]
     rows = rows[:: -(-len(rows) // _EFFECT_ROWS)]
     kept, curve = [], []
     for value in values:

@@ -21,7 +21,7 @@ def _bars(ax: Axes, labels: list[str], sizes: Any, **style: Any) -> Axes:
     return ax
 
 
-def reasons(model: Estimator, X: Any, *, row: int = 0, ax: Axes | None = None) -> Axes:
+def reasons(model: Estimator, X: Any, row: int = 0, *, ax: Axes | None = None) -> Axes:
     """The largest pushes on the prediction for one row of `X`, each with 90% of its doubt."""
     require_count("row", row, minimum=0)
     if row >= len(rows := model.fitted_model_.rows(X)):

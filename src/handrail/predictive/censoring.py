@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.predictive.risk_scores import calibration_slope
+from handrail.predictive.risk_scores import log_hazard_of
 from handrail.predictive.scores import RowScores, Scores
 from handrail.utils.arrays import Floats
 
 _TIED_RISK = 1e-8  # as in scikit-survival
+_NEWTON_STEPS = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,34 @@ def concordance(times: Floats, event: Floats, risk: Floats, weight: Floats) -> f
     return float(right / pairs) if pairs > 0 else None
 
 
+def cox_slope(
+    times: Floats, event: Floats, x: Floats, weight: Floats
+) -> tuple[float, Floats] | None:
+    """The coefficient of `x` in a Cox model with Breslow's ties; None if the rows do not decide it.
+
+    With it comes each row's influence, whose weighted mean has the coefficient's sampling error.
+    """
+    position, slope, x = np.unique(times, return_inverse=True)[1], 0.0, x - x.mean()
+    events = np.bincount(position, weight * event)
+    for _ in range(_NEWTON_STEPS):
+        hazard = np.exp(slope * x - np.max(slope * x))
+        at_risk, first, second = (
+            np.bincount(position, weight * hazard * x**power)[::-1].cumsum()[::-1]
+            for power in range(3)
+        )
+        at_risk = np.maximum(at_risk, 1e-300)
+        mean, jumps = first / at_risk, events / at_risk
+        if (information := events @ (second / at_risk - mean**2)) < 1e-7:
+            return None
+        step = ((weight * event) @ x - events @ mean) / information
+        if abs(step) < 1e-9:
+            due = x * jumps.cumsum()[position] - (jumps * mean).cumsum()[position]
+            scores = event * (x - mean[position]) - hazard * due
+            return slope, scores * weight.sum() / information
+        slope += float(np.clip(step, -1, 1))
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class SurvivalScores(RowScores):
     """`y` holds times. `score` ranks the rows; `risk` is the chance of the event by `horizon`."""
@@ -88,15 +117,21 @@ class SurvivalScores(RowScores):
         cases = KaplanMeier.of(self.y, self.event, weight).event_weights(self.y, self.event)
         return (cases * (self.y <= self.horizon))[:, None], self.risk[:, None]
 
+    def slope(self, weight: Floats) -> tuple[float, Floats] | None:
+        """`cox_slope` of the predicted log hazards, up to the horizon (McLernon et al., 2023)."""
+        seen = self.event * (self.y <= self.horizon)
+        return cox_slope(self.y, seen, log_hazard_of(self.risk), weight)
+
     def averages(self, weight: Floats) -> Scores:
         """Brier's score is Graf et al.'s (1999), with the censoring of these rows."""
         times, curves = self.y, KaplanMeier.of(self.y, self.event, weight)
         observed, expected = float(curves.risk(self.horizon)), np.average(self.risk, weights=weight)
-        followed = curves.uncensored[np.searchsorted(curves.times, self.horizon, "right")]
+        # A row that is censored at the horizon itself is known to be free of the event by then.
+        followed = curves.uncensored[np.searchsorted(curves.times, self.horizon)]
+        is_free = (times > self.horizon) | ((times == self.horizon) & (self.event == 0))
         cases = curves.event_weights(times, self.event) * (times <= self.horizon)
-        errors = cases * (1 - self.risk) ** 2 + (times > self.horizon) * self.risk**2 / (
-            followed or 1
-        )
+        errors = cases * (1 - self.risk) ** 2 + is_free * self.risk**2 / (followed or 1)
+        slope = self.slope(weight)
         is_known = self.is_observed
         return {
             "log_likelihood": self._mean_log_prob(weight),
@@ -105,5 +140,5 @@ class SurvivalScores(RowScores):
             "observed": observed if is_known else None,
             "expected": float(expected),
             "observed_over_expected": float(observed / expected) if is_known and expected else None,
-            "calibration_slope": calibration_slope(cases, self.risk, weight) if is_known else None,
+            "calibration_slope": slope[0] if is_known and slope else None,
         }

@@ -16,6 +16,11 @@ def log_odds_of(risk: Floats) -> Floats:
     return np.asarray(special.logit(np.clip(risk, _MIN_RISK, 1 - _MIN_RISK)))
 
 
+def log_hazard_of(risk: Floats) -> Floats:
+    """The log of the cumulative hazard that gives each risk."""
+    return np.log(-np.log1p(-np.clip(risk, _MIN_RISK, 1 - _MIN_RISK)))
+
+
 def logistic_fit(design: Floats, offset: Floats, y: Floats, weight: Floats) -> Floats | None:
     """The coefficients of a logistic regression; None if the rows do not decide them."""
     found = np.zeros(design.shape[1])

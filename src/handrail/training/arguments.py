@@ -30,6 +30,8 @@ from handrail.utils.threads import threads_for
 
 _RULE_PRIORS = {"conditional": Conditional, "variational": Variational}
 
+_COLUMN_LISTS = ("rule_only", "use")
+
 
 @dataclass(frozen=True, eq=False)
 class Request:
@@ -164,18 +166,27 @@ def deadline_for(arguments: Mapping[str, Any], request: Request) -> float | None
     return time.monotonic() + float(seconds)
 
 
+def names_in(argument: Any) -> list[str]:
+    """Of columns, from one name, several or None."""
+    return [argument] if isinstance(argument, str) else list(argument or ())
+
+
 def kept_arguments(
     arguments: Mapping[str, Any], statements: Sequence[Statement], request: Request
 ) -> dict[str, Any]:
     """Put values in the place of files and generators, so that the fit can be repeated."""
-    names, method = arguments["rule_only"], arguments["method"]
-    is_several = isinstance(names, Iterable) and not isinstance(names, str)
+    method = arguments["method"]
+    several = {
+        name: tuple(names)
+        for name in _COLUMN_LISTS
+        if isinstance(names := arguments[name], Iterable) and not isinstance(names, str)
+    }
     return {
         **arguments,
         "rules": None if arguments["rules"] is None else tuple(statements),
         "method": method if isinstance(method, str) else request.method,
         "hidden": "auto" if request.hidden is None else request.hidden,
-        "rule_only": tuple(names) if is_several else names,
+        **several,
         "random_state": request.seed,
         "checkpoint": None,
         "network": None,  # the posterior holds it
@@ -190,13 +201,12 @@ def constructor_arguments(model: FittedModel) -> dict[str, Any]:
         extra = statement.weight / parse(statement.source).weight
         return statement.text if extra == 1 else Rule(statement.text, extra)
 
-    rules, names = model.arguments["rules"], model.arguments["rule_only"]
-    network = model.posterior.model.network
+    rules, network = model.arguments["rules"], model.posterior.model.network
     return {
         **model.arguments,
         "network": network.source if isinstance(network, UserNetwork) else None,
         "rules": None if rules is None else [as_written(statement) for statement in rules],
         "checkpoint": None,  # a path that came from a file must never be written to
         "scheduler": None,  # nor an address be connected to
-        "rule_only": list(names) if isinstance(names, tuple) else names,
+        **{k: list(v) for k in _COLUMN_LISTS if isinstance(v := model.arguments.get(k), tuple)},
     }

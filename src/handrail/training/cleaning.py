@@ -10,6 +10,7 @@ import pandas as pd
 from handrail.errors import DataWarning, counted, warn
 from handrail.fitted.plan import Choice
 from handrail.tables.robust import Distinct, is_all_nines
+from handrail.tables.targets import Targets
 from handrail.training.table import MIN_ROWS, TrainingTable
 from handrail.utils.arrays import Bools, Floats, Ints
 
@@ -49,8 +50,10 @@ def cleaned(
         choices.append(Choice("data", f"{rows} left out", "a lone wild target is taken as a slip"))
         table = table.subset(~slips)
         groups = None if groups is None else np.unique(groups[~slips], return_inverse=True)[1]
-    copies = _copies(table) if weight is None and groups is None else None
-    if copies is not None and np.mean(1 - 1 / copies) >= _MIN_SHARE_OF_COPIES:
+    is_plain = weight is None and groups is None
+    codes = copy_codes(table.rows, table.targets, _MIN_SHARE_OF_COPIES) if is_plain else None
+    copies = np.ones(1) if codes is None else np.bincount(codes)[codes]
+    if np.mean(1 - 1 / copies) >= _MIN_SHARE_OF_COPIES:
         finding = (
             f"{round(np.sum(1 - 1 / copies)):,} of the {len(copies):,} rows are duplicates: they "
             "repeat another row, target and all, more exactly than chance explains"
@@ -119,11 +122,14 @@ def _pairs(codes: Ints) -> float:
     return float(counts @ (counts - 1))
 
 
-def _copies(table: TrainingTable) -> Floats | None:
-    """How often each row appears, or 1 where that may be chance; None if nothing was copied."""
-    inputs, targets = list(table.rows.T), table.targets
+def copy_codes(rows: Floats, targets: Targets, least_share: float = 0.0) -> Ints | None:
+    """A code that a row shares with its copies, unless they may be chance; None if there are none.
+
+    Copies need not be looked for unless they are more than `least_share` of the rows.
+    """
+    inputs = list(rows.T)
     outcomes = [targets.values, *targets.extras.values()]
-    enough = (1 - _MIN_SHARE_OF_COPIES) * len(targets)
+    enough = min((1 - least_share) * len(targets), len(targets) - 1)
     if any(len(pd.unique(column)) > enough for column in (*outcomes, *inputs[:3])):
         return None
     codes = _codes([*inputs, *outcomes])
@@ -145,4 +151,4 @@ def _copies(table: TrainingTable) -> Floats | None:
         by_luck + _MIN_AGREEMENT * (1 - by_luck)
     ):
         return None
-    return np.where(is_telling, np.bincount(codes)[codes], 1.0)
+    return _codes([np.where(is_telling, codes, -1.0 - np.arange(len(codes)))])

@@ -26,12 +26,9 @@ from handrail.tables.columns import Column
 from handrail.tables.encoding import MAX_ENCODED_CATEGORIES
 from handrail.tables.reading.formats import EXACT, Format
 from handrail.tables.schema import Schema, find_name
+from handrail.training.identifiers import reason_to_leave_out
 from handrail.training.spellings import settled_labels
 from handrail.utils.arrays import Floats
-
-# Text in which nearly every cell differs is an identifier or prose, and cannot generalise.
-_DISTINCT_SHARE = 0.5
-_MIN_DISTINCT = 20
 
 
 def describe_column(
@@ -50,7 +47,7 @@ def describe_column(
     quoted = {
         node.value for each in statements for node, _ in each.walk() if isinstance(node, Text)
     }
-    return settled_labels(column, cells, y, quoted, quiet=is_free_text(column, cells))
+    return settled_labels(column, cells, y, quoted, quiet=bool(reason_to_leave_out(column, cells)))
 
 
 def on_shared_clocks(
@@ -107,29 +104,22 @@ def with_declarations(
     return dataclasses.replace(schema, columns=tuple(columns[:-1]), target=columns[-1]), checked
 
 
-def is_free_text(column: Column, cells: pd.Series) -> bool:
-    """Whether nearly every cell differs. A column declared categorical is taken at its word."""
-    distinct = len(column.categories)
-    declared = isinstance(cells.dtype, pd.CategoricalDtype)
-    return not declared and distinct >= _MIN_DISTINCT and distinct > _DISTINCT_SHARE * cells.count()
-
-
-def without_free_text(
-    schema: Schema, frame: pd.DataFrame, mentioned: Collection[int], hidden: Collection[int]
+def without_identifiers(
+    schema: Schema,
+    frame: pd.DataFrame,
+    mentioned: Collection[int],
+    hidden: Collection[int],
+    vouched_for: Collection[int],
 ) -> Schema:
-    """Forget the columns that nothing will read, so that their text never reaches a saved file."""
+    """Forget the columns that nothing should read, so that their text never reaches a file."""
     columns = list(schema.columns)
     for index, column in enumerate(schema.columns):
-        is_prose = (
-            index not in hidden
-            and index not in mentioned
-            and is_free_text(column, frame[column.name])
-        )
-        if is_prose:
+        is_named = index in hidden or index in mentioned or index in vouched_for
+        reason = None if is_named else reason_to_leave_out(column, frame[column.name])
+        if reason not in (None, "empty"):
             warn(
-                f"Column {column.name!r} was left out: most of its values differ, like an "
-                "identifier or free text. If it holds numbers or dates, convert it; otherwise "
-                "drop it.",
+                f"Column {column.name!r} was left out: it looks like {reason}. If it holds numbers "
+                "or dates as text, convert it. To have it as an input anyway, name it in use.",
                 DataWarning,
             )
         elif index not in hidden and len(column.categories) > MAX_ENCODED_CATEGORIES:
@@ -139,7 +129,7 @@ def without_free_text(
                 "Group them to choose how.",
                 DataWarning,
             )
-        if is_prose or (index in hidden and index not in mentioned):
+        if reason or (index in hidden and index not in mentioned):
             columns[index] = Column(column.name, "unused")
     return dataclasses.replace(schema, columns=tuple(columns))
 

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from handrail.calibration.weights import as_evidence
 from handrail.errors import InputError, counted, suggestion
 from handrail.families.tasks import Task, task_of
+from handrail.fitted.exposure import exposed_rows
 from handrail.rules.consistency import check_together, require_sound
 from handrail.rules.contradictions import warn_of_conflicts
 from handrail.rules.gates import with_gates
@@ -32,9 +34,9 @@ from handrail.training.description import (
     widened,
     with_declarations,
     with_pandas_orders,
-    without_free_text,
+    without_identifiers,
 )
-from handrail.training.exposure import exposed_rows, exposure_columns
+from handrail.training.exposure import exposure_columns
 from handrail.utils.arrays import Bools, Floats, Ints
 
 MAX_COLUMNS = 10_000
@@ -88,12 +90,12 @@ class TrainingTable:
         return self.rules.schema
 
 
-def _positions(names: Collection[str], schema: Schema) -> set[int]:
+def _positions(argument: str, names: Collection[str], schema: Schema) -> set[int]:
     positions = set()
-    for name in [names] if isinstance(names, str) else names:
+    for name in names:
         if (found := find_name(str(name), schema.names)) is None:
             raise InputError(
-                f"rule_only names {name!r}, which X lacks. {suggestion(name, schema.names)}"
+                f"{argument} names {name!r}, which X lacks. {suggestion(name, schema.names)}"
             )
         positions.add(schema.names.index(found))
     return positions
@@ -106,6 +108,7 @@ def prepare(
     *,
     task: Task,
     rule_only: Collection[str] = (),
+    use: Collection[str] = (),
     conflicts: str | None = "keep",
     earlier: tuple[Schema, np.ndarray] | None = None,
     exposure: str | None = None,
@@ -150,9 +153,14 @@ def prepare(
     rules = RuleSet.of(statements, schema)
     exposed_to = exposure_columns(exposure, rules)
     statements = with_gates(rules, exposed_to)
-    mentioned, hidden = rules.columns | exposed_to, _positions(rule_only, schema) | exposed_to
+    mentioned, hidden = (
+        rules.columns | exposed_to,
+        _positions("rule_only", rule_only, schema) | exposed_to,
+    )
     if earlier is None:
-        schema = without_free_text(schema, frame, mentioned, hidden)
+        schema = without_identifiers(
+            schema, frame, mentioned, hidden, _positions("use", use, schema)
+        )
     used = [i for i, column in enumerate(schema.columns) if column.kind != "unused"]
     rules, rows = RuleSet.of(statements, schema), schema.rows(frame, used)
     kept = targets.weight > 0
@@ -183,6 +191,7 @@ def prepare(
     features = [i for i in used if i not in hidden and i not in rules.ignored]
     rows = rows if kept.all() else rows[kept]
     rows = schema.as_in_training(rows)
+    targets = as_evidence(rows, targets)
     prepared = TrainingTable(ranged, rows, targets, classes, features, rule_counts=tuple(counts))
     for position in exposed_to:
         typical = Exposure(position, float(np.average(rows[:, position], weights=targets.weight)))

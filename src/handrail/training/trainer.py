@@ -11,11 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from handrail.calibration.background import background_of
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.overlap import Overlap
 from handrail.errors import (
-    DataWarning,
     HandrailWarning,
     InputError,
     ModelFileError,
@@ -27,27 +25,37 @@ from handrail.fitted.file_schema import LIVE_ARGUMENTS, arguments_codec
 from handrail.fitted.interest import class_code
 from handrail.fitted.model import FittedModel, TrainingSummary
 from handrail.fitted.plan import PARTS, Choice, Plan
-from handrail.fitted.profiler import with_profile
+from handrail.fitted.profiler import with_background, with_profile
 from handrail.methods.runtime import Run
 from handrail.methods.runtime.cluster import connected
 from handrail.rules.language.source import read_rules
 from handrail.storage import schema as parts
 from handrail.storage.checkpoint import Checkpoint
 from handrail.storage.container import fingerprint
+from handrail.tables.frames import as_frame
 from handrail.tables.groups import MISSING_GROUP, group_codes
 from handrail.tables.reading.formats import formats_of
+from handrail.tables.schema import match_names
 from handrail.training import pipeline
-from handrail.training.arguments import Request, deadline_for, kept_arguments, request_for, run_for
+from handrail.training.arguments import (
+    Request,
+    deadline_for,
+    kept_arguments,
+    names_in,
+    request_for,
+    run_for,
+)
 from handrail.training.candidates import Option, left_to_guard
 from handrail.training.cleaning import cleaned
 from handrail.training.contest import ranked_options
 from handrail.training.fallback import buildable
 from handrail.training.family_choice import supported
+from handrail.training.identifiers import MIN_GROUPS, identifier_codes, repeating_identifier
+from handrail.training.leaks import leaking_columns
 from handrail.training.table import TrainingTable, in_standard_order, prepare
 from handrail.training.variational_prior import with_rules_of
-from handrail.utils.arrays import Ints
+from handrail.utils.arrays import Bools, Ints
 
-_MAX_MEAN_WEIGHT = 3.0
 _SAMPLED_ROWS = 512
 _LEEWAY = 0.25  # the share of a time budget by which a fit may overrun without a warning
 
@@ -70,10 +78,15 @@ def training(
         arguments, request, task, X, y, groups, sample_weight, prior_only
     )
     given = table
-    groups = given_groups = None if groups is None else _groups(X, groups, kept)
-    choices: list[Choice] = []
+    grouped_by, groups = (None, None) if prior_only else _groups(X, groups, table, kept)
+    given_groups, choices, leaks = groups, list[Choice](), tuple[str, ...]()
     if not prior_only:
+        leaks = leaking_columns(
+            table, match_names(names_in(stored["use"]), table.schema.names).values()
+        )
         table, groups, choices = cleaned(table, groups, request.standardize)
+    if grouped_by is not None:
+        choices.append(Choice("data", f"rows grouped by {grouped_by}", "they are not independent"))
     table, groups = in_standard_order(table, groups)
     checkpoint = None
     if arguments["checkpoint"] is not None:
@@ -83,7 +96,7 @@ def training(
         fit = _best_fit(request, table, groups, run, prior_only)
     if deadline is not None:
         _warn_if_late(time.monotonic() - deadline, arguments["time_budget"])
-    schema, columns, family = table.schema, fit.predictor.encoder.columns, fit.predictor.family
+    schema, encoder, family = table.schema, fit.predictor.encoder, fit.predictor.family
     some = table.rows[np.random.default_rng(0).permutation(len(table.rows))[:_SAMPLED_ROWS]]
     formats = formats_of(y) | formats_of(X)
     summary = TrainingSummary(
@@ -91,12 +104,13 @@ def training(
         baseline=family.baseline(table.targets),
         margin=request.points.margin,
         familiarity=Familiarity.of(
-            schema, columns, table.rows, fit.predictor.predictive(some, guard=False)
+            schema, encoder, table.rows, fit.predictor.predictive(some, guard=False)
         ),
-        overlap=Overlap.of(given.rows[:, columns], given.targets.values),
+        overlap=Overlap.of(given.rows[:, encoder.columns]),
         formats={n: formats[n] for n in (*schema.target_names, *schema.names) if n in formats},
         likelihood_power=fit.likelihood_power,
-        background=background_of(schema, table.rows, table.targets.weight),
+        leaks=leaks,
+        grouped_by=grouped_by,
         is_weighted=bool(np.any(given.targets.weight != 1)),
         log_unit=float(table.targets.weight @ family.log_unit_of(table.targets)),
     )
@@ -107,6 +121,7 @@ def training(
     model = FittedModel(
         stored, fit.method, fit.predictor, fit.diagnosis, plan, summary, fit.learnt_prior
     )
+    model = with_background(model, table.rows, table.targets.weight)
     yield with_profile(model, given.rows, given.targets.weight, given_groups)
     if checkpoint is not None:
         checkpoint.finish()
@@ -127,14 +142,14 @@ def checked_table(
     if earlier is not None and task_of(earlier.schema.target) is not task:
         raise InputError(f"The learnt prior is not one for {task.name}.")
     stored = kept_arguments(arguments, statements, request)
-    names = stored["rule_only"]
-    rule_only = [names] if isinstance(names, str) else list(names or ())
+    rule_only = names_in(stored["rule_only"])
     table, kept = prepare(
         X,
         y,
         with_rules_of(earlier, statements) if earlier else statements,
         task=task,
         rule_only=[*rule_only, groups] if isinstance(groups, str) else rule_only,
+        use=names_in(stored["use"]),
         conflicts=None if prior_only else arguments["conflicts"],
         earlier=None if earlier is None else (earlier.schema, earlier.classes),
         exposure=request.exposure,
@@ -142,7 +157,6 @@ def checked_table(
     )
     if arguments.get("positive_class") is not None:
         class_code(table.schema.target, arguments["positive_class"], "positive_class")
-    _warn_of_relative_weights(table.targets.weight)
     return stored, table, kept
 
 
@@ -193,29 +207,27 @@ def _warn_if_late(seconds: float, budget: float) -> None:
         )
 
 
-def _warn_of_relative_weights(weight: np.ndarray) -> None:
-    """Survey weights, or shares that sum to 1, would make the model far too sure or too unsure."""
-    mean, is_whole = weight.mean(), np.array_equal(weight, np.round(weight))
-    if not is_whole and not 1 / _MAX_MEAN_WEIGHT <= mean <= _MAX_MEAN_WEIGHT:
-        warn(
-            f"The weights count as {weight.sum():,.6g} rows of evidence, where the table has "
-            f"{len(weight):,}. If they only say how much rows matter, divide them by their mean.",
-            DataWarning,
-        )
-
-
-def _groups(X: Any, groups: Any, kept: np.ndarray) -> np.ndarray:
+def _groups(
+    X: Any, groups: Any, table: TrainingTable, kept: Bools
+) -> tuple[str | None, Ints | None]:
+    """The name of the grouping's column, if it has one, and each kept row's group."""
+    if groups is None:
+        frame = as_frame(X)[0]
+        unused = [c.name for c in table.schema.columns if c.kind == "unused" and c.name in frame]
+        name = repeating_identifier(frame.loc[kept, unused], unused)
+        return name, None if name is None else identifier_codes(frame[name][kept])
     labels, codes = group_codes(X, groups, len(kept))
     if MISSING_GROUP in labels:
         raise InputError(
             "Some rows have no group. Give each a label of its own, or leave them out."
         )
     codes = np.unique(codes[kept], return_inverse=True)[1]
-    if codes.max() < 3:
+    if (count := codes.max() + 1) < MIN_GROUPS:
         raise InputError(
-            f"There are {codes.max() + 1} groups. Holding whole groups out needs at least 4."
+            f"There are {count} groups. Holding whole groups out needs at least {MIN_GROUPS}."
         )
-    return codes
+    name = groups if isinstance(groups, str) else getattr(groups, "name", None)
+    return (name if isinstance(name, str) and name else None), codes
 
 
 def _fingerprint(

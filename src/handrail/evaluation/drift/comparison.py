@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from handrail.calibration.histogram import Histogram, effective_weights
+from handrail.calibration.histogram import Histogram
 from handrail.calibration.links import Link
 from handrail.calibration.profile import Profile
+from handrail.calibration.weights import effective_weights
 from handrail.errors import InputError, counted, listing
 from handrail.evaluation.drift import changes
 from handrail.evaluation.drift.changes import Change, Sizes, percent

@@ -56,9 +56,10 @@ def _by_importance(model: FittedModel, rows: Floats) -> tuple[list[int], list[tu
 
 
 def effects(model: FittedModel, rows: Floats) -> list[tuple[str, str]]:
-    """Titles and images: each column's importance, and then the main effects on one scale."""
+    """Titles and images: each column's importance, then the main and the ruled effects on one scale."""
     ranked, overall = _by_importance(model, rows)
-    main = ranked[:_MAX_EFFECTS]
+    ruled = sorted(model.rules.columns & model.needed_columns)
+    main = list(dict.fromkeys([*ranked[:_MAX_EFFECTS], *ruled]))
     curves = {index: effect_curve(model, rows, index) for index in main}
     curves = {index: found for index, found in curves.items() if len(found[0])}
     shown = list(model.plotted[1])

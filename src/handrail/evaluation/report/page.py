@@ -19,7 +19,7 @@ from handrail.evaluation.report import figures, tables
 from handrail.evaluation.report.charts import CHARTS
 from handrail.evaluation.report.wording import shown
 from handrail.evaluation.uncertainty import score_table
-from handrail.fitted.explanation import background_rows
+from handrail.fitted.explanation import background_for
 from handrail.fitted.file_schema import LIVE_ARGUMENTS, file_digest
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import referrals
@@ -71,6 +71,10 @@ def _settings(model: FittedModel) -> dict[str, Any]:
     }
 
 
+def _title(target: str, event: str | None = None) -> str:
+    return target if event is None else f"the risk of “{event}”, with the time in “{target}”"
+
+
 def _content(evidence: Evidence, validation: Any) -> dict[str, Any]:
     model, rows = evidence.model, evidence.rows
     content: dict[str, Any] = {"scores": None, "referral": None}
@@ -80,12 +84,12 @@ def _content(evidence: Evidence, validation: Any) -> dict[str, Any]:
         reasons = [referrals(model, rows[block], each) for block, each in model.blocks(rows)]
         content["referral"] = tables.referral(np.concatenate(reasons), None)
     return content | {
-        "target": " and ".join(model.schema.target_names),
+        "target": _title(*model.schema.target_names),
         "model": model,
         "evidence": evidence,
         "validation": validation,
         "drift": evidence.compare() if evidence.compare else None,
-        "effects": figures.effects(model, background_rows(model) if rows is None else rows),
+        "effects": figures.effects(model, background_for(model).rows if rows is None else rows),
         "columns": tables.columns(model, rows),
         "settings": _settings(model),
         "date": datetime.date.today().isoformat(),

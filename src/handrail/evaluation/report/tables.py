@@ -12,6 +12,7 @@ from handrail.evaluation.forecasts import Forecasts
 from handrail.evaluation.report.wording import GROUP_SCORES, SCORE_NAMES, shown
 from handrail.evaluation.scales import RISK, Scale
 from handrail.fitted.model import FittedModel
+from handrail.predictive.censoring import SurvivalScores
 from handrail.utils.arrays import Floats, Ints
 
 _MAX_GROUP_ROWS = 40
@@ -93,8 +94,12 @@ def referral(reasons: np.ndarray, forecasts: Forecasts | None) -> dict[str, Any]
     counts = Counter(reason for joined in reasons if joined for reason in joined.split("; "))
     kept, error = reasons == "", None
     if forecasts is not None and kept.any():
-        loss = forecasts[kept].mean(forecasts.figures["loss"][kept])
-        average = float(forecasts.task.average_errors(np.array(loss)))
+        rest = forecasts[kept]
+        average: float | None = float(
+            rest.task.average_errors(np.array(rest.mean(rest.figures["loss"])))
+        )
+        if isinstance(rest.scores, SurvivalScores):  # its weights depend on all the rows together
+            average = rest.scores.averages(rest.weight)["brier"]
         error = f"the {forecasts.task.error_name} was {shown(average)}"
     found = {"rows": len(kept), "referred": int((~kept).sum()), "error": error}
     return found | {"reasons": counts.most_common(_MAX_REASONS)}

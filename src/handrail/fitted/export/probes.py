@@ -19,9 +19,8 @@ _RANGES_AWAY = np.array([3, 1e3, 1e6, 1e30])
 
 def probe_rows(model: FittedModel) -> Floats:
     """Rows x the schema's columns."""
-    rng, typical = np.random.default_rng(0), model.training.background
-    if typical is None:
-        typical = guessed_background(model.schema, model.encoder)
+    rng, stored = np.random.default_rng(0), model.training.background
+    typical = guessed_background(model.schema, model.encoder) if stored is None else stored.rows
     typical = typical[:, : len(model.schema.columns)]
 
     def changed(columns: list[int], choices: list[Floats], count: int) -> Floats:

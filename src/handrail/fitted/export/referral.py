@@ -24,7 +24,7 @@ def unfamiliar(model: FittedModel, rows: Value, draws: Value) -> Iterator[Value]
     required = {*encoder.columns} - marked | {*encoder.read_columns[len(encoder.columns) :]}
     if required:
         yield np.isnan(rows[:, sorted(required)]).any(axis=1)
-    if numeric := [index for index in encoder.columns if not is_category[index]]:
+    if numeric := [index for index in encoder.read_columns if not is_category[index]]:
         values, (low, high) = rows[:, numeric], familiarity.bounds[numeric].T
         yield ((values < low) | (values > high)).any(axis=1)
     if features := familiarity.features:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -284,3 +284,8 @@ class Statement(Node):
     is_audited: bool = dataclasses.field(default=False, compare=False)
     is_gated: bool = dataclasses.field(default=False, compare=False)
     place: str = dataclasses.field(default="", compare=False)
+
+
+def names_of(statements: Iterable[Statement]) -> set[str]:
+    """Every name that they use, as it was written."""
+    return {node.value for each in statements for node, _ in each.walk() if isinstance(node, Name)}

@@ -1,7 +1,9 @@
 """Version 4 adds the plan, the sampler's temperature, and the default network's straight inputs.
 
 That network's intercept is no longer multiplied by the scale of its output. Rules gain gates,
-partial orders, additive columns and values for blanks, and their grammar has more words.
+partial orders, additive columns and values for blanks, and their grammar has more words. The
+summary of the training table gains leaks, the grouping, weights for its made-up rows, and bounds
+for the exposure.
 """
 
 from __future__ import annotations
@@ -33,6 +35,7 @@ def migrate(kind: str, content: Record) -> Record:
         model = content["model"]
         model["plan"], model["diagnosis"]["temperature"] = {"choices": []}, None
         model["predictor"]["encoder"]["straight"] = []
+        _training(model["training"], model["predictor"]["encoder"]["exposure"])
         _posterior(model["predictor"]["posterior"])
         for prior in (model["learnt_prior"], model["arguments"]["rule_prior"]):
             if isinstance(prior, dict) and "encoder" in prior:
@@ -59,6 +62,17 @@ def _unmistakable(token: re.Match[str]) -> str:
     if token["kept"] or token["call"] or (token["word"] or "").lower() in _KEYWORDS:
         return token[0]
     return f"`{token[0]}`" if token["word"] else f" {token[0]} "
+
+
+def _training(training: Record, exposure: Record | None) -> None:
+    training |= {"leaks": [], "grouped_by": None}
+    training["overlap"]["has_targets"] = True
+    if (rows := training["background"]) is not None:
+        count = len(rows["values"])
+        training["background"] = {"rows": rows, "weight": np.full(count, 1 / count)}
+    if exposure is not None:
+        bounds = training["familiarity"]["bounds"] = np.array(training["familiarity"]["bounds"])
+        bounds[exposure["column"]] *= [0, 2]
 
 
 def _learnt_prior(prior: Record) -> None:
