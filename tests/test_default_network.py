@@ -147,8 +147,10 @@ def test_rows_just_outside_the_data_are_referred_and_ordinary_ones_are_not():
     assert model.decide(rows(5000, 1)).refer.mean() < 0.02
 
 
-def test_a_row_on_which_the_draws_disagree_is_referred():
+@pytest.mark.slow
+def test_a_row_on_which_the_draws_disagree_is_referred(monkeypatch):
     """Each label is common, and this pair of them was never seen."""
+    monkeypatch.undo()  # short chains on eight units do not find how open that pair is
     rng = np.random.default_rng(0)
     pairs = np.array([["a", "c"], ["a", "d"], ["b", "c"]])[rng.integers(3, size=240)]
     X = pd.DataFrame(pairs, columns=["first", "second"])

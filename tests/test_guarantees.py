@@ -70,7 +70,9 @@ def test_an_interval_holds_a_prediction_that_the_guard_moved(regressor, rule):
 
 def test_one_repeated_id_leaves_every_row_its_weight():
     rows = line(0, 1, 4000)
-    model = BNNRegressor(noise=0.1, **TRIVIAL).fit(rows, rows["x"].values, groups=[1, *range(1, 4000)])
+    model = BNNRegressor(noise=0.1, **TRIVIAL).fit(
+        rows, rows["x"].values, groups=[1, *range(1, 4000)]
+    )
     assert model.likelihood_power_ > 0.99
 
 

@@ -76,6 +76,11 @@ def listing(values: Iterable[object], limit: int = 8) -> str:
     return ", ".join(quoted[:limit]) + more
 
 
+def printable(text: str) -> str:
+    """With any control character but a line break spelt out, so that no terminal obeys it."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
 def counted(count: int, noun: str) -> str:
     """Say "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -22,6 +22,7 @@ from handrail.rules.kinds.parity import ParityRule
 from handrail.rules.kinds.restriction import GuardRule, RestrictionRule
 from handrail.rules.region import Region
 from handrail.rules.search import climb
+from handrail.tables.frames import require_aligned
 from handrail.tables.weights import read_weights
 from handrail.utils.arrays import Floats, Ints
 
@@ -44,6 +45,7 @@ def audit(
         require_between("margin", margin)
     if X is None and y is not None:
         raise InputError("y needs X: pass both or neither.")
+    require_aligned(X, y=y, sample_weight=sample_weight)
     no_rows = np.zeros((0, len(model.schema.columns)))
     rows = no_rows if X is None else model.rows(X, model.rules.columns)[:, : no_rows.shape[1]]
     # A row without a target can still be audited.

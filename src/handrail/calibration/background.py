@@ -100,14 +100,16 @@ def _rare(
     typical: Floats, rows: Floats, shares: Floats, is_discrete: Bools, expect: Expect
 ) -> tuple[Floats, Floats]:
     """Typical rows, given the labels or blanks that they lack and that matter most; and shares."""
-    lacking = []
+    lacking: list[tuple[float, int, float]] = []
     for index, cells in enumerate(rows.T):
         shown = np.nan_to_num(typical[:, index], nan=np.inf)
         cells = np.where(np.isnan(cells), np.inf, cells if is_discrete[index] else shown[0])
         values, which, counts = np.unique(cells, return_inverse=True, return_counts=True)
-        totals = np.bincount(which, shares)
+        totals: Floats = np.bincount(which, shares).astype(float)
         for at in np.flatnonzero((counts >= _CROWD) & ~np.isin(values, shown)):
-            lacking.append((totals[at], index, values[at] if values[at] < np.inf else np.nan))
+            lacking.append(
+                (float(totals[at]), index, values[at] if values[at] < np.inf else np.nan)
+            )
     lacking = sorted(lacking, reverse=True)[: _MAX_ROWS // 10]
     before = typical[np.arange(len(lacking)) % len(typical)]
     changed, totals = before.copy(), np.array([share for share, _, _ in lacking], float)

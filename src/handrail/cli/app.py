@@ -65,7 +65,7 @@ def demo(output: Folder = Path("handrail-demo")) -> None:
 @reads_a_table
 @fits_a_model
 def rules(data: DataFile, reading: Reading, fitting: Fitting, as_json: AsJson = False) -> None:
-    """Show how each rule is understood, and how many rows meet and break it. It fits nothing."""
+    """Show how each rule is understood. It counts the rows that meet and break it, without a fit."""
     from handrail.cli import rules as command
 
     command.run(data, reading, fitting, as_json)
@@ -200,7 +200,7 @@ def audit(
 @app.command(cls=Command)
 @reads_a_table
 def suggest(model: ModelFile, data: DataFile, reading: Reading, as_json: AsJson = False) -> None:
-    """Print rules that the data support and the model lacks, with their evidence."""
+    """Print rules that the data support. Each comes with its evidence."""
     from handrail.cli import checks
 
     checks.suggest(model, data, reading, as_json)
@@ -240,7 +240,7 @@ def calibrate(
     confidence: Annotated[float, typer.Option(help="With which --max-error is to hold.")] = 0.95,
     weight: Weight = None,
 ) -> None:
-    """Correct a model's level and confidence on rows that it was not fitted to."""
+    """Correct a model's level and confidence. Give rows that it was not fitted to."""
     from handrail.cli import checks
 
     checks.calibrate(model, data, reading, by, max_error, confidence, output, weight)
@@ -273,7 +273,7 @@ def export(
         Path, typer.Option("--output", "-o", metavar="FILE", help="The ONNX file to write.")
     ],
 ) -> None:
-    """Write the model and its rules as one ONNX file, which is first checked against Python."""
+    """Write the model and its rules as one ONNX file. It is first checked against Python."""
     from handrail.cli import export as command
 
     command.run(model, output)
@@ -295,7 +295,7 @@ def reproduce(
         typer.Option(metavar="FILE", help=("For recidivism or clinical; may be repeated.")),
     ] = None,
 ) -> None:
-    """Run the thesis's experiments, and write their figures and results.json."""
+    """Run the thesis's experiments. It writes their figures and results.json."""
     from handrail.cli import reproduce as command
 
     command.run(name, data or [], output)

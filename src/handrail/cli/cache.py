@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import stat
 import sys
 from pathlib import Path
 
 _MAX_BYTES = 100 * 2**20
+_OTHERS_WRITE = stat.S_IWGRP | stat.S_IWOTH
 
 
 def _folder() -> Path | None:
@@ -27,12 +29,18 @@ def use_cache() -> None:
             return
         folder = folder / "compiled"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
+        own, *above = (each.stat() for each in (folder.resolve(), *folder.resolve().parents))
     except (OSError, RuntimeError):
         return
-    # What is in the folder gets run, so nobody else may be able to write there.
+    # What is in the folder gets run, so nobody else may write there, or move it and put another.
     is_private = sys.platform == "win32" or (
-        status.st_uid == os.getuid() and not status.st_mode & 0o022
+        own.st_uid == os.getuid()
+        and not own.st_mode & _OTHERS_WRITE
+        and all(
+            each.st_uid in (0, os.getuid())
+            and (each.st_mode & stat.S_ISVTX or not each.st_mode & _OTHERS_WRITE)
+            for each in above
+        )
     )
     if is_private and os.access(folder, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)

@@ -11,15 +11,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 from handrail.cli.cache import cleared_if_damaged
-from handrail.errors import HandrailError, HandrailWarning
+from handrail.errors import HandrailError, HandrailWarning, printable
 
 
 def say(text: object = "", stream: TextIO | None = None) -> None:
     """Print, with any control character from users' text shown instead of obeyed."""
-    print(
-        "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text)),
-        file=stream,
-    )
+    print(printable(str(text)), file=stream)
 
 
 def aligned(rows: Sequence[Sequence[Any]], indent: str = "  ") -> str:

@@ -21,6 +21,8 @@ from handrail.methods.base import choose_method
 from handrail.rules.language.source import read_rules
 from handrail.rules.language.syntax import names_of
 from handrail.tables.columns import Column
+from handrail.tables.labels import missing_words
+from handrail.tables.reading.formats import EXACT, Format, formats_of
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.reader import RawTable
 from handrail.tables.schema import match_names
@@ -132,6 +134,7 @@ def understood(data: str, reading: Reading, fitting: Fitting, **also: str | None
     wanted |= {name for name in roles.drop if is_key_name(name)}  # it may still be the grouping
     read = [name for name in table.names if hidden.get(name) != "dropped" or name in wanted]
     X, y = with_target(table.frame(read), *roles.targets)
+    _require_plain_classes(y)
     beside = {option: (X if name in X else pd.DataFrame(y))[name] for option, name in named.items()}
     columns = {name: Column.of(name, cells) for name, cells in X.items()}
     unnamed = [name for name in columns if name not in {*in_rules, *roles.use}]
@@ -146,7 +149,7 @@ def understood(data: str, reading: Reading, fitting: Fitting, **also: str | None
         hidden[identifier] = _FOUND_GROUP
     arguments = arguments | ({} if roles.exposure is None else {"exposure": roles.exposure})
     stated = stated_task(task, arguments, statements, roles.targets)
-    task = stated or task_for(y)
+    task = stated or task_for(y, statements)
     say(_summary(table, X, y, columns, hidden, in_rules, task, guessed=stated is None))
     features = {name: column for name, column in columns.items() if name not in hidden}
     if not features:
@@ -166,6 +169,16 @@ def understood(data: str, reading: Reading, fitting: Fitting, **also: str | None
         statements, rule_only=rule_only or None, use=use or None, **arguments
     )
     return Training(estimator, X[needed], y, groups, weights, beside)
+
+
+def _require_plain_classes(y: Any) -> None:
+    if y.ndim > 1 or y.dtype != object or formats_of(y).get(y.name, Format("")).style == EXACT:
+        return
+    if words := missing_words(y.unique()):
+        raise InputError(
+            f"The target, {y.name!r}, holds {words[0]!r}. If that is a class, give --text "
+            f"{y.name}; if it means a missing value, --missing {words[0]}."
+        )
 
 
 def _summary(

@@ -93,6 +93,10 @@ def _options(
             metavar="COL", help="The target is a time, and this says if the event was seen then."
         ),
     ] = None,
+    censored: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="The value of --event for a censored row."),
+    ] = None,
     positive: Annotated[
         str | None,
         typer.Option(metavar="LABEL", help="The class that scores and reasons speak of."),
@@ -106,7 +110,12 @@ def _options(
         "time_budget": time_budget,
         "scheduler": scheduler,
     }
-    for_one_task = {"likelihood": likelihood, "exposure": exposure, "positive_class": positive}
+    for_one_task = {
+        "likelihood": likelihood,
+        "exposure": exposure,
+        "positive_class": positive,
+        "censored": censored,
+    }
     arguments |= {name: value for name, value in for_one_task.items() if value is not None}
     roles = {"target": target, "drop": drop or [], "use": use or [], "group": group}
     special = {"exposure": exposure, "weight": weight, "event": event}

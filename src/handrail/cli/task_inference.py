@@ -9,7 +9,16 @@ import numpy as np
 import pandas as pd
 
 from handrail.errors import InputError
-from handrail.rules.language.syntax import Name, Order, Proportion, Statement
+from handrail.rules.language.syntax import (
+    Chance,
+    Compare,
+    Ignoring,
+    Name,
+    Order,
+    Parity,
+    Proportion,
+    Statement,
+)
 from handrail.tables.schema import find_name
 
 _MAX_NUMBERED_CLASSES = 10
@@ -29,6 +38,8 @@ def stated_task(
         implied["classification"] = "--positive"
     if len(targets) > 1:
         implied["survival"] = "--event"
+    elif "censored" in arguments:
+        raise InputError("--censored is a value of the event's column, so it needs --event.")
     for statement in statements:
         match statement.demand:
             case Proportion():
@@ -41,7 +52,19 @@ def stated_task(
     return next(iter(implied), None)
 
 
-def task_for(y: pd.Series) -> str:
+def _is_of_a_number(statement: Statement, target: str) -> bool:
+    """Whether the rule gives the target a trend, a shape or a bound, as classes have none."""
+    demand = statement.demand
+    subjects = (
+        [getattr(demand, "subject", None)] if not isinstance(demand, Ignoring | Parity) else []
+    )
+    for node, _ in demand.walk():
+        if isinstance(node, Compare) and node.operator not in ("==", "!="):
+            subjects += [node.left, node.right]
+    return any(isinstance(each, Name) and find_name(each.value, [target, "y"]) for each in subjects)
+
+
+def task_for(y: pd.Series, statements: Sequence[Statement]) -> str:
     """Labels or two whole values are classes. A few numbers from 0 or 1 could be either."""
     if y.dtype.kind not in "iuf":
         return "classification"
@@ -52,6 +75,10 @@ def task_for(y: pd.Series) -> str:
         return "classification"
     numbered = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
     if numbered and len(values) <= _MAX_NUMBERED_CLASSES and len(y) >= 5 * len(values):
+        if any(isinstance(n, Chance) for each in statements for n, _ in each.walk()):
+            return "classification"
+        if any(_is_of_a_number(each, str(y.name)) for each in statements):
+            return "regression"
         raise InputError(
             f"{y.name!r} holds the whole numbers from {values[0]:g} to {values[-1]:g}. For a count "
             "or a score, give --task regression; for the codes of classes, --task classification."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,14 @@ from handrail.errors import InputError
 from handrail.estimators.base import BNN
 from handrail.evaluation.scores import evaluate
 from handrail.families.tasks import SURVIVAL
+from handrail.fitted.vocp import VOCP
+from handrail.methods import Method
 from handrail.predictive import SurvivalPredictive
 from handrail.predictive.censoring import concordance
 from handrail.predictive.scores import Scores
+from handrail.priors import Conditional
 from handrail.utils.arrays import Floats
+from handrail.utils.files import PathLike
 
 
 class BNNSurvival(BNN):
@@ -24,9 +29,60 @@ class BNNSurvival(BNN):
     it holds at every horizon. Hazards need not be proportional.
 
     The arguments are those of `BNNRegressor`, without `noise`, `likelihood` and `exposure`.
+
+    Args:
+        censored: The event column's value for a row whose event was not seen. By default it is no,
+            false or 0; a column that is named for censoring needs it to be given.
     """
 
     _task = SURVIVAL
+
+    def __init__(
+        self,
+        rules: Any = None,
+        *,
+        method: str | Method = "auto",
+        hidden: Sequence[int] | str = "auto",
+        activation: str = "silu",
+        prior_std: float | None = None,
+        standardize: bool = True,
+        rule_prior: str | Conditional | VOCP = "conditional",
+        guard: bool = True,
+        conflicts: str = "keep",
+        rule_only: Sequence[str] | None = None,
+        use: Sequence[str] | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+        checkpoint: PathLike | None = None,
+        checkpoint_seconds: float = 30.0,
+        network: Any = None,
+        time_budget: float | None = None,
+        scheduler: Any = None,
+        censored: Any = None,
+    ) -> None:
+        super().__init__(
+            rules,
+            method=method,
+            hidden=hidden,
+            activation=activation,
+            prior_std=prior_std,
+            standardize=standardize,
+            rule_prior=rule_prior,
+            guard=guard,
+            conflicts=conflicts,
+            rule_only=rule_only,
+            use=use,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            checkpoint=checkpoint,
+            checkpoint_seconds=checkpoint_seconds,
+            network=network,
+            time_budget=time_budget,
+            scheduler=scheduler,
+        )
+        self.censored = censored
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -231,14 +231,17 @@ class TimeToEvent(Regression):
         if set(cells.columns) == set(target.observed_as):
             cells = cells[list(target.observed_as)]
         targets = super().read(target, cells, rows, sample_weight, allow_missing=allow_missing)
-        times, event = np.nan_to_num(targets.values), np.nan_to_num(read_events(cells.iloc[:, 1]))
+        times, event = (
+            np.nan_to_num(targets.values),
+            np.nan_to_num(read_events(cells.iloc[:, 1], target.censored)),
+        )
         if not rows:
             return targets.with_extras(event=event, event_weight=event)
         weights = KaplanMeier.of(times, event, targets.weight).event_weights(times, event)
         return targets.with_extras(event=event, event_weight=weights)
 
     def _values(self, target: Column, cells: pd.DataFrame) -> Floats:
-        event = read_events(cells.iloc[:, 1])
+        event = read_events(cells.iloc[:, 1], target.censored)
         times = read_times(Column(target.observed_as[0], unit=target.unit), cells.iloc[:, 0])
         return np.where(np.isnan(event), np.nan, times)
 

@@ -16,6 +16,7 @@ from handrail.families.tasks import CLASSIFICATION, SURVIVAL
 from handrail.fitted.exposure import exposed_rows
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import in_words, unfamiliar
+from handrail.tables.frames import require_aligned
 from handrail.tables.labels import spelling
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Floats
@@ -35,6 +36,7 @@ def calibrate(
     sample_weight: Any = None,
 ) -> FittedModel:
     """See `BNN.calibrate`. `model` must be uncalibrated."""
+    require_aligned(X, y=y, sample_weight=sample_weight)
     schema, rows = model.schema, model.rows(X)
     targets = model.targets(y, rows, sample_weight)
     if not len(rows):

@@ -99,7 +99,9 @@ _TRAINING = record(
         spread_limit=optional(NUMBER),
     ),
     overlap=optional(record(Overlap, sketch=ARRAY, by_chance=NUMBER, has_targets=BOOLEAN)),
-    formats=named(record(Format, kind=TEXT, style=optional(TEXT), unit=TEXT)),
+    formats=named(
+        record(Format, kind=TEXT, style=optional(TEXT), unit=TEXT, missing=sequence(TEXT))
+    ),
     likelihood_power=optional(NUMBER),
     log_unit=NUMBER,
     is_weighted=BOOLEAN,

@@ -36,10 +36,10 @@ from handrail.rules.promises import Promise, promise_of
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.columns import Column
 from handrail.tables.encoding import Encoder
-from handrail.tables.frames import as_frame
+from handrail.tables.frames import as_frame, require_aligned
 from handrail.tables.groups import group_codes
 from handrail.tables.labels import Label
-from handrail.tables.reading.formats import Format
+from handrail.tables.reading.formats import Format, formats_of, require_same_unit
 from handrail.tables.schema import Schema, find_name
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Floats, Ints
@@ -198,6 +198,7 @@ class FittedModel:
         """The needed columns and `also`, after warning of anything that needs care."""
         frame = self.schema.align(*as_frame(X), self.name)
         rows = self.schema.rows(frame, self.needed_columns | also)
+        self._require_percentages(rows, formats_of(X))
         if (exposure := self.encoder.exposure) and np.any(negative := rows[:, exposure.column] < 0):
             raise InputError(
                 f"The exposure, {self.schema.names[exposure.column]!r}, is negative in row "
@@ -208,6 +209,15 @@ class FittedModel:
                 count, first = counted(int(flagged.sum()), "row"), int(flagged.argmax()) + 1
                 warn(f"In {count} (first: row {first}), {note}. {advice}", category)
         return rows
+
+    def _require_percentages(self, rows: Floats, given: Mapping[str, Format]) -> None:
+        """A frame has no signs, so shares show only by being too small, or too many for chance."""
+        for index, column in enumerate(self.schema.columns):
+            stored, values = self.training.formats.get(column.name), rows[:, index]
+            if stored is None or stored.unit != "%" or column.name in given:
+                continue
+            if np.count_nonzero(values > 0) >= 3 or not np.any(values >= column.low):
+                require_same_unit(column, "%", "", values)
 
     def targets(
         self, y: Any, rows: Floats, sample_weight: Any = None, *, allow_missing: bool = False
@@ -274,6 +284,7 @@ class FittedModel:
         self, X: Any, y: Any, sample_weight: Any = None
     ) -> Iterator[tuple[Predictive, Targets]]:
         """Each block's distribution, with its targets."""
+        require_aligned(X, y=y, sample_weight=sample_weight)
         rows = self.rows(X)
         targets, groups = self.targets(y, rows, sample_weight), self.calibration_groups(X)
         for block, predictive in self.blocks(rows, groups, also_per_row=CRPS_SAMPLES):

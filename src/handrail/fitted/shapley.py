@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,14 @@ from handrail.calibration.background import Background
 from handrail.fitted.coalitions import Coalitions, coalitions
 from handrail.fitted.model import FittedModel
 from handrail.utils.arrays import Floats, Ints
+from handrail.utils.progress import progress_bar
 from handrail.utils.threads import in_order
 
 _COALITIONS = 160  # for each background row, as near as whole orders of the columns allow
 _USES_OF_A_DRAW = 4
 _DOUBT_DRAWS = 16
 _NUMBERS_AT_ONCE = 2**20
+_ROWS_AT_ONCE = 64  # so that a progress bar moves
 
 
 class Attributions(NamedTuple):
@@ -70,13 +73,18 @@ class Shapley:
         values, std = np.zeros((2, len(rows), len(model.schema.columns)))
         widest = max((len(plan[1].members) for plan in self._plans), default=1)
         per_row = widest * max(rows.shape[1], _DOUBT_DRAWS * model.family.numbers_per_draw)
-        step = max(1, min(_NUMBERS_AT_ONCE // per_row, -(-len(rows) // model.threads)))
+        step = max(
+            1, min(_NUMBERS_AT_ONCE // per_row, _ROWS_AT_ONCE, -(-len(rows) // model.threads))
+        )
         blocks = [slice(at, at + step) for at in range(0, len(rows) if self._plans else 0, step)]
         found = in_order(
             lambda block: self._block(rows[block], outputs[block]), blocks, model.threads
         )
-        for block, each in zip(blocks, found, strict=True):
-            values[block, self._columns], std[block, self._columns] = each
+        is_shown = len(rows) > _ROWS_AT_ONCE and sys.stderr.isatty()
+        with progress_bar("Explaining", len(rows), is_shown) as advance:
+            for block, each in zip(blocks, found, strict=True):
+                values[block, self._columns], std[block, self._columns] = each
+                advance(len(each[0]))
         values[np.abs(values) < 1e-12 * np.abs(base[:, None])] = 0
         # The few draws leave a little over, which is shared out by size, so that zeros stay zero.
         sizes = np.abs(values) / np.maximum(np.abs(values).sum(axis=1, keepdims=True), 1e-300)

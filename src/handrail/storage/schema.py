@@ -77,6 +77,8 @@ COLUMN = record(
     order=sequence(INTEGER),
     observed_as=sequence(TEXT),
     missing_as=optional(NUMBER),
+    missing_codes=sequence(NUMBER),
+    censored=optional(LABEL),
 )
 SCHEMA = record(Schema, columns=sequence(COLUMN), target=COLUMN, named=BOOLEAN)
 _PIECE = record(

@@ -20,9 +20,11 @@ from handrail.tables.labels import (
     MISSING_AMONG_VALUES,
     Label,
     as_label,
+    beyond,
     is_missing_word,
     label_order,
     spelling,
+    split_limit,
     tidy,
 )
 from handrail.utils.arrays import Floats, looked_up
@@ -35,6 +37,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _DURATIONS = ("timedelta64", "timedelta", "time")
 # A handful of whole numbers is more likely a coarse sample than a count.
 _MIN_ROWS_FOR_COUNTS = 30
+_MAX_BANDS = 12  # so few labels such as "<5" name bands, and are no measurements
 _KINDS: dict[str, Kind] = {
     "boolean": "boolean",
     **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "empty"], "number"),
@@ -54,6 +57,8 @@ class Column:
         order: Codes from the lowest to the highest, of the categories that were given an order.
         observed_as: For a risk, the names of the time's column and the event's.
         missing_as: The value or code that a blank is read as, if a rule gives one.
+        missing_codes: The numbers, such as -999, that stand for an unknown value.
+        censored: For a risk, the event column's label for a censored row, if the user gave it.
     """
 
     name: str
@@ -67,6 +72,8 @@ class Column:
     order: tuple[int, ...] = ()
     observed_as: tuple[str, ...] = ()
     missing_as: float | None = None
+    missing_codes: tuple[float, ...] = ()
+    censored: Label | None = None
 
     @classmethod
     def of(cls, name: str, cells: pd.Series) -> Column:
@@ -85,6 +92,8 @@ class Column:
         kind = _KINDS[found]
         if kind == "category":
             labels = {as_label(value) for value in _distinct(name, cells)[1]}
+            if len(labels) > _MAX_BANDS and found != "categorical" and _have_limits(labels):
+                return cls(name).spanning(cells)
             return cls.of_labels(name, sorted(labels, key=label_order))
         zone, unit = (
             times.zone_of(cells) if kind == "date" else "",
@@ -160,6 +169,8 @@ class Column:
                 f"Column {self.name!r} holds {as_label(cells.iloc[row])!r} in row {row + 1}, "
                 f"where it needs {wanted}. Correct the cell, or leave it empty."
             )
+        if self.missing_codes:
+            return np.where(np.isin(values, self.missing_codes), np.nan, values)
         return values
 
     @cached_property
@@ -178,7 +189,8 @@ class Column:
             for lookup, key in zip(self._lookups, _keys(label), strict=True):
                 if key in lookup:
                     return lookup[key]
-            return np.nan if is_missing_word(label) else UNSEEN
+            is_unknown = is_missing_word(label) or _as_number(label) in self.missing_codes
+            return np.nan if is_unknown else UNSEEN
 
         return np.array([code(label) for label in labels], float)
 
@@ -235,13 +247,28 @@ class Column:
     def _number(self, cell: Any) -> float:
         if self.unit == times.HOURS and (hours := times.read_hours(cell)) is not None:
             return hours
-        try:
-            return float(cell)
-        except (TypeError, ValueError, OverflowError):
-            return _TRUTH.get(spelling(cell), np.nan) if self.kind == "boolean" else np.nan
+        if self.kind == "boolean" and spelling(cell) in _TRUTH:
+            return _TRUTH[spelling(cell)]
+        return _as_number(cell)
 
     def _days(self, cells: pd.Series) -> Floats:
         return times.local_days(times.read_moments(cells), self.zone)
+
+
+def _as_number(cell: Any) -> float:
+    side, rest = split_limit(cell) if isinstance(cell, str) else (0, cell)
+    try:
+        return beyond(side, float(rest)) if side else float(rest)
+    except (TypeError, ValueError, OverflowError):
+        return np.nan
+
+
+def _have_limits(labels: set[Label]) -> bool:
+    """Whether these are measurements, of which some lie beyond a limit."""
+    return all(
+        math.isfinite(_as_number(label)) or is_missing_word(label, MISSING_AMONG_VALUES)
+        for label in labels
+    ) and any(split_limit(str(label))[0] for label in labels)
 
 
 def _keys(label: Any) -> Iterator[Any]:

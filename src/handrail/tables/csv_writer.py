@@ -10,6 +10,8 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
+from handrail.errors import printable
+
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
@@ -31,7 +33,9 @@ def write_rows(stream: TextIO, rows: Iterable[Sequence[Any]]) -> None:
         csv.writer(stream, lineterminator="\n", quoting=q)
         for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
     )
+    is_terminal = stream.isatty()
     for row in rows:
         cells = [cell_text(cell) for cell in row]
+        cells = [*map(printable, cells)] if is_terminal else cells
         # Before Python 3.13 a lone carriage return is not quoted, and would start a new row.
         (quoted if "\r" in "".join(cells) else plain).writerow(cells)

@@ -17,16 +17,26 @@ from handrail.utils.arrays import Floats
 _MAX_EXACT_POWER = 22  # of ten, in float64
 
 
-def convertible(kind: pa.DataType) -> pa.DataType:
-    """Older pyarrow cannot give pandas a dictionary with unsigned indices, as polars makes them."""
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
-    return kind
+def from_arrow(cells: pa.Array | pa.ChunkedArray, keeps_order: bool = True) -> pd.Series:
+    """With NumPy's types, unless a gap would turn long whole numbers into rounded floats."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind):  # older pyarrow cannot give pandas unsigned indices
+        cells = cells.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered and keeps_order))
+    series = cells.to_pandas()
+    if pa.types.is_integer(kind) and cells.null_count and series.abs().max() >= 2**53:
+        return pd.Series(pd.array(cells.to_pylist()))
+    return series
 
 
-def from_arrow(cells: pa.Array | pa.ChunkedArray) -> pd.Series:
-    """With NumPy's types."""
-    return cells.cast(convertible(cells.type)).to_pandas()
+def frame_from_arrow(table: pa.Table) -> pd.DataFrame:
+    """A table from pandas gets its index back. polars marks any `Enum` as ordered."""
+    if table.schema.pandas_metadata:
+        return table.to_pandas()
+    columns = [
+        from_arrow(cells, b"_PL_ENUM" not in b"".join(field.metadata or ())).rename(field.name)
+        for field, cells in zip(table.schema, table.columns, strict=True)
+    ]
+    return pd.concat(columns, axis="columns") if columns else pd.DataFrame()
 
 
 def plain(cells: pd.Series) -> pd.Series:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,8 @@ import pandas as pd
 from handrail.errors import InputError, counted, listing
 from handrail.tables.columns import Column
 from handrail.tables.frames import as_frame
-from handrail.tables.labels import as_label, spelling
+from handrail.tables.labels import Label, as_label, spelling, truth_of
 from handrail.utils.arrays import Floats
-
-_ANSWERS = {
-    "1": 1.0,
-    "true": 1.0,
-    "yes": 1.0,
-    "y": 1.0,
-    "0": 0.0,
-    "false": 0.0,
-    "no": 0.0,
-    "n": 0.0,
-}
 
 
 def time_and_event(y: Any, rows: int) -> tuple[pd.Series, pd.Series]:
@@ -45,16 +35,34 @@ def time_and_event(y: Any, rows: int) -> tuple[pd.Series, pd.Series]:
     return frame.iloc[:, 0], frame.iloc[:, 1]
 
 
-def read_events(cells: pd.Series) -> Floats:
+def with_censored(target: Column, censored: Any) -> Column:
+    """A yes in a column called "censored" may mean either thing, so the user must say which."""
+    name = target.observed_as[1]
+    if censored is None and "censor" in spelling(name):
+        raise InputError(
+            f"By its name, {name!r} may be 1 where the event was not seen. Give the value that "
+            "marks a censored row: censored=1 or censored=0 (--censored)."
+        )
+    return target if censored is None else dataclasses.replace(target, censored=as_label(censored))
+
+
+def read_events(cells: pd.Series, censored: Label | None) -> Floats:
     """1 where the event was seen, 0 where the row was censored, and NaN where that is missing."""
     positions, distinct = pd.factorize(cells)
-    if unread := [as_label(value) for value in distinct if spelling(value) not in _ANSWERS]:
-        raise InputError(
-            f"The event column, {cells.name!r}, must be yes or no (or 1 and 0), but it holds "
-            f"{listing(unread, 3)}. Make a column that is 1 where the event happened, and put it "
-            "after the time."
+    seen = [truth_of(value) for value in distinct]
+    if censored is not None:
+        keys = [spelling(v) if truth_of(v) is None else truth_of(v) for v in (*distinct, censored)]
+        seen = [key != keys[-1] if len(set(keys)) <= 2 else None for key in keys[:-1]]
+    if unread := [as_label(value) for value, s in zip(distinct, seen, strict=True) if s is None]:
+        wanted = (
+            "yes or no (or 1 and 0)" if censored is None else f"{censored!r} or one other value"
         )
-    return np.array([*(_ANSWERS[spelling(value)] for value in distinct), np.nan])[positions]
+        raise InputError(
+            f"The event column, {cells.name!r}, must be {wanted}, but it holds "
+            f"{listing(unread, 3)}. Put it after the time, and give the value that marks a "
+            "censored row as censored (--censored)."
+        )
+    return np.array([*seen, np.nan], float)[positions]
 
 
 def read_times(column: Column, cells: pd.Series) -> Floats:

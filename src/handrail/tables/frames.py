@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from handrail.errors import InputError, listing
-from handrail.tables.dtypes import from_arrow, plain
+from handrail.tables.dtypes import frame_from_arrow, from_arrow, plain
 from handrail.tables.labels import spelling
 
 
@@ -21,8 +22,8 @@ def _is_polars(value: object) -> bool:
 
 
 def _from_polars(series: Any) -> pd.Series:
-    is_objects = str(series.dtype) == "Object"
-    cells = pd.Series(series.to_list()) if is_objects else from_arrow(series.to_arrow())
+    is_beyond_arrow = str(series.dtype) in ("Object", "Int128", "UInt128")
+    cells = pd.Series(series.to_list()) if is_beyond_arrow else from_arrow(series.to_arrow(), False)
     return cells.rename(series.name or None)
 
 
@@ -88,6 +89,8 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     """The table with text for column names, and whether those names came from the user."""
     if _is_polars(table) and hasattr(table, "get_columns"):
         frame = pd.DataFrame({series.name: _from_polars(series) for series in table.get_columns()})
+    elif isinstance(table, pa.Table | pa.RecordBatch):
+        frame = frame_from_arrow(pa.table(table))
     elif isinstance(table, Mapping) and not hasattr(table, "toarray"):  # as a sparse one can be
         frame = _from_records([table])
     elif isinstance(table, list | tuple) and (
@@ -116,6 +119,8 @@ def as_series(target: Any, rows: int) -> pd.Series:
         raise InputError("This model requires y to be passed, but the target y is None.")
     if _is_polars(target):
         target = as_frame(target)[0] if hasattr(target, "get_columns") else _from_polars(target)
+    elif isinstance(target, np.ma.MaskedArray) and np.ma.is_masked(target):
+        target = pd.Series(target.data.ravel()).mask(np.ravel(target.mask))
     if isinstance(target, pd.DataFrame) and target.shape[1] == 1:
         target = target.iloc[:, 0]
     if not isinstance(target, pd.Series):
@@ -132,6 +137,18 @@ def as_series(target: Any, rows: int) -> pd.Series:
     if len(target) != rows:
         raise InputError(f"X has {rows:,} rows but y has {len(target):,}. They must match.")
     return plain(target)
+
+
+def require_aligned(X: Any, **others: Any) -> None:
+    """Rows are paired by position, so the same index labels in another order are a slip."""
+    for name, other in others.items() if isinstance(X, pd.DataFrame) else ():
+        index = other.index if isinstance(other, pd.Series | pd.DataFrame) else X.index
+        if not index.equals(X.index) and len(index) == len(X) and index.isin(X.index).all():
+            raise InputError(
+                f"X and {name} have the same index labels in different orders. To pair rows by "
+                f"label, pass {name}.loc[X.index]; by position, {name}.reset_index(drop=True) and "
+                "X.reset_index(drop=True)."
+            )
 
 
 def frame_digest(*tables: Any) -> str:

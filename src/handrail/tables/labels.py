@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Collection
 from typing import Any
@@ -39,6 +40,17 @@ def spelling(value: object) -> str:
     return whole if point and whole.lstrip("-").isdigit() and not fraction.strip("0") else text
 
 
+def split_limit(text: str) -> tuple[int, str]:
+    """For a result such as "<5": -1 for below, 1 for above, or else 0; and the rest of the text."""
+    sign = re.match(r"\s*([<>≤≥])=?", text)
+    return (-1 if sign[1] in "<≤" else 1, text[sign.end() :]) if sign else (0, text)
+
+
+def beyond(side: int, limit: float) -> float:
+    """What stands for a value past a limit: half of a positive lower one, as is usual in labs."""
+    return limit / 2 if side < 0 < limit else limit + side * 1e-6 * max(abs(limit), 1)
+
+
 def truth_of(label: object) -> bool | None:
     """Whether it is a way to write yes, or no; None if it is neither."""
     return _TRUTHS.get(spelling(label))
@@ -57,6 +69,14 @@ def tidy(text: str) -> str:
 def is_missing_word(value: object, words: Collection[str] = MISSING) -> bool:
     """Whether the value is text that is commonly written for a missing one."""
     return isinstance(value, str) and value.strip().casefold() in words
+
+
+def are_capitals(labels: Collection[Any]) -> bool:
+    """Whether these are abbreviations such as EMEA and APAC, among which NA may be one more."""
+    words = [str(label) for label in labels if not is_missing_word(label)]
+    return len(words) > 1 and all(
+        w.isalpha() and w.isupper() and truth_of(w) is None for w in words
+    )
 
 
 def missing_words(labels: Collection[Any]) -> list[str]:

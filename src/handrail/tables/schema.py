@@ -44,6 +44,13 @@ class Schema:
 
     def align(self, frame: pd.DataFrame, named: bool, owner: str) -> pd.DataFrame:
         """Give a table the training names, by position where either side has none."""
+        numbers = {str(position) for position in range(len(self.columns))}
+        if not self.named and set(frame.columns) == numbers:
+            return frame.rename(columns="x{}".format)
+        if not named and set(self.names) == numbers:
+            raise InputError(
+                f"The training columns were numbered {listing(self.names)}. Give X in that order."
+            )
         if named and (self.named or set(frame.columns) & set(self.names)):
             return frame
         if frame.shape[1] != len(self.columns):

@@ -28,10 +28,6 @@ _DURATION = re.compile(
     r"(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?(?: ?(?P<half>[AP]M))?",
     re.ASCII | re.IGNORECASE,
 )
-_USUAL_ZONES = (
-    "America/New_York America/Chicago America/Denver America/Los_Angeles Europe/London "
-    "Europe/Berlin Europe/Athens Australia/Sydney Pacific/Auckland"
-).split()
 
 
 class Moments(NamedTuple):
@@ -47,8 +43,8 @@ class Moments(NamedTuple):
 
 
 def _seconds(moments: pd.Series) -> Floats:
-    naive = moments.dt.tz_localize(None).to_numpy().astype("datetime64[s]")
-    return np.where(np.isnat(naive), np.nan, naive.astype("int64"))
+    naive = moments.dt.tz_localize(None).to_numpy().astype("datetime64[us]")
+    return np.where(np.isnat(naive), np.nan, naive.astype("int64") / 1e6)
 
 
 def _own_offset(cell: Any) -> float:
@@ -68,7 +64,9 @@ def read_moments(cells: pd.Series) -> Moments:
     if cells.dtype.kind == "M":
         clock = _seconds(cells)
         is_naive = cells.dt.tz is None
-        return Moments(clock, nothing if is_naive else clock - _seconds(cells.dt.tz_convert("UTC")))
+        return Moments(
+            clock, nothing if is_naive else np.round(clock - _seconds(cells.dt.tz_convert("UTC")))
+        )
     cells = cells.astype(object)
     offset = np.array([_own_offset(cell) for cell in cells], float)
     instant = nothing.copy()
@@ -95,7 +93,8 @@ def in_zone(instants: Floats, zone: str) -> pd.Series:
 
 def as_timestamps(seconds: Floats) -> pd.Series:
     """Without a zone; NaT for NaN."""
-    whole = np.nan_to_num(seconds).astype("int64").astype("datetime64[s]")
+    unit, scale = ("us", 1e6) if np.any(seconds % 1 > 0) else ("s", 1)
+    whole = np.round(np.nan_to_num(seconds) * scale).astype("int64").astype(f"datetime64[{unit}]")
     return pd.Series(np.where(np.isnan(seconds), np.datetime64("NaT", "s"), whole))
 
 
@@ -108,34 +107,12 @@ def zone_of(cells: pd.Series) -> str:
 
 
 def zone_with(moments: Moments) -> str:
-    """A zone that has these offsets at these times, since text says no more than the offset."""
-    present = ~np.isnan(moments.clock)
-    instant, offset = moments.instant[present], moments.offset[present]
-    if not len(offset) or np.isnan(offset).any():
+    """The offset that they share; or winter's, if they differ by no more than daylight saving."""
+    offset = moments.offset[~np.isnan(moments.clock)]
+    if not len(offset) or not np.ptp(offset) <= HOUR:
         return ""
-    distinct, firsts = np.unique(offset, return_index=True)
-    if len(distinct) == 1:
-        hours, minutes = divmod(round(abs(distinct[0]) / 60), 60)
-        return f"{'-' if distinct[0] < 0 else '+'}{hours:02}:{minutes:02}" if distinct[0] else "UTC"
-
-    def agrees(zone: str, rows: Any) -> bool:
-        try:
-            clock = _seconds(in_zone(instant[rows], zone))
-        except (
-            KeyError,
-            ValueError,
-            OverflowError,
-        ):  # a zone that this machine lacks, or a far year
-            return False
-        return bool(np.all(clock - instant[rows] == offset[rows]))
-
-    def candidates() -> Any:
-        yield from _USUAL_ZONES
-        yield from sorted(zone for zone in zoneinfo.available_timezones() if "/" in zone)
-
-    if np.ptp(distinct) > HOUR:  # more than daylight saving
-        return ""
-    return next((z for z in candidates() if agrees(z, firsts) and agrees(z, slice(None))), "")
+    hours, minutes = divmod(round(abs(least := offset.min()) / 60), 60)
+    return f"{'-' if least < 0 else '+'}{hours:02}:{minutes:02}" if offset.any() else "UTC"
 
 
 def local_days(moments: Moments, zone: str) -> Floats:
@@ -145,7 +122,7 @@ def local_days(moments: Moments, zone: str) -> Floats:
     converted = _seconds(in_zone(moments.instant, zone))
     stays = np.isnan(converted)
     if _FIXED_ZONE.fullmatch(zone):  # training may have seen only one side of daylight saving
-        stays |= np.abs(converted - moments.clock) == HOUR
+        stays |= np.round(np.abs(converted - moments.clock)) == HOUR
     return np.where(stays, moments.clock, converted) / DAY
 
 

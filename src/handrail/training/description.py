@@ -13,9 +13,11 @@ from handrail.errors import DataWarning, RuleError, warn
 from handrail.rules.binding import bind
 from handrail.rules.kinds.declarations import ColumnRule
 from handrail.rules.language.syntax import (
+    Among,
     Compare,
     Imputation,
     Name,
+    Number,
     Order,
     Statement,
     Text,
@@ -28,6 +30,7 @@ from handrail.tables.reading.formats import EXACT, Format
 from handrail.tables.schema import Schema, find_name
 from handrail.training.identifiers import reason_to_leave_out
 from handrail.training.spellings import settled_labels
+from handrail.training.unknowns import with_missing_codes
 from handrail.utils.arrays import Floats
 
 
@@ -37,17 +40,25 @@ def describe_column(
     y: Floats,
     statements: Sequence[Statement],
     formats: Mapping[str, Format],
+    is_vouched_for: bool,
 ) -> Column:
     """`formats` says how the reader found each column, if the table came from a file."""
     column, found = Column.of(name, cells), formats.get(name, Format(""))
     if column.kind == "number" and found.unit == times.HOURS:
-        return dataclasses.replace(column, unit=times.HOURS)
-    if column.kind != "category" or found.style == EXACT:
+        column = dataclasses.replace(column, unit=times.HOURS)
+    if found.style == EXACT:
         return column
-    quoted = {
-        node.value for each in statements for node, _ in each.walk() if isinstance(node, Text)
-    }
-    return settled_labels(column, cells, y, quoted, quiet=bool(reason_to_leave_out(column, cells)))
+    nodes = [node for each in statements for node, _ in each.walk()]
+    quoted = {node.value for node in nodes if isinstance(node, Text)}
+    is_left_out = bool(reason_to_leave_out(column, cells))
+    if column.kind == "category":
+        column = settled_labels(column, cells, y, quoted, quiet=is_left_out)
+    if is_vouched_for or is_left_out:
+        return dataclasses.replace(column, missing_codes=found.missing_codes)
+    tests = [n for n in nodes if isinstance(n, Among) or getattr(n, "operator", "") in ("==", "!=")]
+    named = {abs(n.value) for test in tests for n, _ in test.walk() if isinstance(n, Number)}
+    named |= {float(text.lstrip("-")) for text in quoted if text.lstrip("-").isdecimal()}
+    return with_missing_codes(column, cells, found.missing_codes, named)
 
 
 def on_shared_clocks(

@@ -23,10 +23,11 @@ from handrail.rules.language.syntax import TARGET, Statement
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.columns import Column
 from handrail.tables.encoding import Exposure
+from handrail.tables.events import with_censored
 from handrail.tables.frames import as_frame
 from handrail.tables.reading.formats import formats_of
 from handrail.tables.robust import Distinct
-from handrail.tables.schema import Schema, find_name
+from handrail.tables.schema import Schema, find_name, match_names
 from handrail.tables.targets import Targets
 from handrail.training.description import (
     describe_column,
@@ -112,6 +113,7 @@ def prepare(
     conflicts: str | None = "keep",
     earlier: tuple[Schema, np.ndarray] | None = None,
     exposure: str | None = None,
+    censored: Any = None,
     sample_weight: Any = None,
 ) -> tuple[TrainingTable, np.ndarray]:
     """Check everything that can be checked before fitting; also return which rows were kept.
@@ -129,12 +131,15 @@ def prepare(
     formats = formats_of(table)
     if earlier is None:
         target_column, classes = task.describe(cells, len(frame))
+        if target_column.observed_as:
+            target_column = with_censored(target_column, censored)
         if isinstance(target, np.ndarray) and len(classes):
             classes = classes.astype(target.dtype)  # pandas turned NumPy's text into objects
         _require_apart(frame, pd.DataFrame(cells))
         targets = task.read(target_column, cells, len(frame), sample_weight)
+        vouched = set(match_names(use, list(frame.columns)).values())
         columns = (
-            describe_column(name, frame[name], targets.values, statements, formats)
+            describe_column(name, frame[name], targets.values, statements, formats, name in vouched)
             for name in frame
         )
         schema = on_shared_clocks(Schema(tuple(columns), target_column, named), frame, statements)
@@ -240,7 +245,8 @@ def _without_rows(
         stays[[code for at, code in named if at == position]] = True
         stays |= stays.sum() < (2 if position == TARGET else 1)
         labels = [label for label, stay in zip(column.categories, stays, strict=True) if stay]
-        return Column.of_labels(column.name, labels), stays
+        narrow = Column.of_labels(column.name, labels)
+        return dataclasses.replace(narrow, missing_codes=column.missing_codes), stays
 
     columns = []
     for position, column in enumerate(rules.schema.columns):

@@ -32,7 +32,7 @@ from handrail.rules.language.source import read_rules
 from handrail.storage import schema as parts
 from handrail.storage.checkpoint import Checkpoint
 from handrail.storage.container import fingerprint
-from handrail.tables.frames import as_frame
+from handrail.tables.frames import as_frame, require_aligned
 from handrail.tables.groups import MISSING_GROUP, group_codes
 from handrail.tables.reading.formats import formats_of
 from handrail.tables.schema import match_names
@@ -141,6 +141,7 @@ def checked_table(
     statements, earlier = read_rules(arguments["rules"], waits=True), request.earlier_prior
     if earlier is not None and task_of(earlier.schema.target) is not task:
         raise InputError(f"The learnt prior is not one for {task.name}.")
+    require_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
     stored = kept_arguments(arguments, statements, request)
     rule_only = names_in(stored["rule_only"])
     table, kept = prepare(
@@ -153,6 +154,7 @@ def checked_table(
         conflicts=None if prior_only else arguments["conflicts"],
         earlier=None if earlier is None else (earlier.schema, earlier.classes),
         exposure=request.exposure,
+        censored=arguments.get("censored"),
         sample_weight=sample_weight,
     )
     if arguments.get("positive_class") is not None:

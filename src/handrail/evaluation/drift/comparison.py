@@ -136,8 +136,9 @@ def _column(model: FittedModel, index: int, values: Floats, weight: Floats) -> _
         line.psi = _psi(old, new, unseen if column.categories else 0.0)
         if column.categories:
             line.changes += changes.in_labels(column, old, new)
-        elif column.kind == "boolean" and len(old.counts) == 2:
-            truths = dataclasses.replace(column, categories=(False, True))
+        elif column.whole and (column.low, column.high, len(old.counts)) == (0, 1, 2):
+            labels = (False, True) if column.kind == "boolean" else (0, 1)
+            truths = dataclasses.replace(column, categories=labels)
             line.changes += changes.in_labels(truths, old, new)
         elif column.kind != "date":
             line.changes += changes.in_numbers(old, new, "{:,.10g}".format)

@@ -56,7 +56,7 @@ def _by_importance(model: FittedModel, rows: Floats) -> tuple[list[int], list[tu
 
 
 def effects(model: FittedModel, rows: Floats) -> list[tuple[str, str]]:
-    """Titles and images: each column's importance, then the main and the ruled effects on one scale."""
+    """Titles and images: each column's importance, then the main and the ruled effects."""
     ranked, overall = _by_importance(model, rows)
     ruled = sorted(model.rules.columns & model.needed_columns)
     main = list(dict.fromkeys([*ranked[:_MAX_EFFECTS], *ruled]))

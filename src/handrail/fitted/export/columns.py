@@ -23,7 +23,7 @@ class Inputs:
     """The columns that an exported model takes.
 
     Attributes:
-        columns: All that the model knows the kind of; and the one that it was calibrated by.
+        columns: Those that a prediction reads; and the one that it was calibrated by.
         grouped_by: That last one.
     """
 
@@ -33,14 +33,17 @@ class Inputs:
 
     @classmethod
     def of(cls, model: FittedModel) -> Inputs:
-        """A column that the fit left out, such as an identifier, is no input."""
-        columns = {c.name: c for c in model.schema.columns if c.kind != "unused"}
+        """A column that no prediction reads, such as an identifier, is no input."""
+        needed = model.needed_columns
+        columns = {c.name: c for index, c in enumerate(model.schema.columns) if index in needed}
         if (name := model.group_column) is None or model.schema.classes:
             return cls(model, columns, None)
         assert model.calibration is not None
         groups = model.calibration.conformal.groups
         known = [label for label in groups.categories if label != MISSING_GROUP]
-        column = columns.setdefault(find_name(name, columns) or name, Column.of_labels(name, known))
+        typed = {c.name: c for c in model.schema.columns if c.kind != "unused"}
+        column = typed.get(find_name(name, typed) or name, Column.of_labels(name, known))
+        columns[column.name] = column
         if column.kind == "date" or column.unit:
             raise InputError(
                 f"A model that was calibrated by dates or times, as this was by {name!r}, cannot "
@@ -62,15 +65,14 @@ class Inputs:
                 lines.append(_coded(cells[column.name], spellings(column), UNSEEN))
             else:
                 lines.append(cells[column.name])
+            for code in column.missing_codes if index in needed and not column.categories else ():
+                lines[-1] = np.where(lines[-1] == code, np.nan, lines[-1])
             if column.missing_as is not None:
                 lines[-1] = np.where(np.isnan(lines[-1]), column.missing_as, lines[-1])
         # Every input goes in, so that those of unequal lengths are an error.
-        spare = [each == each for name, each in cells.items() if name not in self._needed_names]
+        read = {self.model.schema.columns[index].name for index in needed}
+        spare = [each == each for name, each in cells.items() if name not in read]
         return np.stack([*lines, *spare]).T[:, : len(lines)]
-
-    @property
-    def _needed_names(self) -> set[str]:
-        return {self.model.schema.names[index] for index in self.model.needed_columns}
 
     def groups(self, cells: Mapping[str, Tensor]) -> Value:
         """Each row's position among the groups of the calibration, or -1."""
@@ -102,6 +104,7 @@ def spellings(column: Column) -> dict[str, float]:
         )
     # Other languages write 1.0 as "1", and True as "true".
     texts += [spelling(label) for label in column.categories if not isinstance(label, str)]
+    texts += [f"{code:.12g}" for code in column.missing_codes]
     texts += ["NaN", *(form for word in sorted(MISSING) for form in (word, word.upper()))]
     cases = (str.lower, str.upper, str.capitalize, str.title, str.strip)
     texts += [case(text) for text in texts for case in cases]

@@ -75,7 +75,8 @@ class Diagnosis:
         if self.temperature is not None:
             lines.append(f"  temperature, which is 1 for an unbiased step: {self.temperature:.2f}")
         if self.divergences is not None:
-            lines.append(f"  divergences: {self.divergences:,}")
+            few = ", too few to matter" * (self.ok and self.divergences > 0)
+            lines.append(f"  divergences (steps that were too long): {self.divergences:,}{few}")
         if self.levelled_off is not None:
             lines.append(
                 f"  the objective {'had' if self.levelled_off else 'had not'} levelled off"

@@ -83,11 +83,14 @@ class Cluster:
                 job.release()
 
     def _result(self, job: Any) -> Any:
+        import distributed
+
         last_seen = time.monotonic()
         try:
             while time.monotonic() - last_seen < _SECONDS_WITHOUT_WORKERS:
                 with contextlib.suppress(TimeoutError):
-                    return job.result(timeout=1)
+                    distributed.wait(job, timeout=1)
+                    return job.result()  # with no limit, which would cancel a long download
                 if self._client.nthreads():
                     last_seen = time.monotonic()
         except HandrailError:

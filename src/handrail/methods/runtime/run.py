@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
-import sys
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -14,6 +12,7 @@ import jax
 import numpy as np
 
 from handrail.methods.runtime.workers import Loop, State, Step, Threads, Workers
+from handrail.utils.progress import progress_bar
 
 
 class Journal(Protocol):
@@ -82,7 +81,7 @@ class Run:
             start, states = earlier[0], jax.device_put(_from_bytes(earlier[1], states))
         with (
             self.workers.running(Loop(step, settings, seeds, arguments)) as advance,
-            self._progress(label, steps.stop - start) as advance_bar,
+            progress_bar(label, steps.stop - start, self.shows_progress) as advance_bar,
         ):
             while start < steps.stop:
                 stop, began = min(start + length, steps.stop), time.perf_counter()
@@ -94,16 +93,3 @@ class Run:
                 start, length = stop, max(1, int(length * min(fitting, 8)))
         finished: list[State] = jax.device_get(states)
         return finished
-
-    @contextlib.contextmanager
-    def _progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
-        if not self.shows_progress:
-            yield lambda _: None
-            return
-        from rich.console import Console
-        from rich.progress import Progress
-
-        console = Console(file=sys.stderr)
-        with Progress(console=console, transient=console.is_terminal, redirect_stdout=False) as bar:
-            task = bar.add_task(label, total=total)
-            yield lambda steps: bar.advance(task, steps)

@@ -47,7 +47,7 @@ def _nested(part: Any) -> None:
     """Columns, features and statements, wherever they are."""
     if isinstance(part, dict):
         if {"kind", "categories", "observed_as"} <= part.keys():
-            part["missing_as"] = None
+            part |= {"missing_as": None, "missing_codes": [], "censored": None}
         elif {"levels", "marks_missing", "ranks"} <= part.keys():
             part |= {"upper_sets": [], "muted_by": []}
         elif {"text", "source", "is_audited"} <= part.keys():
@@ -66,6 +66,8 @@ def _unmistakable(token: re.Match[str]) -> str:
 
 def _training(training: Record, exposure: Record | None) -> None:
     training |= {"leaks": [], "grouped_by": None}
+    for spelt in training["formats"].values():
+        spelt["missing"] = []
     training["overlap"]["has_targets"] = True
     if (rows := training["background"]) is not None:
         count = len(rows["values"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,7 @@ from handrail.tables.columns import Column
 from handrail.tables.dtypes import as_float64
 from handrail.tables.labels import MISSING
 from handrail.tables.reading.conversion import TextColumn, without_sentinels
-from handrail.tables.reading.formats import EXACT, Format, note_formats
+from handrail.tables.reading.formats import EXACT, Format, note_formats, require_same_unit
 from handrail.tables.reading.json_records import Records
 from handrail.tables.reading.label_columns import (
     Distinct,
@@ -56,9 +57,13 @@ class ColumnTyper:
     as_numbers: Collection[str]
     separator: str | None
 
-    @property
-    def _missing(self) -> set[str]:
-        return {word.strip().casefold() for word in self.options.missing}
+    def _trained(self, name: str) -> tuple[Column, Format]:
+        column, stored = self.known.get(name, (Column("", "unused"), None))
+        return column, stored or Format("")
+
+    def _missing(self, name: str) -> set[str]:
+        words = (*self.options.missing, *self._trained(name)[1].missing)
+        return {word.strip().casefold() for word in words}
 
     def _kind(self, name: str) -> str | None:
         if name not in self.known or self.known[name][0].kind == "unused":
@@ -81,7 +86,7 @@ class ColumnTyper:
         def begin(name: str) -> TextColumn:
             cells = sheet.columns[name]
             return TextColumn(
-                name, cells, sheet.lines, self._missing, self._kind(name), sheet.place
+                name, cells, sheet.lines, self._missing(name), self._kind(name), sheet.place
             )
 
         with ThreadPoolExecutor(min(available_cores(), _MAX_THREADS)) as pool:
@@ -112,8 +117,10 @@ class ColumnTyper:
             texts = pa.chunked_array(pa.array(cells.astype("string").fillna(""), pa.string()))
             if (kind := self._kind(name) or "category") != "category":
                 rows = 1 + np.arange(len(cells))
-                return self._values(TextColumn(name, texts, rows, self._missing, kind).finish(), [])
-            labels, stored = self._labels(name, distinct_cells(texts), (), keeps_codes=True)
+                return self._values(
+                    TextColumn(name, texts, rows, self._missing(name), kind).finish(), []
+                )
+            labels, stored = self._labels(name, distinct_cells(texts), ())
             if is_category and found == "string":
                 moved = dict(zip(cells, labels, strict=True))
                 order = pd.unique(
@@ -124,30 +131,28 @@ class ColumnTyper:
         if found in ("timedelta64", "timedelta", "time") and self._kind(name) != "category":
             hours = Column(name, unit=times.HOURS).values(cells)
             return pd.Series(hours), Format("number", unit=times.HOURS)
-        if cells.dtype.kind in "iuf" and self._missing:
-            values = without_sentinels(as_float64(cells), self._missing)
-            cells = pd.Series(values) if np.isnan(values).any() else cells
+        if cells.dtype.kind in "iuf" and (missing := self._missing(name)):
+            values = without_sentinels(as_float64(cells), missing)
+            return pd.Series(values) if np.isnan(values).any() else cells, Format("number")
         return cells, Format("")
 
-    def _labels(
-        self, name: str, cells: Distinct, in_file: Collection[str], keeps_codes: bool = False
-    ) -> Typed:
-        column, stored = self.known.get(name, (Column(""), None))
-        exact = name in self.as_text or (stored is not None and stored.style == EXACT)
-        missing = self._missing.union(() if exact or column.categories else in_file)
-        labels = read_labels(
-            name, cells, LabelOptions(exact, column.categories, missing, keeps_codes)
-        )
+    def _labels(self, name: str, cells: Distinct, in_file: Collection[str]) -> Typed:
+        column, stored = self._trained(name)
+        exact = name in self.as_text or stored.style == EXACT
+        missing = self._missing(name).union(() if exact or column.categories else in_file)
+        labels = read_labels(name, cells, LabelOptions(exact, column.categories, missing))
         return labels, Format("category", EXACT if exact else None)
 
     def _values(
         self, column: TextColumn, in_file: list[str | None], has_points: bool = False
     ) -> Typed:
-        stored = self.known.get(column.name, (None, None))[1]
+        trained, stored = self._trained(column.name)
         # A lone point is a decimal point, except where semicolons suggest a country that writes
         # thousands with it.
-        is_point = self.separator != ";" and (column.shown_style or not column.has_comma)
-        likely = [*in_file, stored.style if stored else None, "." if is_point else None]
+        is_point = self.separator != ";" and (
+            column.shown_style or not column.may_mark_thousands(self.separator)
+        )
+        likely = [*in_file, stored.style, "." if is_point else None]
         if has_points and column.kind == "number" and "." not in column.readings:
             raise InputError(
                 f"column {column.name!r} mixes JSON's numbers with text that has a decimal comma. "
@@ -155,14 +160,10 @@ class ColumnTyper:
             )
         decimal = "." if has_points else self.options.decimal
         given = self.options.date_order if column.kind == "date" else decimal
-        series, found = column.values(given, likely)
-        if stored and stored.unit != found.unit and series.fillna(0).any():
-            warn(
-                f"Column {column.name!r} was written with {stored.unit or 'no sign'} in "
-                f"training, and with {found.unit or 'no sign'} here. The numbers were taken "
-                "as they stand (45% as 45): check the units.",
-                DataWarning,
-            )
+        near = (trained.low + trained.high) / 2 * times.DAY if trained.kind == "date" else None
+        series, found = column.values(given, likely, near)
+        if stored.kind == "number" == found.kind:
+            require_same_unit(trained, stored.unit, found.unit, as_float64(series))
         return series, found
 
     def _frame(self, typed: Mapping[str, Typed], rows: int) -> pd.DataFrame:
@@ -171,7 +172,12 @@ class ColumnTyper:
                 _warn_of_guesses(name, series, found)
         columns = {name: series for name, (series, _) in typed.items()}
         frame = pd.DataFrame(columns, index=pd.RangeIndex(rows), copy=False)
-        note_formats(frame, {name: found for name, (_, found) in typed.items() if found.kind})
+        formats = {
+            name: dataclasses.replace(found, missing=tuple(sorted(self._missing(name))))
+            for name, (_, found) in typed.items()
+            if found.kind
+        }
+        note_formats(frame, formats)
         return frame
 
 

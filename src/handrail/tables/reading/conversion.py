@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from handrail.errors import DataWarning, InputError, warn
 from handrail.tables import times
-from handrail.tables.labels import MISSING, MISSING_AMONG_VALUES
-from handrail.tables.reading.dates import ORDERS, read_date
+from handrail.tables.labels import MISSING, MISSING_AMONG_VALUES, beyond, split_limit
+from handrail.tables.reading.dates import ORDERS, in_their_century, read_date
 from handrail.tables.reading.formats import Format
 from handrail.tables.reading.label_columns import Distinct, distinct_cells
 from handrail.tables.reading.numbers import Reading, read_number
@@ -34,6 +34,15 @@ _FEW_DISTINCT = 12
 _SAMPLE = 200
 # Two digits with a leading zero are ordinary numbers in a column with such a name.
 _CALENDAR_NAME = re.compile(r"(?i)day|week|month|year|hour|minute|second|^(dd|mm|yy|hh|hr|min|ss)$")
+_CODE_NAME = re.compile(r"(?i)code|icd|diag|version|section|(?<![a-z])dx")
+
+
+def _read_limit(text: str) -> Reading | None:
+    """A number, or a measurement that lies beyond a limit, such as <5."""
+    side, rest = split_limit(text)
+    if (found := read_number(rest)) is None or not side:
+        return found
+    return found._replace(values={mark: beyond(side, v) for mark, v in found.values.items()})
 
 
 def _read_truth(text: str) -> Reading | None:
@@ -108,7 +117,9 @@ class TextColumn:
             values = next(iter(numbers.values()))
             if kind is None and np.isnan(values).all():
                 return False
-            if kind is not None or len(numbers) == 1 or not self._are_padded_codes():
+            if kind is not None or not self._are_codes(
+                values, is_whole=numbers.get(".") is numbers.get(",")
+            ):
                 self.kind, self.readings = "number", numbers
             return True
         if kind in (None, "date") and (moments := plain_dates(self.cells, self._blank)):
@@ -119,8 +130,16 @@ class TextColumn:
             return True
         return False
 
-    def _are_padded_codes(self) -> bool:
-        """Whether these are digits of which some begin with a zero, like the district 0870."""
+    def _are_codes(self, values: Floats, is_whole: bool) -> bool:
+        """Whether zeros tell them apart: the district 0870, or the diagnoses 345.1 and 345.10."""
+        if not is_whole:
+            is_named = _CODE_NAME.search(self.name)
+            if not is_named and len(np.unique(values[:_SAMPLE])) > _SAMPLE / 5:
+                return False
+            forms = pd.DataFrame({"value": values, "text": self._distinct[0]})[values % 1 > 0]
+            counts = forms.value_counts()
+            recurring = counts[counts >= (1 if is_named else 3)].index
+            return bool(recurring.get_level_values("value").has_duplicates)
         starts = pc.starts_with(cells := pc.utf8_ltrim_whitespace(self.cells), "0")
         if not pc.any(pc.and_(starts, pc.greater(pc.binary_length(cells), 1))).as_py():
             return False
@@ -137,6 +156,14 @@ class TextColumn:
         is_clear = len(texts) > _FEW_DISTINCT or all(t is None or t.count(":") > 1 for t in texts)
         if None in hours or not (is_clear or is_expected):
             return False
+        short, long = ([t.split(":")[0] for t in texts if t and t.count(":") == n] for n in (1, 2))
+        if set(map(len, long)) == {1} and any(
+            s.isdigit() and int(s) > int(max(long)) for s in short
+        ):
+            raise InputError(
+                f"column {self.name!r} mixes h:mm:ss with times of two parts, which may be minutes "
+                "and seconds, or hours and minutes. Write them all with three parts."
+            )
         self.kind, self.unit = "number", times.HOURS
         self.readings = dict.fromkeys(".,", np.array(hours, float)[positions])
         return True
@@ -157,6 +184,8 @@ class TextColumn:
             return
         for tried in [kind] if kind else _READERS:
             read = _READERS.get(tried, _read_truth)
+            if tried == "number" and (kind or len(present) > _FEW_DISTINCT):  # a few are bands
+                read = _read_limit
             if kind is None and not any(map(read, sample)):
                 continue
             found = dict(
@@ -228,12 +257,17 @@ class TextColumn:
             return set()
         return {text.strip().casefold() for text in self.cells.filter(gaps).unique().to_pylist()}
 
-    @property
-    def has_comma(self) -> bool:
-        """Whether this is a column of numbers in which some cell has a comma."""
-        if self.readings.get(".") is self.readings.get(","):
+    def may_mark_thousands(self, separator: str | None) -> bool:
+        """Whether its points or commas, each with three digits after it, need not be decimal."""
+        if self.kind != "number" or self.readings.get(".") is self.readings.get(","):
             return False
-        return bool(pc.any(pc.match_substring(self.cells, ",")).as_py())
+
+        def has(pattern: str) -> bool:
+            return bool(pc.any(pc.match_substring_regex(self.cells, pattern)).as_py())
+
+        # Whoever writes 950 without decimals would not write 1.200 for 1.2.
+        is_mixed = has(r"^[^.]*[1-9][^.]*$") and (separator == "\t" or has(r"\.\d\d0(\D|$)"))
+        return has(",") or is_mixed
 
     @property
     def shown_style(self) -> str | None:
@@ -241,8 +275,13 @@ class TextColumn:
         styles = self.readings.keys() - ({"ymd"} if len(self.readings) > 1 else set())
         return next(iter(styles)) if len(styles) == 1 else None
 
-    def values(self, given: str | None, likely: Sequence[str | None]) -> tuple[pd.Series, Format]:
-        """`given` is the user's style. `likely` ones, in order, settle what is left open."""
+    def values(
+        self, given: str | None, likely: Sequence[str | None], near: float | None
+    ) -> tuple[pd.Series, Format]:
+        """`given` is the user's style. `likely` ones, in order, settle what is left open.
+
+        `near` is a moment, in seconds, that gives two-digit years their century.
+        """
         if given is not None and given not in self.readings:
             index = next(
                 (
@@ -280,7 +319,22 @@ class TextColumn:
             )
         if self.kind == "number":
             values = without_sentinels(values, self._extra_missing)
+        elif self.kind == "date":
+            values = self._with_centuries(values, near)
         return self._series(values), Format(self.kind, style, self.unit)
+
+    def _with_centuries(self, values: Floats, near: float | None) -> Floats:
+        is_full = np.asarray(pc.match_substring_regex(self.cells, r"^[^:]*\d{4}"))
+        if not (is_short := ~is_full & ~np.isnan(values)).any():
+            return values
+        if (settled := in_their_century(values[is_short], near)) is None:
+            raise InputError(
+                f"{self._where(int(is_short.argmax()))}, whose century cannot be told. Save the "
+                "file with four-digit years."
+            )
+        values = values.copy()
+        values[is_short] = settled
+        return values
 
     def _series(self, values: np.ndarray) -> pd.Series:
         gaps = np.isnan(values)
@@ -297,16 +351,17 @@ class TextColumn:
 
 def without_sentinels(values: Floats, missing: Collection[str]) -> Floats:
     """NaN for the numbers that the user gave as missing, however they are spelt."""
-    readings = (read_number(word) for word in missing)
-    sentinels = [each.values["."] for each in readings if each and "." in each.values]
-    return np.where(np.isin(values, sentinels), np.nan, values) if sentinels else values
+    codes = Format("number", missing=tuple(missing)).missing_codes
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 
 def _timestamps(moments: times.Moments) -> pd.Series:
     """In one zone if the offsets are those of one; and otherwise each with its own."""
     if np.isnan(moments.offset).all():
         return times.as_timestamps(moments.clock)
-    if zone := times.zone_with(moments):
+    if np.nanmin(moments.offset) == np.nanmax(moments.offset) and (
+        zone := times.zone_with(moments)
+    ):
         return times.in_zone(moments.instant, zone)
     each = zip(times.as_timestamps(moments.clock), moments.offset, strict=True)
     return pd.Series(

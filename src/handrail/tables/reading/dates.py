@@ -7,7 +7,10 @@ import datetime
 import math
 import re
 
+import numpy as np
+
 from handrail.tables.reading.numbers import Reading
+from handrail.utils.arrays import Floats
 
 ORDERS = ("dmy", "mdy", "ymd")
 
@@ -15,7 +18,7 @@ _MONTHS = (
     "january february march april may june july august september october november december".split()
 )
 _TIME = (
-    r"(?:(?:T|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
+    r"(?:(?:T|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
     r" ?(?P<half>[AP]M)? ?(?:(?P<utc>Z|UTC)|(?P<zone>[-+][01]\d):?(?P<zone_minutes>[0-5]\d)?)?)?"
 )
 _FLAGS = re.IGNORECASE | re.ASCII
@@ -33,21 +36,24 @@ _NAMED = [
     re.compile(f"{_WEEKDAY}{start},?[- /]{_YEAR}{_TIME}", _FLAGS)
     for start in (f"{_DAY}[- /]?{_MONTH}", f"{_MONTH}[- /]{_DAY}")
 ]
+_NAMED.append(re.compile(rf"{_MONTH}(?P<d>),?[- /](?P<y>\d{{4}}){_TIME}", _FLAGS))
+_CENTURY = 36_525 * 86_400
+_YEARS_AHEAD, _FURTHEST_AHEAD = 10, 40
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
 def _seconds(year: str, month: int, day: str, parts: re.Match[str]) -> float:
-    """Since 1970, on the cell's own clock. A two-digit year lies between 1969 and 2068."""
+    """Since 1970, on the cell's own clock. A two-digit year is put after 2000."""
     if len(year) not in (2, 4) or len(day) > 2:
         raise ValueError(year)
-    full_year = int(year) + (0 if len(year) == 4 else 2000 if int(year) < 69 else 1900)
+    full_year = int(year) + (0 if len(year) == 4 else 2000)
     hour = int(parts["hour"] or 0)
     if parts["half"]:
         hour = hour % 12 + 12 * (parts["half"].upper() == "PM")
     moment = datetime.datetime(
-        full_year, month, int(day), hour, int(parts["minute"] or 0), int(parts["second"] or 0)
+        full_year, month, int(day or 1), hour, int(parts["minute"] or 0), int(parts["second"] or 0)
     )
-    return (moment - _EPOCH).total_seconds()
+    return (moment - _EPOCH).total_seconds() + float(f"0.{parts['fraction'] or 0}")
 
 
 def _offset(parts: re.Match[str]) -> float:
@@ -81,3 +87,21 @@ def read_date(text: str) -> Reading | None:
             with contextlib.suppress(ValueError, IndexError):
                 values = dict.fromkeys(ORDERS, _seconds(parts["y"], months[0], parts["d"], parts))
     return Reading(values, offset=offset) if values else None
+
+
+def in_their_century(seconds: Floats, near: float | None) -> Floats | None:
+    """Dates whose years had two digits; None if they may as well be past as to come.
+
+    They are put `near` a moment, if one is known. Otherwise they are taken as one run, which ends
+    at the widest gap between them, and lies in the past or reaches a little into the future.
+    """
+    if near is not None:
+        return seconds - _CENTURY * np.round((seconds - near) / _CENTURY)
+    ordered, year = np.unique(seconds), _CENTURY / 100
+    last = ordered[np.diff(ordered, append=ordered[0] + _CENTURY).argmax()]
+    run, today = seconds - _CENTURY * (seconds > last), datetime.datetime.now().timestamp()
+    begins, ends = (run.min() - today) / year, (last - today) / year
+    if ends <= _YEARS_AHEAD and begins <= 1:
+        return run
+    is_past = ends > (_FURTHEST_AHEAD if begins <= 1 else _YEARS_AHEAD)
+    return run - _CENTURY if is_past else None

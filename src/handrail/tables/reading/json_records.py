@@ -19,21 +19,11 @@ from handrail.tables.reading.options import MAX_COLUMNS
 
 MAX_JSON_BYTES = 2**28  # Python's objects take ten times as much
 MAX_JSON_CELLS = 25_000_000  # with those left out, so that a small file cannot ask for many
-MAX_RECORD_CHARACTERS = 2**22
 
 _NAME = re.compile(r"(?i)\.(json|jsonl|ndjson)(\.gz)?$")
 _SURE_START = re.compile(rb"""\s*(\{\s*["'}]|\[\s*(\{|\[|\]\s*$))""")
 _POSSIBLE_START = re.compile(rb"\s*[\[{/`]")
-_SPACE = re.compile(r"[ \t\r\n]*")
-# A record up to its first bracket outside quotes, so that nothing deep or huge is ever parsed.
-_FLAT = re.compile(r'\{(?:[^"{}\[\]]++|("(?:[^"\\]++|\\.)*+"?))*+')
-_IN_PLACE_OF_A_RECORD = {
-    "": "No record follows the comma; the file may be cut short",
-    "]": "A comma follows the last record",
-    ",": "A comma is not expected here",
-    "/": "JSON has no comments",
-    "`": "A Markdown code fence is not JSON",
-}
+_NOT_SPACE = re.compile(r"\S")
 _SHAPE = 'Give a list of flat records, or one a line, such as {"age": 40, "ward": "icu"}.'
 
 
@@ -93,6 +83,10 @@ def json_records(content: bytes, expected: Collection[str]) -> Records:
             f"it is not valid JSON at line {error.lineno}, column {error.colno} ({problem}). "
             "Correct it."
         ) from None
+    except InputError:
+        raise
+    except (RecursionError, ValueError):
+        raise InputError(f"it has a deeply nested value, or a huge number. {_SHAPE}") from None
     if not columns and (rows or not expected):
         raise InputError(f"it holds no values. {_SHAPE}")
     values = {
@@ -122,54 +116,23 @@ def _texts(cells: list[Any]) -> pa.Array:
 
 def _records(text: str) -> Iterator[dict[str, Any]]:
     """Those of one list, or those that follow each other."""
-    decoder, at, count = json.JSONDecoder(object_pairs_hook=list), _next(text, 0), 0
-    if in_list := text.startswith("[", at):
-        at = _next(text, at + 1)
-    while at < len(text) and not (in_list and text[at] == "]"):
-        if in_list and count:
-            if text[at] != ",":
-                raise json.JSONDecodeError("Expecting ',' or ']'", text, at)
-            at = _next(text, at + 1)
-        record, end = _record(decoder, text, at, count := count + 1)
-        yield record
-        at = _next(text, end)
-    if in_list and at == len(text):
-        raise json.JSONDecodeError("The list never closes; the file may be cut short", text, at)
-    if in_list and (at := _next(text, at + 1)) < len(text):
-        raise json.JSONDecodeError("Text follows the list", text, at)
+    decoder, end, number = json.JSONDecoder(object_pairs_hook=_Pairs), 0, 0
+    while start := _NOT_SPACE.search(text, end):
+        value, end = decoder.raw_decode(text, start.start())
+        for pairs in value if type(value) is list and not number else [value]:
+            number += 1
+            if not isinstance(pairs, _Pairs):
+                raise InputError(f"record {number:,} is not an object. {_SHAPE}")
+            if nested := [key for key, cell in pairs if isinstance(cell, list)]:
+                raise InputError(
+                    f"record {number:,} has a nested value under {nested[0][:60]!r}. {_SHAPE} From "
+                    'pandas, that is to_json(orient="records").'
+                )
+            if len(record := dict(pairs)) < len(pairs):
+                key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+                raise InputError(f"record {number:,} has the key {key[:60]!r} twice. Keep one.")
+            yield record
 
 
-def _next(text: str, at: int) -> int:
-    return match.end() if (match := _SPACE.match(text, at)) else at
-
-
-def _record(
-    decoder: json.JSONDecoder, text: str, at: int, number: int
-) -> tuple[dict[str, Any], int]:
-    """The record that starts here, and where it ends."""
-
-    def refusal(problem: str) -> InputError:
-        line = text.count("\n", 0, at) + 1
-        return InputError(f"record {number:,} (line {line:,}) {problem}")
-
-    if (flat := _FLAT.match(text, at, at + MAX_RECORD_CHARACTERS)) is None:
-        if problem := _IN_PLACE_OF_A_RECORD.get(text[at : at + 1]):
-            raise json.JSONDecodeError(problem, text, at)
-        raise refusal(f"is not an object: it starts with {text[at : at + 20]!r}. {_SHAPE}")
-    if (end := flat.end()) - at >= MAX_RECORD_CHARACTERS - 1:
-        raise refusal(f"is longer than {MAX_RECORD_CHARACTERS:,} characters. Shorten it.")
-    if text.startswith(("{", "["), end) and text[at:end].rstrip().endswith(":"):
-        raise refusal(
-            f"has a nested value under {(flat[1] or '')[:60]}. {_SHAPE} From pandas, that is "
-            'to_json(orient="records").'
-        )
-    try:
-        pairs, end = decoder.raw_decode(text, at)
-    except json.JSONDecodeError:
-        raise
-    except ValueError:
-        raise refusal("has a number with thousands of digits. Correct it.") from None
-    if len(record := dict(pairs)) < len(pairs):
-        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        raise refusal(f"has the key {key[:60]!r} twice. Keep one.")
-    return record, end
+class _Pairs(list[tuple[str, Any]]):
+    """An object's keys and values, in which a key may come twice."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
@@ -11,7 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from handrail.errors import DataWarning, listing, warn
-from handrail.tables.labels import ANSWERS, MISSING, is_missing_word, missing_words, spelling, tidy
+from handrail.tables.labels import (
+    MISSING,
+    are_capitals,
+    is_missing_word,
+    missing_words,
+    spelling,
+    tidy,
+    truth_of,
+)
 
 Distinct = tuple[np.ndarray, pa.Array]
 
@@ -19,6 +28,7 @@ _UNTIDY = r"[^ -~]|^ | $|  "
 # What lower case, spaces for underscores and no final stop are not enough to give the spelling of.
 _HARD_TO_SPELL = r"[^ -~]|^_|_$|[ _]{2}|^\.$|^-*\d+\.0*\.?$"
 _SURELY_MISSING = ("", "?", "#n/a", "<na>", "\\n")
+_CODE = re.compile(r"[A-Za-z][/|]?[A-Za-z]?|[A-Za-z]{0,3}[a-z][A-Z][A-Za-z]{0,3}")
 _MIN_ROWS_OF_A_CODE = 5
 _OTHERS = 300  # labels by which to judge a word for missing
 
@@ -30,13 +40,11 @@ class LabelOptions(NamedTuple):
         exact: Whether to keep every spelling as it is written.
         known: A model's labels for the column, if it has any.
         missing: Lower-case words that mean a missing value in this file.
-        keeps_codes: Whether codes such as `a` and `A` stay apart, as they do in a typed file.
     """
 
     exact: bool
     known: Collection[object]
     missing: Collection[str]
-    keeps_codes: bool = False
 
 
 def distinct_cells(cells: pa.ChunkedArray) -> Distinct:
@@ -64,7 +72,7 @@ def read_labels(name: str, cells: Distinct, options: LabelOptions) -> pd.Series:
     is_missing = _missing(name, texts, labels, options)
     if not options.exact and not options.known:
         counts = np.bincount(positions, minlength=len(labels)) * ~is_missing
-        _merge(name, texts, labels, counts, options.keeps_codes)
+        _merge(name, texts, labels, counts)
     labels[is_missing] = None
     return pd.Series(labels[positions], dtype=object, copy=False)
 
@@ -82,7 +90,10 @@ def _missing(name: str, texts: pa.Array, labels: np.ndarray, options: LabelOptio
         return among({*options.missing, *(word for word in MISSING if spelling(word) not in known)})
     is_sure = among({*_SURELY_MISSING, *options.missing})
     doubtful = labels[among(MISSING) & ~is_sure].tolist()
-    if words := missing_words([*doubtful, *labels[~among(MISSING) & ~is_sure][:_OTHERS]]):
+    others = labels[~among(MISSING) & ~is_sure][:_OTHERS].tolist()
+    # Among abbreviations, the rules and the targets tell a fit whether NA is one more.
+    doubtful = [word for word in doubtful if word != "NA" or not are_capitals(others)]
+    if words := missing_words([*doubtful, *others]):
         warn(
             f"In column {name!r}, {listing(words, 3)} was read as a missing value. If it is a "
             "label, give --text with the column's name.",
@@ -91,9 +102,7 @@ def _missing(name: str, texts: pa.Array, labels: np.ndarray, options: LabelOptio
     return is_sure | np.asarray(pc.is_in(texts, pa.array(words, texts.type)))
 
 
-def _merge(
-    name: str, texts: pa.Array, labels: np.ndarray, counts: np.ndarray, keeps_codes: bool
-) -> None:
+def _merge(name: str, texts: pa.Array, labels: np.ndarray, counts: np.ndarray) -> None:
     simple = pc.replace_substring(pc.ascii_lower(texts), "_", " ")
     simple = pc.if_else(pc.ends_with(simple, "."), pc.utf8_slice_codeunits(simple, 0, -1), simple)
     keys = _applied(texts, spelling, pc.match_substring_regex(texts, _HARD_TO_SPELL), simple)
@@ -107,10 +116,9 @@ def _merge(
     for position in shared:
         forms, label = usage[groups[position]], labels[position]
         commonest = max(forms, key=forms.__getitem__)
-        is_code = len(label) <= 2 and label.isalpha() and label.lower() not in ANSWERS
-        if label != commonest and not (
-            keeps_codes and is_code and forms[label] >= _MIN_ROWS_OF_A_CODE
-        ):
+        # Case may be all that tells codes apart, as in AA and Aa. A fit then looks at the targets.
+        is_code = truth_of(label) is None and any(map(_CODE.fullmatch, forms))
+        if label != commonest and not (is_code and forms[label] >= _MIN_ROWS_OF_A_CODE):
             labels[position] = commonest
             changed.append(label)
     if changed:

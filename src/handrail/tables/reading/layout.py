@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -17,10 +18,11 @@ from handrail.tables.labels import spelling, tidy
 from handrail.tables.reading.cells import is_missing, is_value
 from handrail.tables.reading.grids import Grid
 from handrail.tables.reading.options import ReadOptions
+from handrail.tables.reading.totals import totals
 
 _MAX_TITLE_ROWS = 50
-HEAD_ROWS = _MAX_TITLE_ROWS + 200  # from which the header and the shape are judged
-LATE_ROWS = 5  # at the end, where a total may be
+_HEAD_ROWS = _MAX_TITLE_ROWS + 200  # from which the header and the shape are judged
+_LATE_ROWS = 5  # at the end, where a total may be
 _SUMMARY = re.compile(
     r"(grand )?totals?:?|sum:?|average:?|mean:?|\(?\d+ rows?( affected| selected)?\)?\.?",
     re.IGNORECASE,
@@ -45,7 +47,7 @@ class Shape:
     """What the rows of data look like, judging by the end of the grid's head."""
 
     def __init__(self, rows: list[list[str]]) -> None:
-        sample = [row for row in rows[:HEAD_ROWS] if _filled(row)]
+        sample = [row for row in rows if _filled(row)]
         widest = max(map(_filled, sample))
         sample = [row for row in sample if _filled(row) > 1 or widest < 3]
         self.width = max(Counter(map(len, sample)).items(), key=lambda item: item[::-1])[0]
@@ -71,14 +73,20 @@ class Shape:
         return 2 * sum(map(is_value, cells)) > len(cells) if cells else bool(self.valued)
 
 
-def _find_header(grid: Grid, shape: Shape, options: ReadOptions, expected: Collection[str]) -> int:
+def _find_header(
+    rows: list[list[str]],
+    lines: list[int],
+    shape: Shape,
+    options: ReadOptions,
+    expected: Collection[str],
+) -> int:
     if options.header_line is not None:
-        if options.header_line not in grid.lines:
+        if options.header_line not in lines:
             raise InputError(
                 f"line {options.header_line} is blank or past the end, so it cannot be the header."
             )
-        return grid.lines.index(options.header_line)
-    top = grid.rows[:_MAX_TITLE_ROWS]
+        return lines.index(options.header_line)
+    top = rows[:_MAX_TITLE_ROWS]
     wanted = {spelling(name) for name in expected if not is_value(name)}
     candidates: list[tuple[int, int, int]] = []
     for position, row in enumerate(top):
@@ -98,8 +106,8 @@ def _find_header(grid: Grid, shape: Shape, options: ReadOptions, expected: Colle
             break
     if not candidates:
         first = next(
-            (line for line, row in zip(grid.lines, top, strict=False) if not shape.is_sparse(row)),
-            grid.lines[0],
+            (line for line, row in zip(lines, top, strict=False) if not shape.is_sparse(row)),
+            lines[0],
         )
         raise InputError(
             f"it seems to have no header: line {first} holds values, not names. Give --no-header "
@@ -127,99 +135,92 @@ def _unique_names(header: Sequence[str]) -> list[str]:
     return list(names)
 
 
-class Layout:
-    """Where a grid's header is, and which lines have been skipped, by reason.
-
-    `expected` holds names that the header is likely to have. Only the grid's first rows are read.
-    """
-
-    def __init__(self, grid: Grid, options: ReadOptions, expected: Collection[str]) -> None:
-        if not any(map(_filled, grid.rows[:HEAD_ROWS])):
-            raise InputError("it is empty.")
-        self.shape = shape = Shape(grid.rows)
-        self.at = -1 if options.header_line == 0 else _find_header(grid, shape, options, expected)
-        header = [f"x{i}" for i in range(shape.width)] if self.at < 0 else list(grid.rows[self.at])
-        while len(header) > 1 and len(header) > shape.width and not header[-1].strip():
-            header.pop()
-        self.header, self._titles = header, [spelling(cell) for cell in header]
-        self.probe = next((i for i, title in enumerate(self._titles) if title), 0)
-        self.skipped: dict[str, list[int]] = {}
-        for line, row in zip(grid.lines[: max(self.at, 0)], grid.rows, strict=False):
-            if _filled(row):
-                self.skip("above the header; if that is wrong, give --header-line", line)
-
-    def skip(self, reason: str, line: int) -> None:
-        """Note a line that is left out."""
-        self.skipped.setdefault(reason, []).append(line)
-
-    def skips(self, row: list[str], line: int, is_first: bool, is_late: bool) -> bool:
-        """Whether a line is not a row of the table; if so, it is noted."""
-        is_ordinary = (
-            len(row) == len(self.header)
-            and row[self.probe].strip() != self.header[self.probe].strip()
-            and row[-1].strip()
-            and row[0].strip()
-        )
-        if is_ordinary and not is_first and not is_late:
-            return False
-        reason = _reason_to_skip(row, self._titles, self.shape, is_first and self.at >= 0, is_late)
+def arrange(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Sheet:
+    """The table in a grid. `expected` holds names that the header is likely to have."""
+    filled = _filled_up_to_two(grid)
+    if not len(used := np.flatnonzero(filled)):
+        raise InputError("it is empty.")
+    reach = max(_HEAD_ROWS, np.searchsorted(grid.lines[used], options.header_line or 0) + 1)
+    head, lines = grid.rows(used[:reach]), grid.lines[used[:reach]].tolist()
+    shape = Shape(head[:_HEAD_ROWS])
+    at = -1 if options.header_line == 0 else _find_header(head, lines, shape, options, expected)
+    header = [f"x{i}" for i in range(shape.width)] if at < 0 else head[at]
+    while len(header) > max(shape.width, 1) and not header[-1].strip():
+        header.pop()
+    skipped: dict[str, list[int]] = defaultdict(list)
+    if at > 0:
+        skipped["above the header; if that is wrong, give --header-line"] = lines[:at]
+    body, width, titles = used[at + 1 :], len(header), [spelling(cell) for cell in header]
+    # Only the rows that may be something else, such as a note or a total, are looked at one by one.
+    is_suspect = (filled < min(width, 2)) | (width != len(grid.columns))
+    is_suspect[[*grid.odd, *body[:_MAX_TITLE_ROWS], *body[-_LATE_ROWS:]]] = True
+    if width == len(grid.columns):
+        probe = next((i for i, title in enumerate(titles) if title), 0)
+        first_cells = pc.utf8_trim_whitespace(grid.columns[probe])
+        is_suspect |= np.asarray(pc.equal(first_cells, header[probe].strip()))
+    kept, mended, is_first = np.isin(np.arange(len(filled)), body), dict[int, list[str]](), at >= 0
+    if width == 1 and len(body):  # a blank line is then a missing value
+        kept[body[0] : body[-1]] = True
+    for position, row in zip(suspects := body[is_suspect[body]], grid.rows(suspects), strict=True):
+        line, is_late = int(grid.lines[position]), position >= body[-_LATE_ROWS:][0]
+        reason = _reason_to_skip(row, titles, shape, is_first, is_late)
+        if reason is None and (
+            len(row) != width or position in grid.odd or width != len(grid.columns)
+        ):
+            row, reason = _to_width(row, width, line, options)
+            mended |= {} if reason else {position: row}
         if reason is not None:
-            self.skip(reason, line)
-        return reason is not None
+            skipped[reason].append(line)
+        kept[position], is_first = reason is None, is_first and reason is not None
+    columns, line_of = _columns(grid, np.flatnonzero(kept), mended, width), grid.lines[kept]
+    if (is_total := totals(columns, shape.valued)).any():
+        skipped["a total"] += line_of[is_total].tolist()
+        columns, line_of = [cells.filter(~is_total) for cells in columns], line_of[~is_total]
+    names = _unique_names(header)
+    for reason, where in skipped.items():
+        warn(
+            f"Skipped {counted(len(where), 'line')} ({listing(sorted(where))}): {reason}.",
+            DataWarning,
+        )
+    named = zip(names, header, columns, strict=True)
+    return Sheet(
+        {n: c for n, title, c in named if title.strip() or not _is_blank(c).all()}, line_of
+    )
 
-    def sheet(self, columns: Sequence[pa.ChunkedArray], lines: np.ndarray) -> Sheet:
-        """Name the columns, leave out those with neither a name nor a cell, and warn of skips."""
-        names = _unique_names(self.header)
-        for reason, where in self.skipped.items():
-            skipped = f"{counted(len(where), 'line')} ({listing(where)})"
-            warn(f"Skipped {skipped}: {reason}.", DataWarning)
-        kept = {
-            name: cells
-            for name, title, cells in zip(names, self.header, columns, strict=True)
-            if title.strip() or not is_blank(cells).all()
-        }
-        return Sheet(kept, lines)
 
-
-def is_blank(cells: pa.ChunkedArray) -> np.ndarray:
-    """(rows,): whether each cell holds nothing but spaces."""
+def _is_blank(cells: pa.ChunkedArray) -> np.ndarray:
     return np.asarray(pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)))
 
 
-def arrange(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Sheet:
-    """The table in a whole grid."""
-    layout = Layout(grid, options, expected)
-    rows: list[list[str]] = []
-    lines: list[int] = []
-    width, first_late = len(layout.header), len(grid.rows) - LATE_ROWS
-    for position in range(layout.at + 1, len(grid.rows)):
-        row, line = grid.rows[position], grid.lines[position]
-        if layout.skips(row, line, is_first=not lines, is_late=position >= first_late):
-            continue
-        if len(row) != width:
-            row, reason = _to_width(row, width, line, options)
-            if reason is not None:
-                layout.skip(reason, line)
-                continue
-        rows.append(row)
-        lines.append(line)
-    if width == 1 and lines and not any("\n" in row[0] or "\r" in row[0] for row in rows):
-        # With one column, a blank line is a missing value.
-        cells = dict(zip(lines, rows, strict=True))
-        gone = {line for each in layout.skipped.values() for line in each}
-        lines = [line for line in range(lines[0], lines[-1] + 1) if line not in gone]
-        rows = [cells.get(line, [""]) for line in lines]
-    columns = zip(*rows, strict=True) if rows else [()] * width
-    arrays = [pa.chunked_array([cells], pa.string()) for cells in columns]
-    return layout.sheet(arrays, np.array(lines, int))
+def _filled_up_to_two(grid: Grid) -> np.ndarray:
+    filled, rows = np.zeros(len(grid.lines), int), np.arange(len(grid.lines))
+    for cells in grid.columns:
+        filled[rows] += ~_is_blank(cells if len(rows) == len(filled) else cells.take(rows))
+        if not len(rows := rows[filled[rows] < 2]):
+            break
+    filled[list(grid.odd)] = [_filled(row) for row in grid.odd.values()]
+    return filled
+
+
+def _columns(
+    grid: Grid, kept: np.ndarray, mended: dict[int, list[str]], width: int
+) -> list[pa.ChunkedArray]:
+    """Those of the kept rows, with each mended row in its place."""
+    if not mended and width == len(grid.columns) and len(kept) and np.ptp(kept) < len(kept):
+        return [cells[kept[0] : kept[-1] + 1] for cells in grid.columns]
+    places = np.arange(len(grid.lines))
+    places[list(mended)] = len(places) + np.arange(len(mended))
+    others = Grid.of(list(mended.values()), (), width).columns
+    return [
+        pa.chunked_array([*usual.chunks, *other.chunks], pa.string()).take(places[kept])
+        for usual, other in zip(itertools.cycle(grid.columns), others, strict=False)
+    ]
 
 
 def _reason_to_skip(
     row: list[str], titles: list[str], shape: Shape, is_first: bool, is_late: bool
 ) -> str | None:
     filled = [(position, cell.strip()) for position, cell in enumerate(row) if cell.strip()]
-    if not filled:
-        return "every cell is empty"
     if (
         len(titles) > 1
         and all(not cell.strip("-=+ \u2013\u2014") for _, cell in filled)

@@ -69,8 +69,7 @@ def plain_dates(cells: pa.ChunkedArray, blank: Collection[str]) -> Moments | Non
 
     def seconds(texts: pa.ChunkedArray, zone: str | None) -> Floats:
         microseconds = pc.cast(pc.cast(texts, pa.timestamp("us", zone)), pa.int64())
-        whole = np.asarray(pc.fill_null(microseconds, 0)) // 10**6
-        return np.where(np.asarray(pc.is_null(texts)), np.nan, whole)
+        return np.asarray(pc.cast(microseconds, pa.float64(), safe=False)) / 1e6
 
     try:
         if all_match(cells, _ISO % ("", "?")) or all_match(
@@ -79,7 +78,7 @@ def plain_dates(cells: pa.ChunkedArray, blank: Collection[str]) -> Moments | Non
             return Moments(seconds(cells, None), np.full(len(cells), np.nan))
         if all_match(cells, _ISO % (_OFFSET, "")):
             clock = seconds(pc.replace_substring_regex(cells, _OFFSET + "$", ""), None)
-            return Moments(clock, clock - seconds(cells, "UTC"))
+            return Moments(clock, np.round(clock - seconds(cells, "UTC")))
     except pa.ArrowInvalid:  # such as a 13th month, which is better reported cell by cell
         pass
     return None

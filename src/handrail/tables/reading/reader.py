@@ -14,9 +14,8 @@ from handrail.errors import InputError, suggestion
 from handrail.tables.reading import options as limits
 from handrail.tables.reading.column_types import ColumnTyper, Known
 from handrail.tables.reading.grids import (
-    count,
-    dialect_of,
     require_few_cells,
+    separator_of,
     sniff_separator,
     text_grid,
 )
@@ -24,7 +23,6 @@ from handrail.tables.reading.json_records import Records, is_json, json_records
 from handrail.tables.reading.layout import Sheet, arrange
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.parquet import parquet_frame
-from handrail.tables.reading.regular_csv import regular_sheet
 from handrail.tables.reading.sources import (
     as_utf8,
     chunks_of,
@@ -78,19 +76,18 @@ class RawTable:
                     "it is an old or password-protected Excel file. Save it as plain xlsx or CSV."
                 )
             if content.startswith(_ZIP):
-                grid = workbook_grid(content, options.sheet)
+                grid = workbook_grid(content, options.sheet, expected)
                 return cls(name, options, arrange(grid, options, expected))
             content = as_utf8(content, options.encoding)
             if is_json(content, name, options.sep is not None):
                 return cls(name, options, json_records(content, expected))
-            dialect, content = dialect_of(content, options.separator)
-            in_head = count(content[:_HEAD_BYTES], dialect.separator.encode())
+            separator, content = separator_of(content, options.separator)
+            in_head = content.count(separator.encode(), 0, _HEAD_BYTES)
             # Counting takes time, so a file that seems far below the limit is counted once split.
             if not is_counted and 2 * in_head * len(content) > limits.MAX_CELLS * _HEAD_BYTES:
-                require_few_cells(chunks_of(io.BytesIO(content)), dialect.separator)
-            sheet = regular_sheet(content, dialect, options, expected)
-            sheet = sheet or arrange(text_grid(content, dialect), options, expected)
-            return cls(name, options, sheet, dialect.separator)
+                require_few_cells(chunks_of(io.BytesIO(content)), separator)
+            sheet = arrange(text_grid(content, separator), options, expected)
+            return cls(name, options, sheet, separator)
         except InputError as error:
             raise InputError(f"Cannot read {name}: {error}") from error
 

@@ -7,7 +7,6 @@ import contextlib
 import gzip
 import io
 import os
-import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -16,13 +15,8 @@ from typing import IO, Any
 from handrail.errors import DataWarning, HandrailError, InputError, warn
 from handrail.tables.reading.options import MAX_BYTES
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+_GUESSED = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_MAX_MESS = 0.6  # a short table of accented names looks messier than prose
 _CHUNK = 2**24
 
 
@@ -93,18 +87,29 @@ def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
 
 
 def as_utf8(content: bytes, encoding: str | None) -> bytes:
-    """The text in UTF-8, without marks. An encoding that had to be guessed is warned of."""
-    if encoding is None and content.isascii() and b"\0" not in content:
-        return content.removesuffix(b"\x1a")
-    if encoding is not None or b"\0" in content or not _is_utf8(content):
-        encoding = encoding or _encoding_of(content)
-        try:
-            content = content.decode(encoding).encode(errors="replace")
-        except UnicodeError as error:
-            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+    """The text in UTF-8, without marks. A Western code page is recognised, and warned of."""
+    if encoding is None and (b"\0" in content or not _is_utf8(content)):
+        from charset_normalizer import from_bytes
+
+        best = from_bytes(content, threshold=_MAX_MESS, cp_isolation=_GUESSED).best()
+        if best is None:
             raise InputError(
-                f"line {line} is not {encoding} text. Name its encoding with --encoding."
-            ) from None
+                "it is not a text table in UTF-8, UTF-16 or a Western encoding. Name its encoding "
+                "with --encoding, such as cp1251 or shift_jis; or save it as CSV, xlsx or Parquet."
+            )
+        if (encoding := best.encoding) == "cp1252":
+            warn(
+                "The file is not UTF-8, and was read as cp1252. If names look wrong, give "
+                "--encoding.",
+                DataWarning,
+            )
+    try:
+        content = content.decode(encoding).encode(errors="replace") if encoding else content
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"line {line} is not {encoding} text. Name its encoding with --encoding."
+        ) from None
     if b"\0" in content:
         raise InputError(
             "it is not a text table. Save it as CSV, xlsx or Parquet, or give --encoding."
@@ -114,40 +119,4 @@ def as_utf8(content: bytes, encoding: str | None) -> bytes:
 
 
 def _is_utf8(content: bytes) -> bool:
-    try:
-        chunks = () if content.isascii() else chunks_of(io.BytesIO(content))
-        for _ in codecs.iterdecode(chunks, "utf-8"):
-            pass
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _encoding_of(content: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return encoding
-    head = content[:2000]
-    if head.count(0) > len(head) / 4:
-        return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    if _is_utf8(content):
-        return "utf-8"
-    guess = _guess(content)
-    warn(
-        f"The file is not UTF-8, and was read as {guess}. If names look wrong, give --encoding.",
-        DataWarning,
-    )
-    return guess
-
-
-def _guess(content: bytes) -> str:
-    # Accents scattered through ASCII are Western European, which detectors get wrong on so little.
-    foreign = b"\n".join(line for line in content[:_CHUNK].splitlines() if not line.isascii())[
-        :200_000
-    ]
-    if not re.search(rb"[\x80-\xff]{3}|[\x81\x8d\x8f\x90\x9d]", foreign):
-        return "cp1252"
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(foreign).best()
-    return best.encoding if best else "latin-1"
+    return content.isascii() or len(content.decode(errors="ignore").encode()) == len(content)

@@ -7,15 +7,21 @@ import io
 import re
 import warnings
 import zipfile
+from collections.abc import Collection
+from itertools import islice
 from typing import Any
 
 from handrail.errors import DataWarning, InputError, counted, listing, suggestion, warn
+from handrail.tables.labels import spelling
+from handrail.tables.reading.cells import is_value
 from handrail.tables.reading.grids import Grid
 from handrail.tables.reading.options import require_shape
 from handrail.tables.reading.sources import parsing, require_size
 
 # In a number format: quoted or escaped text, padding as wide as a character, a fill, a colour.
 _NOT_A_CODE = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
+_ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")  # Excel's spelling of a control character
+Rows = dict[int, list[str]]  # by line
 _HAS_MERGE_OR_FORMULA = re.compile(rb"<(?:\w+:)?(?:mergeCell |f[ >/])")
 
 
@@ -24,7 +30,7 @@ def _cell_text(cell: Any) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat(sep=" ").removesuffix(" 00:00:00")
     if isinstance(value, bool) or not isinstance(value, int | float):
-        return "" if value is None else str(value)
+        return "" if value is None else _ESCAPE.sub(lambda code: chr(int(code[1], 16)), str(value))
     codes = _NOT_A_CODE.sub("", cell.number_format or "")
     if re.fullmatch("00+", codes) and value >= 0 and value % 1 == 0:
         return f"{int(value):0{len(codes)}}"
@@ -35,8 +41,8 @@ def _cell_text(cell: Any) -> str:
     return text + ("0" if re.fullmatch(r"-?\d+\.\d{3}", text) else "") + percent
 
 
-def workbook_grid(content: bytes, sheet: str | None) -> Grid:
-    """The named sheet, or else the largest visible one."""
+def workbook_grid(content: bytes, sheet: str | None, expected: Collection[str]) -> Grid:
+    """The named sheet, or else the visible one that is the table."""
     import openpyxl
 
     with parsing("xlsx"), warnings.catch_warnings():
@@ -51,18 +57,11 @@ def workbook_grid(content: bytes, sheet: str | None) -> Grid:
             for s in book.worksheets
             if (s.title == sheet if sheet else s.sheet_state == "visible")
         ]
-        grids = {s.title: grid for s in chosen if (grid := _sheet_grid(s)).rows}
-        if not grids:
-            return Grid([], [])
-        title = max(grids, key=lambda name: len(grids[name].rows) * len(grids[name].rows[0]))
+        if not (sheets := {s.title: rows for s in chosen if (rows := _rows_of(s))}):
+            raise InputError("it is empty.")
+        title = _the_table(sheets, {spelling(name) for name in expected})
         merged, uncalculated = _merges_and_formulas(book[title])
-        grid = _with_merges_filled(grids[title], merged)
-    if len(grids) > 1:
-        warn(
-            f"The workbook has sheets {listing(grids)}. Only the largest, {title!r}, was read; "
-            "choose with --sheet.",
-            DataWarning,
-        )
+        grid = _with_merges_filled(sheets[title], merged)
     if uncalculated:
         warn(
             f"In {counted(len(uncalculated), 'cell')} ({listing(uncalculated, 3)}) a formula has "
@@ -73,20 +72,49 @@ def workbook_grid(content: bytes, sheet: str | None) -> Grid:
     return grid
 
 
-def _sheet_grid(sheet: Any) -> Grid:
+def _the_table(sheets: dict[str, Rows], expected: set[str]) -> str:
+    """The largest with the expected names, unless another has much the same header."""
+    tops = {
+        title: [
+            {spelling(c) for c in row if c and not is_value(c)} for row in islice(rows.values(), 20)
+        ]
+        for title, rows in sheets.items()
+    }
+
+    def header(title: str) -> set[str]:
+        return max(tops[title], key=lambda row: (len(row & expected), len(row)))
+
+    best = max(sheets, key=lambda t: (len(header(t) & expected), sum(map(len, sheets[t].values()))))
+    alike = [
+        t for t in sheets if any(2 * len(row & header(best)) > len(header(best)) for row in tops[t])
+    ]
+    if len(alike) > 1:
+        raise InputError(
+            f"its sheets {listing(alike)} have the same columns. Choose one with --sheet, or copy "
+            "their rows into one."
+        )
+    if len(sheets) > 1:
+        warn(
+            f"The workbook has sheets {listing(sheets)}. Only {best!r} was read; choose with "
+            "--sheet.",
+            DataWarning,
+        )
+    return best
+
+
+def _rows_of(sheet: Any) -> Rows:
     sheet.reset_dimensions()  # the stated ones are often wrong
-    rows, lines, width, seen = [], [], 0, 0
+    rows, width, seen = {}, 0, 0
     for line, cells in enumerate(sheet.iter_rows(), start=1):
         row = [_cell_text(cell) for cell in cells]
         seen += max(len(row), 50)
         while row and not row[-1]:
             row.pop()
         if row:
-            rows.append(row)
-            lines.append(line)
+            rows[line] = row
         width = max(width, len(row))
         require_shape(width, max(seen, width * len(rows)))
-    return Grid([row + [""] * (width - len(row)) for row in rows], lines)
+    return {line: row + [""] * (width - len(row)) for line, row in rows.items()}
 
 
 def _merges_and_formulas(sheet: Any) -> tuple[list[str], list[str]]:
@@ -109,11 +137,11 @@ def _merges_and_formulas(sheet: Any) -> tuple[list[str], list[str]]:
     return merged, uncalculated
 
 
-def _with_merges_filled(grid: Grid, merged: list[str]) -> Grid:
+def _with_merges_filled(rows: Rows, merged: list[str]) -> Grid:
     """Every cell of a merged range gets its value, unless it is a title across an empty row."""
     from openpyxl.utils import range_boundaries
 
-    rows, width, filled = dict(zip(grid.lines, grid.rows, strict=True)), len(grid.rows[0]), 0
+    width, filled = len(next(iter(rows.values()))), 0
     for left, top, right, bottom in map(range_boundaries, merged):
         first, right = rows.get(top, []), min(right, width)
         if left > len(first) or not (value := first[left - 1]):
@@ -122,5 +150,5 @@ def _with_merges_filled(grid: Grid, merged: list[str]) -> Grid:
             require_shape(0, filled := filled + (bottom - top + 1) * width)
             for line in range(top, bottom + 1):
                 rows.setdefault(line, [""] * width)[left - 1 : right] = [value] * (right - left + 1)
-    lines = sorted(rows)
-    return Grid([rows[line] for line in lines], lines)
+    lines = range(1, max(rows) + 1) if width == 1 else sorted(rows)
+    return Grid.of([rows.get(line, [""]) for line in lines], lines, width)
