@@ -65,7 +65,7 @@ def demo(output: Folder = Path("handrail-demo")) -> None:
 @reads_a_table
 @fits_a_model
 def rules(data: DataFile, reading: Reading, fitting: Fitting, as_json: AsJson = False) -> None:
-    """Show how each rule is understood. It counts the rows that meet and break it, without a fit."""
+    """Show how each rule is understood. It counts the rows that meet and break it."""
     from handrail.cli import rules as command
 
     command.run(data, reading, fitting, as_json)

@@ -38,9 +38,12 @@ class OrderedPredictive(ClassPredictive):
         self._terms, self._order = np.ascontiguousarray(terms, float), order
         allowed = limits.mask
         by_rank = log_proba_by_rank(self._terms, np.logaddexp.accumulate(self._terms))
-        ranks = np.arange(len(order))
-        distance = np.where(allowed[:, None, list(order)], np.abs(ranks[:, None] - ranks), np.inf)
-        for rank, nearest in enumerate(distance.argmin(axis=2).T):
+        ranks, is_allowed = np.arange(len(order)), allowed[:, list(order)]
+        below = np.maximum.accumulate(np.where(is_allowed, ranks, -2 * len(order)), axis=1)
+        above = np.minimum.accumulate(np.where(is_allowed, ranks, 3 * len(order))[:, ::-1], axis=1)
+        above = above[:, ::-1]
+        closest = np.where(ranks - below <= above - ranks, below, above).clip(0, len(order) - 1)
+        for rank, nearest in enumerate(closest.T):
             rows = np.flatnonzero(nearest != rank)
             by_rank[nearest[rows], rows] = np.logaddexp(
                 by_rank[nearest[rows], rows], by_rank[rank, rows]

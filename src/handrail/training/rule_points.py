@@ -9,6 +9,7 @@ import numpy as np
 from handrail.errors import RuleError
 from handrail.priors.settings import Conditional, sized_for
 from handrail.rules.kinds.base import BoundRule, Predict, Term, TermContext
+from handrail.rules.kinds.ranges import with_ranges_joined
 from handrail.rules.region import Region
 from handrail.rules.search import climb
 from handrail.utils.arrays import Floats
@@ -16,6 +17,8 @@ from handrail.utils.arrays import Floats
 _MAX_POPULATION_ROWS = 20_000
 _CANDIDATES = 4  # times the number of points
 _CLIMBING_STEPS = 6
+# More rules than this share their points, if the guard keeps them anyway.
+_GUARDED_RULES, _MIN_POINTS = 4, 8
 
 
 class RulePoints:
@@ -47,7 +50,7 @@ class RulePoints:
 
     def terms(self) -> tuple[Term, ...]:
         """Each rule's factor at its current points."""
-        return tuple(
+        return with_ranges_joined(
             rule.weighted_term(points, self._population_weights[rule], self._context)
             if rule.about_population
             else rule.term(points, self._context)
@@ -66,6 +69,9 @@ class RulePoints:
             self._population_weights[rule] = self._weight[chosen]
             return self._rows[chosen]
         count, region = self._count, self._regions[rule]
+        if rule in self._near_data and self._settings.points is None:
+            share = min(1, _GUARDED_RULES / len(self._near_data))
+            count = max(round(count * share), _MIN_POINTS)
         informed = self._settings.placement == "informed"
         on_edge, moved = (count // 8, 3 * count // 8) if informed else (0, 0)
         moved = count - on_edge if rule in self._near_data else moved

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -32,6 +37,23 @@ class RangeTerm(Term):
         )
         distance = soft_hinge(below, WALL_WIDTH) + soft_hinge(above, WALL_WIDTH)
         return -self.strength * distance.min(axis=0)
+
+
+def with_ranges_joined(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """Like terms as one, so that the compiled program does not grow with the number of rules."""
+    alike: dict[object, list[Any]] = {}
+    for position, term in enumerate(terms):
+        key = (type(term), len(term.lower)) if isinstance(term, RangeTerm) else position
+        alike.setdefault(key, []).append(term)
+
+    def joined(parts: list[Any]) -> Term:
+        spread = [
+            dataclasses.replace(t, strength=np.full(t.inputs.shape[1], t.strength)) for t in parts
+        ]
+        term: Term = jax.tree.map(lambda *arrays: np.concatenate(arrays, axis=-1), *spread)
+        return term
+
+    return tuple(parts[0] if len(parts) == 1 else joined(parts) for parts in alike.values())
 
 
 def constraint_classifier(z: Array, tau: tuple[float, float] = (15.0, 2.0)) -> Array:

@@ -17,9 +17,9 @@ _OPERATORS = {"+": _SUM, "-": _SUM, "*": _PRODUCT, "/": _PRODUCT, "**": _POWER}
 
 
 def name_text(name: str) -> str:
-    """A column's name, in backticks if it needs them."""
+    """A column's name, in backticks if it needs them. A space matches a line break too."""
     is_plain = re.fullmatch(r"[^\W\d][\w.]*(?<!\.)", name) and name.lower() not in _RESERVED
-    return name if is_plain else "`" + name.replace("`", "``") + "`"
+    return name if is_plain else "`" + re.sub(r"[\r\n]+", " ", name).replace("`", "``") + "`"
 
 
 def label_text(label: object) -> str:
