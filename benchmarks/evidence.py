@@ -121,7 +121,7 @@ def explanations():
         rows = table(f"uci/{name}.csv").to_numpy(float)
         X, y = rows[:, list(columns)], rows[:, -1]
         model = handrail.BNNRegressor(random_state=0).fit(X, y)
-        background, asked = model.fitted_model_.training.background, X[:: len(X) // 40][:40]
+        background, asked = model.fitted_model_.training.background.rows, X[:: len(X) // 40][:40]
         exact = [enumerated(model.predict, row, background) for row in asked[:4]]
         peer = shap.PermutationExplainer(model.predict, background, seed=0)
         peer(asked[:1], silent=True), model.explain(asked[:1])  # both compile

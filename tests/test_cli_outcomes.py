@@ -40,7 +40,8 @@ def test_survival(handrail):
     assert (rows["risk_at_2"] < rows["risk_at_9"]).all()
     assert "brier at 9" in handrail("evaluate", "m", "t.csv", "--at", 9).out
     assert "guaranteed" in handrail("audit", "m", "t.csv").out
-    assert "400 rows" in handrail("calibrate", "m", "t.csv", "-o", "m2").out
+    pd.concat(outcome("survival", seed=1), axis="columns").to_csv("new.csv", index=False)
+    assert "400 rows" in handrail("calibrate", "m", "new.csv", "-o", "m2").out
 
 
 def test_classes_get_an_interval_for_each_probability(handrail, classifier):

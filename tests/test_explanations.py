@@ -61,7 +61,7 @@ def test_they_add_up_repeat_and_come_from_a_saved_file(regressor, classifier, tm
 
 def test_the_background_holds_no_training_row(regressor):
     fitted = regressor.fitted_model_
-    assert not set(fitted.training.background[:, 0]) & set(X["weight"])
+    assert not set(fitted.training.background.rows[:, 0]) & set(X["weight"])
 
 
 def test_an_ignored_column_gets_zero_and_a_guards_column_gets_its_share():

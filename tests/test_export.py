@@ -332,9 +332,8 @@ def test_the_row_that_set_the_limit_on_risk_is_answered(classifier):
     for seed in range(1, 5):
         X, _, drug = patients(300, seed)
         model = with_rules(classifier, []).calibrate(X, drug, max_error=0.12)
-        assert (
-            model.fitted_model_.calibration.risk_limit in model.predict_dist(X).uncalibrated.doubt
-        )
+        room = model.fitted_model_.calibration.risk_limit - model.predict_dist(X).uncalibrated.doubt
+        assert 0 < room[room > 0].min() < 1e-5
         assert_agrees(unchecked(model), model, X)
 
 

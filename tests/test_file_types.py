@@ -1,5 +1,6 @@
 """What workbooks, Parquet and text files hold is read as what it means."""
 
+import csv
 import datetime
 import io
 from decimal import Decimal
@@ -17,6 +18,7 @@ from test_reader import cells
 from handrail import BNNRegressor, DataWarning, InputError, read_table
 from handrail.tables.reading import options as limits
 from handrail.tables.reading import reader
+from handrail.tables.reading.grids import text_grid
 
 
 def workbook(rows, formats=None, merged=()):
@@ -131,19 +133,20 @@ ODD_LINES += ['"9","x ""y""",2024-03-04', "1e3,é,", '1,"open,2024-01-01', "4,a,
     st.lists(st.tuples(st.integers(0, 700), st.sampled_from(ODD_LINES)), max_size=3),
     st.sampled_from(["\n", "\r\n", "\r"]),
 )
-def test_the_quick_way_to_split_a_file_agrees_with_the_careful_one(changes, line_end):
+def test_cells_and_line_numbers_are_those_of_pythons_csv_module(changes, line_end):
     lines = [f"{n},w{n % 3},{datetime.date(2024, 1, 1 + n % 28)}" for n in range(600)]
     for position, line in changes:
         lines.insert(position, line)
-
-    def outcome():
-        try:
-            with ignoring():
-                return cells(line_end.join(["n,label,day", *lines, ""]))
-        except InputError as error:
-            return str(error)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reader, "regular_sheet", lambda *_: None)
-        careful = outcome()
-    assert outcome() == careful
+    text = line_end.join(["n,label,day", *lines, ""])
+    theirs, rows, ends = csv.reader(io.StringIO(text, newline=""), strict=True), [], [0]
+    try:
+        for row in theirs:
+            rows.append(row or [""])
+            ends.append(theirs.line_num)
+    except csv.Error:
+        with pytest.raises(InputError, match="never closes"):
+            text_grid(text.encode(), ",")
+        return
+    grid = text_grid(text.encode(), ",")
+    assert grid.rows(np.arange(len(grid.lines))) == rows
+    assert grid.lines.tolist() == [end + 1 for end in ends[:-1]]

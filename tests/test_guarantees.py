@@ -33,6 +33,7 @@ def test_a_lone_permitted_value_far_in_the_tail_has_mass_and_calibrates():
     dist, y = model.predict_dist(rows), np.where(np.arange(60) % 3, 200.0, 0.0)
     nearer_to_zero = stats.norm.logcdf(4, dist.mean[::3], 2)
     np.testing.assert_allclose(dist.log_prob(y)[::3], nearer_to_zero, rtol=1e-4)
+    rows = rows + 1e-3  # the training rows themselves are refused
     lower, upper = model.calibrate(rows, y).predict_dist(rows).interval(0.9)
     assert np.isfinite(upper).all()
     assert np.mean((lower <= y) & (y <= upper)) >= 0.9
@@ -49,7 +50,7 @@ def test_tied_scores_are_inside_the_interval():
 
 
 def test_switching_the_guard_sets_the_calibration_aside(regressor):
-    model = copy.deepcopy(regressor).calibrate(X, DOSE)
+    model = copy.deepcopy(regressor).calibrate(*patients(seed=1)[:2])
     calibrated = model.predict_dist(X).interval(0.9)
     plain = copy.deepcopy(regressor).set_params(guard=False).predict_dist(X).interval(0.9)
     with pytest.warns(HandrailWarning, match="Calibrate again"):

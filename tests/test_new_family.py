@@ -45,7 +45,7 @@ class DoubleExponential(LocationScale):
 
 
 def table(seed, rows=400):
-    X = line(0, 4, rows)
+    X = line(0, 4, rows) + seed / 1e4  # the inputs of training rows cannot be calibrated on
     return X, 3 + 2 * X["x"] + np.random.default_rng(seed).laplace(0, 1 / RATE, rows)
 
 

@@ -277,4 +277,4 @@ TIMES, ONES = outcome("survival", 50)[1], np.ones(50)
 )
 def test_bad_input_is_refused(model, arguments, message):
     with ignoring(), pytest.raises(InputError, match=f"(?i){message}"):
-        model.fit(*arguments)
+        model.fit(*arguments[:2], sample_weight=arguments[-1] if arguments[2:] else None)

@@ -133,9 +133,9 @@ MANY = "a,b\n" + "".join(f"{i},{i}.5\n" for i in range(20))
         (MANY + "7\n", "line 22 has 1 cell.*--bad-lines skip", {"bad_lines": "skip"}, 19.5),
         (MANY + "7\n", "--bad-lines pad", {"bad_lines": "pad"}, None),
         (
-            MANY + "7,<0.5\n",
-            "line 22, column 'b', holds '<0.5'.*--missing",
-            {"missing": ["<0.5"]},
+            MANY + "7,trace\n",
+            "line 22, column 'b', holds 'trace'.*--missing",
+            {"missing": ["trace"]},
             None,
         ),
         (MANY + "7,12a\n", "--text", {"text": ["b"]}, "12a"),
@@ -194,7 +194,7 @@ def test_a_one_row_file_is_read_like_the_training_file():
         "day": [pd.Timestamp("2024-02-01")],
         "share": [5],
     }
-    with pytest.warns(DataWarning, match="check the units"):
+    with pytest.raises(InputError, match="same unit"):
         cells(one.replace("5%", "0.05"), like=model)
     with pytest.raises(InputError, match="line 2, column 'amount'"):
         cells(one.replace("1.234", "lots"), like=model)

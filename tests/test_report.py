@@ -57,10 +57,10 @@ def test_a_table_too_wide_to_explain_still_gets_its_main_effect(written):
 def test_repeated_rows_are_not_mistaken_for_training_rows():
     rng = np.random.default_rng(0)
     rows, y = (
-        rng.integers(12, size=(6000, 3)).astype(float),
+        rng.integers(16, size=(6000, 3)).astype(float),
         rng.integers(2, size=6000).astype(float),
     )
-    overlap = Overlap.of(rows[:3000], y[:3000])
+    overlap = Overlap.of(rows[:3000])
     assert overlap.includes_training(rows[:3000], y[:3000])
     assert overlap.includes_training(rows[3000:], y[3000:]) is False
     assert overlap.includes_training(rows[3000:3005], y[3000:3005]) is None

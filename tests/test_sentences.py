@@ -451,5 +451,5 @@ def test_the_command_echoes_each_rule_and_offers_a_sentence(handrail, brief):
 
 
 def test_an_audit_shows_how_a_rule_was_read():
-    model = BNNClassifier("do not use sex", **TRIVIAL).fit(*TABLES["credit"])
+    model = BNNClassifier("do not use sex", use=["employed"], **TRIVIAL).fit(*TABLES["credit"])
     assert "read as: status ignores sex" in str(model.audit(points=20))

@@ -11,7 +11,7 @@ from scipy import special, stats
 from sklearn.metrics import f1_score
 from support import TRIVIAL, ignoring, outcome
 
-from handrail import BNNClassifier, BNNRegressor, BNNSurvival, HandrailWarning, InputError, load
+from handrail import BNNClassifier, BNNRegressor, BNNSurvival, InputError, load
 from handrail.methods import MAP
 from handrail.predictive.risk_scores import net_benefit
 
@@ -157,7 +157,7 @@ def test_costs_move_the_threshold(lender):
         with pytest.raises(InputError, match="cost"):
             lender.decide(X, costs=costs)
     limited = copy.copy(lender).calibrate(X, y, max_error=0.15)
-    with pytest.warns(HandrailWarning, match="need not hold"):
+    with pytest.raises(InputError, match="would not hold"):
         limited.decide(X, costs={"bad": 5})
 
 

@@ -61,10 +61,13 @@ def background_of(
             typical[pair, column] = typical[pair[::-1], column]
     rare, rare_shares = _rare(typical, sample, shares, is_discrete, expect)
     made_up = np.vstack([typical, rare])
-    start = np.append(np.full(len(typical), 1 / len(typical)), rare_shares)
+    start = np.append(
+        np.full(len(typical), max(1 - rare_shares.sum(), 0.5) / len(typical)), rare_shares
+    )
+    freedom = np.where(np.arange(len(start)) < len(typical), 1.0, 1e-3)  # a rare share is known
     if not (kept := ~np.isin(_keys(made_up), private)).any():
         return None
-    return _tilted(made_up[kept], start[kept], shares @ expect(sample), expect)
+    return _tilted(made_up[kept], start[kept], freedom[kept], shares @ expect(sample), expect)
 
 
 def _keys(rows: Floats) -> np.ndarray:
@@ -122,18 +125,21 @@ def _rare(
     return changed[chosen], totals[chosen]
 
 
-def _tilted(rows: Floats, start: Floats, mean: Floats, expect: Expect) -> Background:
+def _tilted(
+    rows: Floats, start: Floats, freedom: Floats, mean: Floats, expect: Expect
+) -> Background:
     """The weights nearest to `start` whose prediction is `mean`, or as near to it as can be.
 
     This is the calibration estimator of Deville and Särndal (1992).
     """
     from scipy import optimize
 
-    gaps, root = expect(rows) - mean, np.sqrt(start / start.sum())
+    gaps, start = expect(rows) - mean, start / start.sum()
+    root = np.sqrt(start * freedom)
     gaps = gaps / np.maximum(np.abs(gaps).max(axis=0), 1e-300)
     firmness = 1e3 if gaps.shape[1] <= 2 else 10.0  # so few rows cannot match many classes
     system = np.vstack([np.diag(1 / root), firmness * gaps.T, np.full(len(rows), 1e3)])
-    weight = optimize.nnls(system, np.concatenate([root, np.zeros(len(mean)), [1e3]]))[0]
+    weight = optimize.nnls(system, np.concatenate([start / root, np.zeros(len(mean)), [1e3]]))[0]
     return Background(rows[weight > 0], weight[weight > 0] / weight.sum())
 
 

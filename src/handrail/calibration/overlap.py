@@ -47,7 +47,7 @@ class Overlap:
     def of(cls, rows: Floats) -> Overlap:
         """Summarise the training rows' inputs."""
         hashes, counts = np.unique(_hashes(rows), return_counts=True)
-        sketch = _sketch(hashes, min(len(hashes), _MAX_BUCKETS))
+        sketch = _sketch(hashes, min(1 + len(hashes) * 4 // 5, _MAX_BUCKETS))
         return cls(sketch, 1 - float(np.sum(counts == 1)) / len(rows))
 
     def includes_training(self, rows: Floats, y: Floats, errors: float = 3.0) -> bool | None:
@@ -55,10 +55,11 @@ class Overlap:
 
         The evidence must be so many standard `errors` strong.
         """
-        hashes = np.unique(_hashes(np.column_stack([rows, y]) if self.has_targets else rows))
+        hashes = _hashes(np.column_stack([rows, y]) if self.has_targets else rows)
         shared = float(_sketch(hashes, len(self.sketch)) @ self.sketch) / len(hashes)
-        error = float(np.sqrt(np.mean(self.sketch**2) / len(hashes)))
-        if shared > self.by_chance + max(errors * error, _LEAST_SHARE):
+        shares, room = np.unique(hashes, return_counts=True)[1] / len(hashes), 1 - self.by_chance
+        variance = np.mean(self.sketch**2) * (shares @ shares)
+        margin = errors * np.sqrt(variance + self.by_chance * room / len(self.sketch))
+        if shared > self.by_chance + max(margin, _LEAST_SHARE * room) and room > 0:
             return True
-        is_telling = self.by_chance + errors * error < _HIDDEN_SHARE
-        return False if is_telling or shared + errors * error < _HIDDEN_SHARE else None
+        return False if margin < _HIDDEN_SHARE * room or shared + margin < _HIDDEN_SHARE else None

@@ -13,7 +13,7 @@ import pandas as pd
 
 from handrail.calibration.background import Background
 from handrail.calibration.calibrated import Calibration
-from handrail.calibration.familiarity import Familiarity
+from handrail.calibration.familiarity import MAX_VALUE, Familiarity
 from handrail.calibration.level import Shiftable
 from handrail.calibration.overlap import Overlap
 from handrail.calibration.profile import Profile
@@ -199,11 +199,14 @@ class FittedModel:
         frame = self.schema.align(*as_frame(X), self.name)
         rows = self.schema.rows(frame, self.needed_columns | also)
         self._require_percentages(rows, formats_of(X))
-        if (exposure := self.encoder.exposure) and np.any(negative := rows[:, exposure.column] < 0):
-            raise InputError(
-                f"The exposure, {self.schema.names[exposure.column]!r}, is negative in row "
-                f"{int(negative.argmax()) + 1}. Correct it."
-            )
+        if (exposure := self.encoder.exposure) is not None:
+            values, name = rows[:, exposure.column], self.schema.names[exposure.column]
+            for fault, wrong in ("negative", values < 0), ("too large", values > MAX_VALUE):
+                if wrong.any():
+                    raise InputError(
+                        f"The exposure, {name!r}, is {fault} in row {int(wrong.argmax()) + 1}. "
+                        "Correct it."
+                    )
         for note, flagged, advice, category in self.predictor.flags(rows, self.guard):
             if category is not None:
                 count, first = counted(int(flagged.sum()), "row"), int(flagged.argmax()) + 1

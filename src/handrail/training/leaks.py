@@ -10,6 +10,7 @@ import pandas as pd
 
 from handrail.errors import DataWarning, warn
 from handrail.tables.columns import Column
+from handrail.tables.labels import truth_of
 from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Floats, Ints
 
@@ -64,7 +65,7 @@ def _is_follow_up(column: Column, x: Floats, target: Column, codes: Ints) -> boo
     from scipy import stats
 
     # Of two labels such as "good" and "bad", the rarer is taken for the event.
-    is_named = all(isinstance(label, str) and len(label) > 3 for label in target.categories)
+    is_named = not truth_of(target.categories[1])
     event = codes == (np.bincount(codes, minlength=2).argmin() if is_named else 1)
     early, late = (x[rows & ~np.isnan(x)] for rows in (event, ~event))
     if not (len(early) and len(late)):

@@ -54,8 +54,9 @@ def check(inputs: Inputs, content: bytes, rows: Floats | None = None) -> None:
     for index in model.needed_columns:
         if (column := model.schema.columns[index]).kind == "category":
             rows[:, index] = column.values(pd.Series(feed[column.name], dtype=object))
-        elif column.missing_as is not None:
-            rows[np.isnan(rows[:, index]), index] = column.missing_as
+        else:
+            is_missing = np.isnan(rows[:, index]) | np.isin(rows[:, index], column.missing_codes)
+            rows[is_missing, index] = np.nan if column.missing_as is None else column.missing_as
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", HandrailWarning)
         for fault, wrong in _faults(model, rows, _groups(inputs, feed), run(content, feed)):

@@ -44,15 +44,17 @@ def migrate(kind: str, content: Record) -> Record:
 
 
 def _nested(part: Any) -> None:
-    """Columns, features and statements, wherever they are."""
+    """Columns, formats, features and statements, wherever they are."""
     if isinstance(part, dict):
         if {"kind", "categories", "observed_as"} <= part.keys():
             part |= {"missing_as": None, "missing_codes": [], "censored": None}
+        elif {"kind", "style", "unit"} == part.keys():
+            part["missing"] = []
         elif {"levels", "marks_missing", "ranks"} <= part.keys():
             part |= {"upper_sets": [], "muted_by": []}
         elif {"text", "source", "is_audited"} <= part.keys():
             part |= {"source": _TOKEN.sub(_unmistakable, part["source"]), "is_gated": False}
-    if isinstance(part, dict | list):
+    if isinstance(part, dict | list | tuple):
         for each in part.values() if isinstance(part, dict) else part:
             _nested(each)
 
@@ -66,8 +68,6 @@ def _unmistakable(token: re.Match[str]) -> str:
 
 def _training(training: Record, exposure: Record | None) -> None:
     training |= {"leaks": [], "grouped_by": None}
-    for spelt in training["formats"].values():
-        spelt["missing"] = []
     training["overlap"]["has_targets"] = True
     if (rows := training["background"]) is not None:
         count = len(rows["values"])

@@ -17,6 +17,7 @@ from handrail.tables.reading.options import require_shape
 
 _SEPARATORS = ",|;\t"  # in a tie the later one wins, since commas also turn up inside numbers
 _SAMPLE_LINES, _HEAD_BYTES, _BLOCK_BYTES = 200, 2**21, 2**22
+_BLANK_LINES = (b"\n\n", b"\n\r", b"\r\r")
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 
 
@@ -110,10 +111,15 @@ def text_grid(content: bytes, separator: str) -> Grid:
         is_odd = np.isin(np.arange(len(breaks)), list(rows))
         places = pa.array(np.cumsum(~is_odd) - 1, mask=is_odd)
         columns = [pc.fill_null(cells.take(places), "") for cells in columns]
-    if b'"' in content and content.count(b"\n") >= len(breaks) + content.endswith(b"\n"):
+    if b'"' in content and content.count(b"\n", 0, -1) != len(breaks) - 1:
         breaks += sum(np.asarray(pc.count_substring(cells, "\n")) for cells in columns)
         breaks[list(rows)] = ["".join(row).count("\n") for row in rows.values()]
-    return Grid(columns, np.cumsum(1 + breaks) - breaks, rows)
+    lines = np.cumsum(1 + breaks) - breaks
+    # Arrow gives a blank line as a row of empty cells.
+    if width > 1 and any(pair in b"\n" + content[:1] or pair in content for pair in _BLANK_LINES):
+        blank = [line for line, text in enumerate(content.splitlines(), 1) if not text]
+        rows |= {position: [""] for position in np.flatnonzero(np.isin(lines, blank)).tolist()}
+    return Grid(columns, lines, rows)
 
 
 def _split(
@@ -125,14 +131,18 @@ def _split(
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(content or b"\n"),
-            pyarrow.csv.ReadOptions(use_threads, _BLOCK_BYTES, column_names=names),
+            pyarrow.csv.ReadOptions(
+                use_threads=use_threads, block_size=_BLOCK_BYTES, column_names=names
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=b'"' in content,
                 ignore_empty_lines=False,
                 invalid_row_handler=lambda row: odd.append(row) or "skip",  # type: ignore[func-returns-value]
             ),
-            pyarrow.csv.ConvertOptions(False, dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+            ),
         )
     except pa.ArrowInvalid:
         raise InputError(f"a line is longer than {_BLOCK_BYTES >> 20} MiB. Correct it.") from None

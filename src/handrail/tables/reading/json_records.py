@@ -85,8 +85,10 @@ def json_records(content: bytes, expected: Collection[str]) -> Records:
         ) from None
     except InputError:
         raise
-    except (RecursionError, ValueError):
-        raise InputError(f"it has a deeply nested value, or a huge number. {_SHAPE}") from None
+    except RecursionError:
+        raise InputError(f"it has a deeply nested value. {_SHAPE}") from None
+    except ValueError:
+        raise InputError("it has a number with thousands of digits. Correct it.") from None
     if not columns and (rows or not expected):
         raise InputError(f"it holds no values. {_SHAPE}")
     values = {
@@ -119,13 +121,13 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
     decoder, end, number = json.JSONDecoder(object_pairs_hook=_Pairs), 0, 0
     while start := _NOT_SPACE.search(text, end):
         value, end = decoder.raw_decode(text, start.start())
-        for pairs in value if type(value) is list and not number else [value]:
+        for pairs in value if type(value) is list else [value]:
             number += 1
             if not isinstance(pairs, _Pairs):
                 raise InputError(f"record {number:,} is not an object. {_SHAPE}")
             if nested := [key for key, cell in pairs if isinstance(cell, list)]:
                 raise InputError(
-                    f"record {number:,} has a nested value under {nested[0][:60]!r}. {_SHAPE} From "
+                    f"record {number:,} has a nested value under {json.dumps(nested[0][:60], ensure_ascii=False)}. {_SHAPE} From "
                     'pandas, that is to_json(orient="records").'
                 )
             if len(record := dict(pairs)) < len(pairs):

@@ -150,6 +150,9 @@ def arrange(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Shee
     skipped: dict[str, list[int]] = defaultdict(list)
     if at > 0:
         skipped["above the header; if that is wrong, give --header-line"] = lines[:at]
+    empty = np.flatnonzero((filled == 0) & (np.arange(len(filled)) > used[max(at, 0)])).tolist()
+    if empty := [position for position in empty if len(grid.odd.get(position, grid.columns)) > 1]:
+        skipped["every cell is empty"] = grid.lines[empty].tolist()
     body, width, titles = used[at + 1 :], len(header), [spelling(cell) for cell in header]
     # Only the rows that may be something else, such as a note or a total, are looked at one by one.
     is_suspect = (filled < min(width, 2)) | (width != len(grid.columns))

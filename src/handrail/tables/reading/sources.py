@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import gzip
 import io
+import json
 import os
+import re
 import sys
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import IO, Any
 
 from handrail.errors import DataWarning, HandrailError, InputError, warn
 from handrail.tables.reading.options import MAX_BYTES
 
-_GUESSED = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_MAX_MESS = 0.6  # a short table of accented names looks messier than prose
 _CHUNK = 2**24
 
 
@@ -87,24 +87,11 @@ def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
 
 
 def as_utf8(content: bytes, encoding: str | None) -> bytes:
-    """The text in UTF-8, without marks. A Western code page is recognised, and warned of."""
-    if encoding is None and (b"\0" in content or not _is_utf8(content)):
-        from charset_normalizer import from_bytes
-
-        best = from_bytes(content, threshold=_MAX_MESS, cp_isolation=_GUESSED).best()
-        if best is None:
-            raise InputError(
-                "it is not a text table in UTF-8, UTF-16 or a Western encoding. Name its encoding "
-                "with --encoding, such as cp1251 or shift_jis; or save it as CSV, xlsx or Parquet."
-            )
-        if (encoding := best.encoding) == "cp1252":
-            warn(
-                "The file is not UTF-8, and was read as cp1252. If names look wrong, give "
-                "--encoding.",
-                DataWarning,
-            )
+    """The text in UTF-8, without marks. Unless it is in a form of Unicode, it must be Western."""
+    encoding = encoding or _encoding_of(content)
     try:
-        content = content.decode(encoding).encode(errors="replace") if encoding else content
+        if encoding != "utf-8" or not content.isascii():
+            content = content.decode(encoding).encode(errors="replace").replace(BOM_UTF8, b"")
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
@@ -114,9 +101,18 @@ def as_utf8(content: bytes, encoding: str | None) -> bytes:
         raise InputError(
             "it is not a text table. Save it as CSV, xlsx or Parquet, or give --encoding."
         )
-    unmarked = content if content.isascii() else content.replace(codecs.BOM_UTF8, b"")
-    return unmarked.removesuffix(b"\x1a")
+    return content.removesuffix(b"\x1a")
 
 
-def _is_utf8(content: bytes) -> bool:
-    return content.isascii() or len(content.decode(errors="ignore").encode()) == len(content)
+def _encoding_of(content: bytes) -> str:
+    # Western accents come one or two at a time. Whole words of them are another alphabet's.
+    encoding = json.detect_encoding(content)
+    if encoding != "utf-8" or content.isascii() or "\ufffd" not in content.decode(errors="replace"):
+        return encoding
+    if re.search(rb"[\x80-\xff]{3}", content) or b"\0" in content:
+        return encoding
+    warn(
+        "The file is not UTF-8, and was read as cp1252. If names look wrong, give --encoding.",
+        DataWarning,
+    )
+    return "cp1252"

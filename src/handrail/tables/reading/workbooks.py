@@ -62,6 +62,12 @@ def workbook_grid(content: bytes, sheet: str | None, expected: Collection[str]) 
         title = _the_table(sheets, {spelling(name) for name in expected})
         merged, uncalculated = _merges_and_formulas(book[title])
         grid = _with_merges_filled(sheets[title], merged)
+    if len(sheets) > 1:
+        warn(
+            f"The workbook has sheets {listing(sheets)}. Only {title!r} was read; choose with "
+            "--sheet.",
+            DataWarning,
+        )
     if uncalculated:
         warn(
             f"In {counted(len(uncalculated), 'cell')} ({listing(uncalculated, 3)}) a formula has "
@@ -92,12 +98,6 @@ def _the_table(sheets: dict[str, Rows], expected: set[str]) -> str:
         raise InputError(
             f"its sheets {listing(alike)} have the same columns. Choose one with --sheet, or copy "
             "their rows into one."
-        )
-    if len(sheets) > 1:
-        warn(
-            f"The workbook has sheets {listing(sheets)}. Only {best!r} was read; choose with "
-            "--sheet.",
-            DataWarning,
         )
     return best
 
