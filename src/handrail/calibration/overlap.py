@@ -57,9 +57,10 @@ class Overlap:
         """
         hashes = _hashes(np.column_stack([rows, y]) if self.has_targets else rows)
         shared = float(_sketch(hashes, len(self.sketch)) @ self.sketch) / len(hashes)
-        shares, room = np.unique(hashes, return_counts=True)[1] / len(hashes), 1 - self.by_chance
+        shares = np.unique(hashes, return_counts=True)[1] / len(hashes)
+        room = 1 - self.by_chance
         variance = np.mean(self.sketch**2) * (shares @ shares)
-        margin = errors * np.sqrt(variance + self.by_chance * room / len(self.sketch))
+        margin = errors * float(np.sqrt(variance + self.by_chance * room / len(self.sketch)))
         if shared > self.by_chance + max(margin, _LEAST_SHARE * room) and room > 0:
             return True
         return False if margin < _HIDDEN_SHARE * room or shared + margin < _HIDDEN_SHARE else None

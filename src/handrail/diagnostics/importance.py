@@ -18,6 +18,8 @@ from handrail.model import Data, Model
 from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array, compiled
 
+_MAX_K_HAT = 0.7
+
 
 @dataclass(frozen=True)
 class ImportanceCheck(Result):
@@ -29,7 +31,7 @@ class ImportanceCheck(Result):
     k_hat: float
     effective_draws: float
     reliable: bool
-    limit: float
+    limit: float = _MAX_K_HAT
 
     def __str__(self) -> str:
         verdict = (
@@ -74,7 +76,7 @@ def psis(
     """
     require_count("draws", draws, minimum=50)
     gaussian, rng = gaussian_of(fitted_of(model), "PSIS"), run_of(model, random_state).rng
-    limit = min(1 - 1 / float(np.log10(draws)), 0.7)
+    limit = min(1 - 1 / float(np.log10(draws)), _MAX_K_HAT)
     log_ratios = importance_draws(gaussian, *rebuild(model, X, y, rng), draws, rng)[1]
     if np.ptp(log_ratios) < 0.05:  # q is exact, and the "tail" is only rounding
         return ImportanceCheck(0.0, float(draws), True, limit)

@@ -171,6 +171,7 @@ def _file_codec(users_network: Any) -> Codec:
             encoder=parts.ENCODER,
             posterior=parts.posterior_codec(users_network),
             seed=INTEGER,
+            sampling_seed=INTEGER,
         ),
         diagnosis=_DIAGNOSIS,
         plan=_PLAN,

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -47,6 +45,7 @@ class Predictor:
     rules: RuleSet
     posterior: Posterior
     seed: int
+    sampling_seed: int  # of this model alone, or two with one `seed` would draw the same noise
 
     @property
     def schema(self) -> Schema:
@@ -57,11 +56,6 @@ class Predictor:
     def family(self) -> Family:
         """The family of the target."""
         return self.posterior.model.family
-
-    @cached_property
-    def _sampling_seed(self) -> int:
-        """Of this model alone, or two models with one `seed` would draw the same noise."""
-        return zlib.crc32(self.posterior.weights[0].tobytes(), self.seed % 2**32)
 
     def needed_columns(self, guard: bool) -> set[int]:
         """The columns that a prediction reads."""
@@ -90,12 +84,12 @@ class Predictor:
 
         def predictive(shift: tuple[float, ...]) -> Predictive:
             moved = self.family.shifted(draws, np.array(shift)) if any(shift) else draws
-            found = self.family.predictive(moved, allowed, unchecked, self._sampling_seed)
+            found = self.family.predictive(moved, allowed, unchecked, self.sampling_seed)
             if not self.rules.curves:
                 return found
             # Averaging after the link or the guard would not keep the curvature.
             return found.centred_on(
-                self.family.predictive(moved.average, allowed, unchecked, self._sampling_seed)
+                self.family.predictive(moved.average, allowed, unchecked, self.sampling_seed)
             )
 
         return predictive

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +89,8 @@ def fit(
 
     def predictor(posterior: Posterior) -> Predictor:
         bare = dataclasses.replace(posterior, model=posterior.model.without_rules)
-        return Predictor(encoder, table.rules, bare, request.seed)
+        own = zlib.crc32(bare.weights[0].tobytes(), request.seed % 2**32)
+        return Predictor(encoder, table.rules, bare, request.seed, own)
 
     weight = table.targets.sample_weight
     points = RulePoints(rules, table.rows, settings, context, run.rng, weight, near_data=guarded)

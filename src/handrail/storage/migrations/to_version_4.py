@@ -35,6 +35,7 @@ def migrate(kind: str, content: Record) -> Record:
         model = content["model"]
         model["plan"], model["diagnosis"]["temperature"] = {"choices": []}, None
         model["predictor"]["encoder"]["straight"] = []
+        model["predictor"]["sampling_seed"] = model["predictor"]["seed"]
         _training(model["training"], model["predictor"]["encoder"]["exposure"])
         _posterior(model["predictor"]["posterior"])
         for prior in (model["learnt_prior"], model["arguments"]["rule_prior"]):

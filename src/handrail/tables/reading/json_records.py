@@ -126,8 +126,9 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
             if not isinstance(pairs, _Pairs):
                 raise InputError(f"record {number:,} is not an object. {_SHAPE}")
             if nested := [key for key, cell in pairs if isinstance(cell, list)]:
+                name = json.dumps(nested[0][:60], ensure_ascii=False)
                 raise InputError(
-                    f"record {number:,} has a nested value under {json.dumps(nested[0][:60], ensure_ascii=False)}. {_SHAPE} From "
+                    f"record {number:,} has a nested value under {name}. {_SHAPE} From "
                     'pandas, that is to_json(orient="records").'
                 )
             if len(record := dict(pairs)) < len(pairs):

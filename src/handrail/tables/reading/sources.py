@@ -95,7 +95,8 @@ def as_utf8(content: bytes, encoding: str | None) -> bytes:
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
-            f"line {line} is not {encoding} text. Name its encoding with --encoding."
+            f"it is not a text table in {encoding}: see line {line}. Name its encoding with "
+            "--encoding; or save it as CSV, xlsx or Parquet."
         ) from None
     if b"\0" in content:
         raise InputError(
