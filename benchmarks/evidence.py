@@ -5,6 +5,7 @@ import math
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 from common import run_named, show, table, timed
 from scipy import special
 
@@ -16,6 +17,7 @@ from handrail.evaluation.uncertainty import score_intervals
 from handrail.families import Count, Normal
 from handrail.families.base import Draws, FamilyOptions
 from handrail.families.tasks import CLASSIFICATION, REGRESSION
+from handrail.methods import MAP
 from handrail.predictive import ClassPredictive
 from handrail.predictive.intervals import Intervals
 from handrail.tables.encoding import Scaling
@@ -76,11 +78,49 @@ def verdicts():
     ]
     for make, rows, fault in cases:
         rng, levels = np.random.default_rng(0), Counter()
-        groups = {f"group {k}": np.arange(k, rows, 4) for k in range(4)}
+        groups = {"group": {str(k): np.arange(k, rows, 4) for k in range(4)}}
         for _ in range(RUNS):
             levels[Verdict.of(findings_of(make(rng, rows, **fault), groups)).level] += 1
         shares = {level: levels[level] / RUNS for level in ("pass", "caution", "fail")}
         show(f"{make.__name__}, {rows} rows, {fault}", **shares)
+
+
+def patients(rng, rows, visits=1):
+    """Half of the noise is the patient's own, and sex has no effect."""
+    patient = np.arange(rows) // visits
+    X = pd.DataFrame(rng.normal(size=(rows, 2))[patient], columns=["a", "b"])
+    X = (X + rng.normal(size=(rows, 2)) / 3).assign(sex=rng.choice(["f", "m"], rows)[patient])
+    noise = (rng.normal(size=rows)[patient] + rng.normal(size=rows)) / 2**0.5
+    return X, pd.Series(2 * X.a - X.b + noise, name="y"), patient
+
+
+def designs():
+    """Verdicts on new rows, for models of the true form that were fitted to 50,000 rows."""
+    rng = np.random.default_rng(0)
+    settings = {"hidden": (), "method": MAP(steps=2000, learning_rate=0.05), "random_state": 0}
+    X, y, _ = patients(rng, 50_000)
+    plain = handrail.BNNRegressor(noise=1.0, likelihood="normal", **settings).fit(X, y)
+    risk = special.expit(X.a - X.b)
+    fair = handrail.BNNClassifier(["y has parity across sex within 0.05"], **settings)
+    fair.fit(X, pd.Series(rng.random(len(X)) < risk, name="y"))
+
+    def with_parity():
+        X = patients(rng, 300)[0]
+        return fair.verdict(X, rng.random(300) < special.expit(X.a - X.b))
+
+    def repeated():
+        X, y, patient = patients(rng, 1200, visits=10)
+        return plain.verdict(X.assign(patient_id=patient), y)
+
+    def weighted():
+        return plain.verdict(*patients(rng, 1000)[:2], sample_weight=rng.lognormal(7, 1, 1000))
+
+    def sixty_rows():
+        return plain.verdict(*patients(rng, 60)[:2])
+
+    for verdict in (with_parity, repeated, weighted, sixty_rows):
+        levels = Counter(verdict().level for _ in range(2 * RUNS))
+        show(verdict.__name__, **{k: levels[k] / (2 * RUNS) for k in ("pass", "caution", "fail")})
 
 
 def intervals():
@@ -142,4 +182,4 @@ def explanations():
 
 
 if __name__ == "__main__":
-    run_named(verdicts, intervals, explanations)
+    run_named(verdicts, designs, intervals, explanations)
