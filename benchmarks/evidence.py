@@ -1,5 +1,6 @@
 """The error rates of the verdict and of its intervals, and explanations beside shap's."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -166,7 +167,7 @@ def explanations():
         peer = shap.PermutationExplainer(model.predict, background, seed=0)
         peer(asked[:1], silent=True), model.explain(asked[:1])  # both compile
         theirs, their_seconds = timed(peer, asked, silent=True)
-        ours, seconds = timed(model.explain, asked)
+        ours, seconds = timed(functools.partial(model.explain, background=background), asked)
         errors = [
             np.sqrt(np.mean((np.asarray(each.values)[:4] - exact) ** 2)) / model.predict(X).std()
             for each in (ours, theirs)

@@ -59,7 +59,7 @@ def test_each_rule_in_the_guide_fits_and_is_kept(target, text):
     )
     assert [rule.text for rule in audit.rules] == text.splitlines()
     for rule in audit.rules:
-        is_only_searched = re.search(r"^prefer| is about |parity|^if curing.* increases", rule.text)
+        is_only_searched = re.search(r"^prefer| is about |parity", rule.text)
         is_only_searched = is_only_searched or rule.scope  # such as a ratio, which may have no sign
         assert rule.guaranteed == (not is_only_searched), rule
         assert rule.holds or (is_only_searched and not rule.scope), rule

@@ -80,13 +80,15 @@ def test_absurd_numbers(handrail, model):
         model.explain(X[:2]).reasons(10**7)
 
 
-def test_a_slow_download_is_not_cancelled(monkeypatch):
+def test_a_slow_download_is_not_cancelled():
     class Job:
+        def exception(self, timeout):
+            return None
+
         def result(self, timeout=None):
             assert timeout is None
             return "state"
 
-    monkeypatch.setattr("distributed.wait", lambda job, timeout: None)
     assert Cluster._result(None, Job()) == "state"
 
 

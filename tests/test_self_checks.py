@@ -80,7 +80,7 @@ def test_the_temperature_of_minibatch_steps_shows_their_bias(step_size, is_sound
 @pytest.mark.slow
 def test_chains_that_are_certain_of_a_class_have_not_frozen():
     table = np.random.default_rng(0).integers(0, 2, (400, 12))
-    assert BNNClassifier(random_state=0).fit(table, table[:, 0]).diagnose().ok
+    assert BNNClassifier(use=["x0"], random_state=0).fit(table, table[:, 0]).diagnose().ok
 
 
 def test_whole_numbers_keep_the_noise_of_their_rounding():

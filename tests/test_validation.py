@@ -73,13 +73,10 @@ def test_every_family(family, tmp_path):
 def test_groups_widen_the_intervals():
     X, y = outcome("normal", 60)
     patient = np.repeat(np.arange(60), 8)
+    y = y[patient] + np.linspace(0, 0.01, 480)  # exact copies would be grouped anyway
     model = BNNRegressor(noise=1.0, **TRIVIAL)
     widths = [
-        np.ptp(
-            validate(model, X.iloc[patient], y[patient], 2, groups).scores.loc[
-                "rmse", ["low", "high"]
-            ]
-        )
+        np.ptp(validate(model, X.iloc[patient], y, 2, groups).scores.loc["rmse", ["low", "high"]])
         for groups in (None, patient)
     ]
     assert widths[1] > 2 * widths[0]

@@ -65,15 +65,15 @@ class Familiarity:
         return cls(bounds, chosen, *_ellipsoid(values), spread_limit)
 
     def doubts(
-        self, schema: Schema, columns: list[int], rows: Floats, predictive: Predictive
+        self, schema: Schema, encoder: Encoder, rows: Floats, predictive: Predictive
     ) -> Iterator[tuple[str, Bools]]:
         """Each reason in words, with the rows that it applies to."""
         named = np.zeros(len(rows), bool)
-        for index in columns:
-            column, values, (low, high) = schema.columns[index], rows[:, index], self.bounds[index]
-            if column.kind != "category" and np.any(outside := (values < low) | (values > high)):
+        for index in encoder.columns:
+            reason, outside = self._outside(schema.columns[index], index, rows)
+            if outside.any():
                 named |= outside
-                yield f"{column.name} is far outside its training range ({column.summary})", outside
+                yield reason, outside
         centred = np.nan_to_num(_robust_values(self.features, rows) - self.mean)
         unusual = (((centred @ self.whitening) ** 2).sum(axis=1) > self.limit) & ~named
         if unusual.any():
@@ -82,10 +82,23 @@ class Familiarity:
                 name = schema.names[self.features[position].column]
                 reason = f"{name} is unusual beside the row's other values"
                 yield reason, unusual & (culprit == position)
+        named |= unusual
         if self.spread_limit is not None:
-            unsure = (spread_of_draws(predictive) > self.spread_limit) & ~(named | unusual)
+            unsure = (spread_of_draws(predictive) > self.spread_limit) & ~named
             if unsure.any():
+                named |= unsure
                 yield "the model's draws disagree far more than on training rows", unsure
+        if encoder.exposure is not None:
+            index = encoder.exposure.column
+            reason, outside = self._outside(schema.columns[index], index, rows)
+            if np.any(outside & ~named):
+                yield reason, outside & ~named
+
+    def _outside(self, column: Column, index: int, rows: Floats) -> tuple[str, Bools]:
+        values, (low, high) = rows[:, index], self.bounds[index]
+        outside = ((values < low) | (values > high)) & (column.kind != "category")
+        span = column.summary if outside.any() else ""
+        return f"{column.name} is far outside its training range ({span})", outside
 
 
 def spread_of_draws(predictive: Predictive) -> Floats:

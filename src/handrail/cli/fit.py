@@ -35,7 +35,7 @@ from handrail.training.identifiers import (
 from handrail.utils.files import is_stream
 
 _ROLES = ("the group", "the weight", "the exposure")
-_FOUND_GROUP, _TIME = "the group: an ID that repeats", "the time"
+_FOUND_GROUP, _TIME = "an ID that repeats, so rows are grouped by it", "the time"
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ def _summary(
 ) -> str:
     def described(name: str) -> tuple[str, str, str]:
         if name in hidden:
-            if hidden[name] in (*_ROLES, _FOUND_GROUP):
+            if hidden[name] in _ROLES:
                 return name, "not an input", hidden[name]
             return name, "for rules only" if name in in_rules else "left out", hidden[name]
         column, gaps = columns[name], int(X[name].isna().sum())

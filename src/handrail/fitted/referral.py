@@ -23,7 +23,7 @@ def unfamiliar(
         if flag.category is not None:
             yield flag.note, flag.rows
     for reason, mask in model.training.familiarity.doubts(
-        model.schema, model.encoder.read_columns, model.schema.as_in_training(rows), predictive
+        model.schema, model.encoder, model.schema.as_in_training(rows), predictive
     ):
         yield f"unfamiliar: {reason}", mask
 

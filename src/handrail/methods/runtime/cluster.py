@@ -83,13 +83,11 @@ class Cluster:
                 job.release()
 
     def _result(self, job: Any) -> Any:
-        import distributed
-
         last_seen = time.monotonic()
         try:
             while time.monotonic() - last_seen < _SECONDS_WITHOUT_WORKERS:
                 with contextlib.suppress(TimeoutError):
-                    distributed.wait(job, timeout=1)
+                    job.exception(timeout=1)  # it waits for the job to end, and fetches no state
                     return job.result()  # with no limit, which would cancel a long download
                 if self._client.nthreads():
                     last_seen = time.monotonic()

@@ -17,7 +17,6 @@ from handrail.tables.reading.options import require_shape
 
 _SEPARATORS = ",|;\t"  # in a tie the later one wins, since commas also turn up inside numbers
 _SAMPLE_LINES, _HEAD_BYTES, _BLOCK_BYTES = 200, 2**21, 2**22
-_BLANK_LINES = (b"\n\n", b"\n\r", b"\r\r")
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 
 
@@ -49,10 +48,8 @@ class Grid:
 
 def _usual_width(content: bytes, separator: str) -> tuple[float, int]:
     """The commonest width above 1 among the first lines, after the share that have it."""
-    mark = separator.encode()
-    bare = re.sub(
-        rb"(^|[\r\n]|%s) *%s" % (re.escape(mark), _QUOTED), rb"\1x", content[:_HEAD_BYTES]
-    )
+    mark, first = separator.encode(), content[:_HEAD_BYTES].splitlines()[: 5 * _SAMPLE_LINES]
+    bare = re.sub(rb"(^|[\r\n]|%s) *%s" % (re.escape(mark), _QUOTED), rb"\1x", b"\n".join(first))
     lines = re.findall(rb"[^\r\n]+", bare)[:_SAMPLE_LINES]
     widths = Counter(line.count(mark) + 1 for line in lines)
     count, width = max(((n, width) for width, n in widths.items() if width > 1), default=(0, 1))
@@ -89,7 +86,9 @@ def separator_of(content: bytes, separator: str | None) -> tuple[str, bytes]:
 def text_grid(content: bytes, separator: str) -> Grid:
     """Split delimited UTF-8 text."""
     start = rb"(?:^|(?<=[\r\n%s]))" % re.escape(separator.encode())
-    if separator == " " or (b' "' in content and re.search(start + rb' +"', content)):
+    if separator == " " or (
+        b'"' in content and b' "' in content and re.search(start + rb' +"', content)
+    ):
         padding = rb" +" if separator == " " else rb' +(?=")'
         content = re.sub(
             rb"%s(?:(?:%s)?(%s)|%s)" % (start, padding, _QUOTED, padding), rb"\1", content
@@ -116,7 +115,7 @@ def text_grid(content: bytes, separator: str) -> Grid:
         breaks[list(rows)] = ["".join(row).count("\n") for row in rows.values()]
     lines = np.cumsum(1 + breaks) - breaks
     # Arrow gives a blank line as a row of empty cells.
-    if width > 1 and any(pair in b"\n" + content[:1] or pair in content for pair in _BLANK_LINES):
+    if width > 1 and pc.any(pc.and_(*(pc.equal(columns[end], "") for end in (0, -1)))).as_py():
         blank = [line for line, text in enumerate(content.splitlines(), 1) if not text]
         rows |= {position: [""] for position in np.flatnonzero(np.isin(lines, blank)).tolist()}
     return Grid(columns, lines, rows)

@@ -161,7 +161,8 @@ def arrange(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Shee
         probe = next((i for i, title in enumerate(titles) if title), 0)
         first_cells = pc.utf8_trim_whitespace(grid.columns[probe])
         is_suspect |= np.asarray(pc.equal(first_cells, header[probe].strip()))
-    kept, mended, is_first = np.isin(np.arange(len(filled)), body), dict[int, list[str]](), at >= 0
+    kept, mended, is_first = np.zeros(len(filled), bool), dict[int, list[str]](), at >= 0
+    kept[body] = True
     if width == 1 and len(body):  # a blank line is then a missing value
         kept[body[0] : body[-1]] = True
     for position, row in zip(suspects := body[is_suspect[body]], grid.rows(suspects), strict=True):

@@ -18,13 +18,11 @@ def totals(columns: list[pa.ChunkedArray], valued: Collection[int]) -> np.ndarra
     """(rows,): whether each says "total", and most of its numbers are sums of the rows above."""
     is_total = np.zeros(len(columns[0]), bool)
     says_so = is_total.copy()
-    for cells in columns[:_LABEL_COLUMNS]:
-        says_so |= np.asarray(pc.match_substring(cells, "otal", ignore_case=True))
-    rows = np.flatnonzero(says_so)
-    marks = (pc.match_substring_regex(c.take(rows), _TOTAL) for c in columns[:_LABEL_COLUMNS])
+    for cells in (c for i, c in enumerate(columns[:_LABEL_COLUMNS]) if not (i and i in valued)):
+        says_so |= np.asarray(pc.match_substring_regex(cells, _TOTAL))
     numeric = [columns[index] for index in valued if index < len(columns)]
     start, earlier = 0, np.zeros((2, len(numeric)))
-    for tried, row in enumerate(rows[np.any([*map(np.asarray, marks)], axis=0)] if numeric else ()):
+    for tried, row in enumerate(np.flatnonzero(says_so).tolist() if numeric else ()):
         if tried == _TRIES and not start:  # a label such as "total hip"
             break
         values = np.stack([_numbers(cells[start : row + 1]) for cells in numeric], axis=-1)
