@@ -21,7 +21,7 @@ _MOST = 0.9
 _PERSON = (
     "(patient|pt|pat|subject|subj|participant|person|individual|customer|cust|client|member|user|"
     "employee|emp|student|pupil|applicant|borrower|policyholder|claimant|defendant|respondent|"
-    "donor|child|mother|account|acct)"
+    "donor|mother|account|acct)"
 )
 _PERSONAL_NAME = re.compile(r"(.* )?((first|last|given|family|middle|sur|fore) ?name)")
 _PERSONAL_KEY = re.compile(
