@@ -14,7 +14,15 @@ import pyarrow.parquet as pq
 import pytest
 from support import TRIVIAL, ignoring
 
-from handrail import BNNClassifier, BNNRegressor, BNNSurvival, DataWarning, InputError, read_table
+from handrail import (
+    BNNClassifier,
+    BNNRegressor,
+    BNNSurvival,
+    DataWarning,
+    InputError,
+    RuleError,
+    read_table,
+)
 from handrail.tables.frames import as_frame
 
 SETTINGS = TRIVIAL | {"noise": 1.0}
@@ -104,6 +112,10 @@ def test_a_file_gives_what_its_frame_gives():
     models = [BNNRegressor(**SETTINGS).fit(X, y) for X in (frame, through_csv(frame))]
     np.testing.assert_allclose(*(model.predict(frame) for model in models))
     assert models[0].score(frame, y) > 0.95
+    for X in (frame, through_csv(frame)):
+        assert BNNRegressor("if crp < 45 then y <= 99").check_rules(X, y).rows[0] == sum(A <= 45)
+        with pytest.raises(RuleError, match="either side"):
+            BNNRegressor("if crp > 30 then y <= 99").check_rules(X, y)
     assert column("<5", "5-10", ">10", "<5").tolist() == ["<5", "5-10", ">10", "<5"]
 
 

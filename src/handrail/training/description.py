@@ -30,7 +30,7 @@ from handrail.tables.reading.formats import EXACT, Format
 from handrail.tables.schema import Schema, find_name
 from handrail.training.identifiers import reason_to_leave_out
 from handrail.training.spellings import settled_labels
-from handrail.training.unknowns import with_missing_codes
+from handrail.training.unknowns import require_decidable, with_missing_codes
 from handrail.utils.arrays import Floats
 
 
@@ -50,6 +50,9 @@ def describe_column(
         return column
     nodes = [node for each in statements for node, _ in each.walk()]
     quoted = {node.value for node in nodes if isinstance(node, Text)}
+    if column.kind == "number" and statements:
+        texts = found.limits or (cells.dropna().unique() if cells.dtype == object else ())
+        require_decidable(name, [text for text in texts if isinstance(text, str)], statements)
     is_left_out = bool(reason_to_leave_out(column, cells))
     if column.kind == "category":
         column = settled_labels(column, cells, y, quoted, quiet=is_left_out)

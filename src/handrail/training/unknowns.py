@@ -1,16 +1,20 @@
-"""Finding the codes, such as -999, that a table has in the place of unknown values."""
+"""What a table has in the place of unknown values: codes such as -999, and limits such as <5."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from handrail.errors import DataWarning, listing, warn
+from handrail.errors import DataWarning, RuleError, listing, warn
+from handrail.rules.language.syntax import Compare, Name, Number, Statement
 from handrail.tables.columns import Column
+from handrail.tables.labels import split_limit
+from handrail.tables.reading.numbers import read_number
 from handrail.tables.robust import is_all_nines
+from handrail.tables.schema import find_name
 from handrail.utils.arrays import Bools, Floats
 
 _NO_DATES = np.array(["9999-12-31", "1900-01-01", "1899-12-30"], "datetime64[D]").astype(float)
@@ -45,6 +49,24 @@ def with_missing_codes(
         return dataclasses.replace(column, missing_codes=codes).spanning(cells)
     kept = [label for label, v in zip(column.categories, values, strict=True) if v not in codes]
     return dataclasses.replace(Column.of_labels(column.name, kept), missing_codes=codes)
+
+
+def require_decidable(name: str, texts: Iterable[str], statements: Sequence[Statement]) -> None:
+    """Refuse a rule whose threshold lies where the column says only that it is beyond a limit."""
+    for text in texts:
+        side, rest = split_limit(text)
+        limits = found.values.values() if side and (found := read_number(rest)) else ()
+        for statement in statements if limits else ():
+            tests = (n for n, _ in statement.walk() if isinstance(n, Compare))
+            for test in tests:
+                sides = test.left, test.right
+                is_ours = any(isinstance(n, Name) and find_name(n.value, [name]) for n in sides)
+                ends = [n.value for n in sides if isinstance(n, Number) and n.value > 0]
+                if is_ours and any(side * (end - min(limits)) > 0 for end in ends):
+                    raise RuleError(
+                        f"In the rule {statement.text!r}: {name!r} holds {text!r}, which may lie "
+                        "on either side of that threshold. Move the threshold to the limit."
+                    )
 
 
 def _codes(column: Column, cells: pd.Series) -> list[float]:

@@ -74,6 +74,7 @@ class TextColumn:
         self._extra_missing, self._blank = set(missing), MISSING_AMONG_VALUES | set(missing)
         self.readings: dict[str, Floats] = {}
         self._offsets: Floats = np.zeros(0)
+        self._limits: tuple[str, ...] = ()
         self.unit, self._given = "", "number" if kind == times.HOURS else kind
         self.kind = self._given or "category"
         self._is_read = (
@@ -194,6 +195,7 @@ class TextColumn:
             unread = [index for index, reading in found.items() if reading is None]
             if not unread:
                 self.kind = tried
+                self._limits = tuple(t for t in distinct.to_pylist() if split_limit(t)[0])
                 self._combine({index: reading for index, reading in found.items() if reading})
                 return
             self._judge_mixture(tried, present, unread, insists=kind is not None)
@@ -321,7 +323,7 @@ class TextColumn:
             values = without_sentinels(values, self._extra_missing)
         elif self.kind == "date":
             values = self._with_centuries(values, near)
-        return self._series(values), Format(self.kind, style, self.unit)
+        return self._series(values), Format(self.kind, style, self.unit, limits=self._limits)
 
     def _with_centuries(self, values: Floats, near: float | None) -> Floats:
         is_full = np.asarray(pc.match_substring_regex(self.cells, r"^[^:]*\d{4}"))

@@ -23,13 +23,15 @@ _ATTRIBUTE = "handrail_formats"  # the key in a frame's `attrs`, from which `fit
 class Format:
     """`style` is a column's decimal mark or date order, if it showed one; or `EXACT`.
 
-    `missing` has the further texts that the user said mean a missing value.
+    `missing` has the further texts that the user said mean a missing value. `limits` has the
+    cells, such as "<5", that said only which limit a measurement is beyond; no model keeps them.
     """
 
     kind: str
     style: str | None = None
     unit: str = ""
     missing: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()
 
     @property
     def missing_codes(self) -> tuple[float, ...]:

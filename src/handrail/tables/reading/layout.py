@@ -154,23 +154,15 @@ def arrange(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Shee
     if empty := [position for position in empty if len(grid.odd.get(position, grid.columns)) > 1]:
         skipped["every cell is empty"] = grid.lines[empty].tolist()
     body, width, titles = used[at + 1 :], len(header), [spelling(cell) for cell in header]
-    # Only the rows that may be something else, such as a note or a total, are looked at one by one.
-    is_suspect = (filled < min(width, 2)) | (width != len(grid.columns))
-    is_suspect[[*grid.odd, *body[:_MAX_TITLE_ROWS], *body[-_LATE_ROWS:]]] = True
-    if width == len(grid.columns):
-        probe = next((i for i, title in enumerate(titles) if title), 0)
-        first_cells = pc.utf8_trim_whitespace(grid.columns[probe])
-        is_suspect |= np.asarray(pc.equal(first_cells, header[probe].strip()))
     kept, mended, is_first = np.zeros(len(filled), bool), dict[int, list[str]](), at >= 0
     kept[body] = True
     if width == 1 and len(body):  # a blank line is then a missing value
         kept[body[0] : body[-1]] = True
-    for position, row in zip(suspects := body[is_suspect[body]], grid.rows(suspects), strict=True):
+    suspects = _suspects(grid, header, body, filled)
+    for position, row in zip(suspects, grid.rows(suspects), strict=True):
         line, is_late = int(grid.lines[position]), position >= body[-_LATE_ROWS:][0]
         reason = _reason_to_skip(row, titles, shape, is_first, is_late)
-        if reason is None and (
-            len(row) != width or position in grid.odd or width != len(grid.columns)
-        ):
+        if reason is None and (position in grid.odd or width != len(grid.columns)):
             row, reason = _to_width(row, width, line, options)
             mended |= {} if reason else {position: row}
         if reason is not None:
@@ -180,6 +172,27 @@ def arrange(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Shee
     if (is_total := totals(columns, shape.valued)).any():
         skipped["a total"] += line_of[is_total].tolist()
         columns, line_of = [cells.filter(~is_total) for cells in columns], line_of[~is_total]
+    return _sheet(header, columns, line_of, skipped)
+
+
+def _suspects(grid: Grid, header: list[str], body: np.ndarray, filled: np.ndarray) -> np.ndarray:
+    """The rows that may be something else, such as a note, and so are looked at one by one."""
+    if len(header) != len(grid.columns):
+        return body
+    probe = next((i for i, title in enumerate(header) if title.strip()), 0)
+    is_title = pc.equal(pc.utf8_trim_whitespace(grid.columns[probe]), header[probe].strip())
+    is_suspect = (filled < min(len(header), 2)) | np.asarray(is_title)
+    is_suspect[[*grid.odd, *body[:_MAX_TITLE_ROWS], *body[-_LATE_ROWS:]]] = True
+    return np.asarray(body[is_suspect[body]])
+
+
+def _sheet(
+    header: list[str],
+    columns: list[pa.ChunkedArray],
+    line_of: np.ndarray,
+    skipped: dict[str, list[int]],
+) -> Sheet:
+    """Name the columns, leave out those with neither a name nor a cell, and warn of skips."""
     names = _unique_names(header)
     for reason, where in skipped.items():
         warn(
