@@ -172,7 +172,7 @@ def understood(data: str, reading: Reading, fitting: Fitting, **also: str | None
 
 
 def _require_plain_classes(y: Any) -> None:
-    if y.ndim > 1 or y.dtype != object or formats_of(y).get(y.name, Format("")).style == EXACT:
+    if y.ndim > 1 or y.dtype.kind != "O" or formats_of(y).get(y.name, Format("")).style == EXACT:
         return
     if words := missing_words(y.unique()):
         raise InputError(

@@ -51,7 +51,7 @@ def describe_column(
     nodes = [node for each in statements for node, _ in each.walk()]
     quoted = {node.value for node in nodes if isinstance(node, Text)}
     if column.kind == "number" and statements:
-        texts = found.limits or (cells.dropna().unique() if cells.dtype == object else ())
+        texts = found.limits or (cells.dropna().unique() if cells.dtype.kind == "O" else ())
         require_decidable(name, [text for text in texts if isinstance(text, str)], statements)
     is_left_out = bool(reason_to_leave_out(column, cells))
     if column.kind == "category":
