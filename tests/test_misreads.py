@@ -198,8 +198,9 @@ def test_arguments_that_are_easily_mixed_up():
     with pytest.raises(InputError, match="y is missing"):
         model.fit(X, np.ma.masked_greater(y.to_numpy(), 80))
     np.testing.assert_array_equal(model.fit(X, y).predict(X[[2, 1, 0]]), model.predict(X))
-    with pytest.raises(InputError, match="different orders"):
-        model.evaluate(X.sort_values(0), y)
+    for check in (model.evaluate, model.score, model.verdict, model.calibrate):
+        with pytest.raises(InputError, match="different orders"):
+            check(X.sort_values(0), y)
 
 
 def parquet(table, **options):

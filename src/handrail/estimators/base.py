@@ -34,7 +34,7 @@ from handrail.methods import Method
 from handrail.methods.convergence.diagnosis import Diagnosis
 from handrail.predictive.scores import Scores
 from handrail.priors import Conditional
-from handrail.tables.frames import frame_digest
+from handrail.tables.frames import frame_digest, require_aligned
 from handrail.training.preview import check_rules
 from handrail.training.trainer import training
 from handrail.utils.files import PathLike
@@ -314,6 +314,7 @@ class BNN(BaseEstimator):
         Each is a sentence with its `kind` and `evidence`. Give the training rows, so that the
         held-out ones stay unseen. A pattern is not a cause, and nothing is applied unasked.
         """
+        require_aligned(X, y=y)
         return suggest_rules(self.fitted_model_, X, y)
 
     def diagnose(self) -> Diagnosis:

@@ -14,6 +14,7 @@ from handrail.fitted.vocp import VOCP
 from handrail.methods import Method
 from handrail.predictive import ClassPredictive
 from handrail.priors import Conditional
+from handrail.tables.frames import require_aligned
 from handrail.utils.arrays import Bools, Floats
 from handrail.utils.files import PathLike
 
@@ -93,6 +94,11 @@ class BNNClassifier(ClassifierMixin, BNN):
     def predict_set(self, X: Any, level: float = 0.9) -> Bools:
         """(rows, classes): which of `classes_` are in a set that holds the true one at `level`."""
         return self.fitted_model_.summarised(X, lambda predictive: predictive.prediction_set(level))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`."""
+        require_aligned(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
 
     def predict_dist(self, X: Any) -> ClassPredictive:
         """The whole predictive distribution. It holds every draw for every row of `X`."""

@@ -13,6 +13,7 @@ from handrail.fitted.vocp import VOCP
 from handrail.methods import Method
 from handrail.predictive import RegressionPredictive
 from handrail.priors import Conditional
+from handrail.tables.frames import require_aligned
 from handrail.utils.arrays import Floats
 from handrail.utils.files import PathLike
 
@@ -113,6 +114,11 @@ class BNNRegressor(RegressorMixin, BNN):
     def predict(self, X: Any) -> Floats:
         """(rows,): the function's posterior mean, moved to the nearest allowed value if need be."""
         return self.fitted_model_.summarised(X, lambda predictive: predictive.prediction)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of `predict`."""
+        require_aligned(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
 
     def predict_dist(self, X: Any) -> RegressionPredictive:
         """The whole predictive distribution. It holds every draw for every row of `X`."""

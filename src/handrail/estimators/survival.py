@@ -17,6 +17,7 @@ from handrail.predictive import SurvivalPredictive
 from handrail.predictive.censoring import concordance
 from handrail.predictive.scores import Scores
 from handrail.priors import Conditional
+from handrail.tables.frames import require_aligned
 from handrail.utils.arrays import Floats
 from handrail.utils.files import PathLike
 
@@ -106,6 +107,7 @@ class BNNSurvival(BNN):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's concordance of `predict`: 0.5 is chance, and 1 is a perfect order."""
+        require_aligned(X, y=y, sample_weight=sample_weight)
         risk = self.predict(X)
         targets = SURVIVAL.read(self.fitted_model_.schema.target, y, len(risk), sample_weight)
         found = concordance(targets.values, targets.extras["event"], risk, targets.weight)
