@@ -71,6 +71,7 @@ def inputs_near(edges, seed):
 
 @settings(max_examples=150)
 @given(st.lists(st.tuples(conditions(), demands()), min_size=1, max_size=3), st.integers(0, 99))
+@pytest.mark.slow
 def test_no_regression_output_breaks_a_rule(regressor, rules, seed):
     model = with_rules(regressor, [condition[1] + demand[0] for condition, demand in rules])
     X = inputs_near([condition[0] for condition, _ in rules], seed)

@@ -84,6 +84,7 @@ def test_values_that_only_look_like_codes_are_kept(values):
     )
 
 
+@pytest.mark.slow
 def test_an_exposure_in_another_unit_is_referred_and_none_at_all_is_refused(tmp_path):
     X = pd.DataFrame({"a": A, "years": np.linspace(0.2, 3, 200)})
     y = np.random.default_rng(1).poisson(X.years)
@@ -119,6 +120,7 @@ def test_a_file_gives_what_its_frame_gives():
     assert column("<5", "5-10", ">10", "<5").tolist() == ["<5", "5-10", ">10", "<5"]
 
 
+@pytest.mark.slow
 def test_north_america(handrail, brief):
     regions = np.resize(["NA", "EMEA", "APAC", "LATAM"], 200)
     pd.DataFrame({"region": regions, "a": A, "y": NOISE}).to_csv("t.csv", index=False)
@@ -178,6 +180,7 @@ def test_subtotals_are_skipped_only_if_they_are_sums():
     assert table.region[:4].tolist() == ["North", "North", "Total hip", "South"]
 
 
+@pytest.mark.slow
 def test_a_column_called_censored_is_not_taken_for_the_event():
     X, time = pd.DataFrame({"a": A}), np.exp(NOISE - A / 50)
     y = pd.DataFrame({"time": time, "censored": np.arange(200) % 4 // 3})

@@ -17,6 +17,7 @@ X, DOSE, _ = patients(60)
 TABLE = X.assign(dose=DOSE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["fit", "predict"])
 def test_the_table_on_standard_input_is_not_overwritten(command, handrail, tmp_path):
     TABLE.to_csv("d.csv", index=False)

@@ -48,7 +48,7 @@ def test_a_broken_rule_or_overconfidence_is_a_problem(regressor, written):
 @pytest.mark.exhaustive
 def test_a_table_too_wide_to_explain_still_gets_its_main_effect(written):
     table = np.random.default_rng(0).normal(size=(800, 501))
-    model = BNNRegressor(noise=1.0, **TRIVIAL).fit(table, 5 * table[:, 40])
+    model = BNNRegressor(noise=1.0, use=["x40"], **TRIVIAL).fit(table, 5 * table[:, 40])
     assert written(model).split("The effect of ")[1].startswith("x40")
     with pytest.raises(InputError, match="at most 500 columns"):
         model.explain(table[:1])

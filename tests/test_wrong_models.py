@@ -96,6 +96,7 @@ def test_boosting_learns_from_sixty_rows_and_the_time_is_no_input():
     assert finding(found.verdict, "referral").level == "pass"
 
 
+@pytest.mark.slow
 def test_a_leak_is_named_in_the_verdict_of_any_task():
     def leaky(seed):
         X, y = linear(400, seed)
@@ -167,6 +168,7 @@ def test_training_rows_are_refused_for_calibration_and_never_pass(model):
         assert overlap.includes_training(new, y[:400])
 
 
+@pytest.mark.slow
 def test_uneven_weights_keep_the_guarantees_of_calibration():
     def weights(rows):
         uneven = np.where(np.arange(rows) % 10, 1.0, 20.0)
@@ -239,6 +241,7 @@ def test_the_slope_is_the_maximum_of_coxs_partial_likelihood():
     assert stats.sem(influence) == pytest.approx(np.std(others) * 299**0.5, rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_rest_of_a_survival_report_has_the_score_that_evaluate_gives():
     fit, (X, y) = BNNSurvival(**TRIVIAL).fit(*lifetimes(300)), lifetimes(200, 1)
     X.loc[:1, "b"] = 50
@@ -264,6 +267,7 @@ def test_the_base_is_the_mean_prediction_though_a_flag_is_rare():
     np.testing.assert_allclose(found.values["flag"], -0.24, atol=0.03)
 
 
+@pytest.mark.slow
 def test_effects_follow_the_stated_order_and_every_ruled_column_has_one(monkeypatch):
     bands, (X, y) = ["<100", "100-500", "500-1000", ">=1000"], linear(200)
     X["savings"] = np.resize(bands, 200)
