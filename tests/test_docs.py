@@ -63,7 +63,7 @@ def test_each_rule_in_the_guide_fits_and_is_kept(target, text):
         is_only_searched = is_only_searched or rule.scope  # such as a ratio, which may have no sign
         assert rule.guaranteed == (not is_only_searched), rule
         assert rule.holds or (is_only_searched and not rule.scope), rule
-        assert (rule.violation_rate or 0) < 0.2, rule
+        assert rule.guaranteed if rule.violation_rate is None else rule.violation_rate < 0.2, rule
 
 
 @pytest.mark.parametrize(

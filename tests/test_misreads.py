@@ -206,6 +206,15 @@ def test_arguments_that_are_easily_mixed_up():
             check(X.sort_values(0), y)
 
 
+def test_numbered_names_are_taken_in_order_only_if_that_is_their_order():
+    X = pd.DataFrame({"0": A, "1": NOISE**2})
+    model = BNNRegressor(**SETTINGS).fit(X, NOISE)
+    with pytest.warns(DataWarning, match="taken in order"):
+        np.testing.assert_array_equal(model.predict(X.to_numpy()), model.predict(X))
+    with pytest.raises(InputError, match="in that order"):
+        model.fit(X[["1", "0"]], NOISE).predict(X.to_numpy())
+
+
 def parquet(table, **options):
     pq.write_table(table, stream := io.BytesIO(), **options)
     return stream.getvalue()

@@ -78,6 +78,15 @@ def test_a_repeating_identifier_is_the_grouping(handrail):
 
 
 @pytest.mark.slow
+def test_each_fold_reads_a_code_for_missing_as_the_whole_fit_does():
+    X, y = linear(200)
+    X.loc[:19, "a"] = np.nan
+    with ignoring():
+        blank, coded = (validate(BNNRegressor(**SETTINGS), t, y, 2) for t in (X, X.fillna(-999)))
+    pd.testing.assert_frame_equal(coded.scores, blank.scores)
+
+
+@pytest.mark.slow
 def test_copies_fall_into_one_fold():
     X, y = linear(150)[0], np.random.default_rng(1).normal(size=150)
     rows = np.arange(450) % 150

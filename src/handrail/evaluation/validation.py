@@ -195,7 +195,9 @@ def _template(model: Any, whole: FittedModel) -> Any:
     if len(whole.schema.classes) == 2:
         settings["positive_class"] = whole.schema.classes[whole.positive]
     names, shown = whole.schema.names, {*whole.encoder.read_columns, *whole.rules.ignored}
-    settings["use"] = [names[index] for index in sorted(shown)]
+    # Naming a column in `use` would also make a fold take its codes for missing as values.
+    plain = [names[i] for i in sorted(shown) if not whole.schema.columns[i].missing_codes]
+    settings["use"] = [*names_in(whole.arguments["use"]), *plain]
     settings["rule_only"] = [name for index, name in enumerate(names) if index not in shown]
     return clone(model).set_params(**settings)
 

@@ -47,7 +47,7 @@ class Schema:
         numbers = {str(position) for position in range(len(self.columns))}
         if not self.named and set(frame.columns) == numbers:
             return frame.rename(columns="x{}".format)
-        if not named and set(self.names) == numbers:
+        if not named and set(self.names) == numbers and self.names != sorted(numbers, key=int):
             raise InputError(
                 f"The training columns were numbered {listing(self.names)}. Give X in that order."
             )
