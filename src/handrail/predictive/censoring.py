@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handrail.predictive.risk_scores import log_hazard_of
+from handrail.predictive.risk_scores import NEWTON_STEPS, log_hazard_of
 from handrail.predictive.scores import RowScores, Scores
 from handrail.utils.arrays import Floats
 
 _TIED_RISK = 1e-8  # as in scikit-survival
-_NEWTON_STEPS = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +75,7 @@ def cox_slope(
     """
     position, slope, x = np.unique(times, return_inverse=True)[1], 0.0, x - x.mean()
     events = np.bincount(position, weight * event)
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(NEWTON_STEPS):
         hazard = np.exp(slope * x - np.max(slope * x))
         at_risk, first, second = (
             np.bincount(position, weight * hazard * x**power)[::-1].cumsum()[::-1]

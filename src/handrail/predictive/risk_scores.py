@@ -8,7 +8,7 @@ from scipy import special
 from handrail.utils.arrays import Floats
 
 _MIN_RISK = 1e-6
-_NEWTON_STEPS = 60
+NEWTON_STEPS = 60
 
 
 def log_odds_of(risk: Floats) -> Floats:
@@ -24,7 +24,7 @@ def log_hazard_of(risk: Floats) -> Floats:
 def logistic_fit(design: Floats, offset: Floats, y: Floats, weight: Floats) -> Floats | None:
     """The coefficients of a logistic regression; None if the rows do not decide them."""
     found = np.zeros(design.shape[1])
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(NEWTON_STEPS):
         risk = special.expit(offset + design @ found)
         information = design.T * (weight * risk * (1 - risk)) @ design
         if np.linalg.eigvalsh(information)[0] < 1e-7:

@@ -37,7 +37,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _DURATIONS = ("timedelta64", "timedelta", "time")
 # A handful of whole numbers is more likely a coarse sample than a count.
 _MIN_ROWS_FOR_COUNTS = 30
-_MAX_BANDS = 12  # so few labels such as "<5" name bands, and are no measurements
+MAX_BANDS = 12  # so few labels such as "<5" name bands, and are no measurements
 _KINDS: dict[str, Kind] = {
     "boolean": "boolean",
     **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "empty"], "number"),
@@ -92,7 +92,7 @@ class Column:
         kind = _KINDS[found]
         if kind == "category":
             labels = {as_label(value) for value in _distinct(name, cells)[1]}
-            if len(labels) > _MAX_BANDS and found != "categorical" and _have_limits(labels):
+            if len(labels) > MAX_BANDS and found != "categorical" and _have_limits(labels):
                 return cls(name).spanning(cells)
             return cls.of_labels(name, sorted(labels, key=label_order))
         zone, unit = (

@@ -95,11 +95,10 @@ def referral(reasons: np.ndarray, forecasts: Forecasts | None) -> dict[str, Any]
     kept, error = reasons == "", None
     if forecasts is not None and kept.any():
         rest = forecasts[kept]
-        average: float | None = float(
-            rest.task.average_errors(np.array(rest.mean(rest.figures["loss"])))
-        )
         if isinstance(rest.scores, SurvivalScores):  # its weights depend on all the rows together
             average = rest.scores.averages(rest.weight)["brier"]
+        else:
+            average = float(rest.task.average_errors(np.array(rest.mean(rest.figures["loss"]))))
         error = f"the {forecasts.task.error_name} was {shown(average)}"
     found = {"rows": len(kept), "referred": int((~kept).sum()), "error": error}
     return found | {"reasons": counts.most_common(_MAX_REASONS)}

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from handrail.errors import DataWarning, InputError, warn
 from handrail.tables import times
+from handrail.tables.columns import MAX_BANDS
 from handrail.tables.labels import MISSING, MISSING_AMONG_VALUES, beyond, split_limit
 from handrail.tables.reading.dates import ORDERS, in_their_century, read_date
 from handrail.tables.reading.formats import Format
@@ -185,7 +186,7 @@ class TextColumn:
             return
         for tried in [kind] if kind else _READERS:
             read = _READERS.get(tried, _read_truth)
-            if tried == "number" and (kind or len(present) > _FEW_DISTINCT):  # a few are bands
+            if tried == "number" and (kind or len(present) > MAX_BANDS):
                 read = _read_limit
             if kind is None and not any(map(read, sample)):
                 continue

@@ -53,8 +53,7 @@ def formats_of(table: Any) -> dict[str, Format]:
 
 def require_same_unit(trained: Column, then: str, now: str, values: Floats) -> None:
     """A sign may be left off, unless the numbers then look like shares beside percentages."""
-    values = np.abs(values[np.isfinite(values) & (values != 0)])
-    if then == now or not len(values):
+    if then == now or not len(values := np.abs(values[np.isfinite(values) & (values != 0)])):
         return
     largest = max(abs(trained.low), abs(trained.high))
     given, usual = (values.max(), largest) if then == "%" else (largest, values.max())

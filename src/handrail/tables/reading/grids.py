@@ -16,7 +16,7 @@ from handrail.errors import InputError
 from handrail.tables.reading.options import require_shape
 
 _SEPARATORS = ",|;\t"  # in a tie the later one wins, since commas also turn up inside numbers
-_SAMPLE_LINES, _HEAD_BYTES, _BLOCK_BYTES = 200, 2**21, 2**22
+_SAMPLE_LINES, HEAD_BYTES, _BLOCK_BYTES = 200, 2**21, 2**22
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 
 
@@ -48,7 +48,7 @@ class Grid:
 
 def _usual_width(content: bytes, separator: str) -> tuple[float, int]:
     """The commonest width above 1 among the first lines, after the share that have it."""
-    mark, first = separator.encode(), content[:_HEAD_BYTES].splitlines()[: 5 * _SAMPLE_LINES]
+    mark, first = separator.encode(), content[:HEAD_BYTES].splitlines()[: 5 * _SAMPLE_LINES]
     bare = re.sub(rb"(^|[\r\n]|%s) *%s" % (re.escape(mark), _QUOTED), rb"\1x", b"\n".join(first))
     lines = re.findall(rb"[^\r\n]+", bare)[:_SAMPLE_LINES]
     widths = Counter(line.count(mark) + 1 for line in lines)

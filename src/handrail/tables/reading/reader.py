@@ -14,6 +14,7 @@ from handrail.errors import InputError, suggestion
 from handrail.tables.reading import options as limits
 from handrail.tables.reading.column_types import ColumnTyper, Known
 from handrail.tables.reading.grids import (
+    HEAD_BYTES,
     require_few_cells,
     separator_of,
     sniff_separator,
@@ -34,7 +35,6 @@ from handrail.tables.reading.workbooks import workbook_grid
 from handrail.tables.schema import match_names
 
 _PARQUET, _OLD_EXCEL, _ZIP, _GZIP = b"PAR1", b"\xd0\xcf\x11\xe0", b"PK\x03\x04", b"\x1f\x8b"
-_HEAD_BYTES = 2**21
 
 
 def _count_before_loading(source: Any, options: ReadOptions) -> bool:
@@ -45,7 +45,7 @@ def _count_before_loading(source: Any, options: ReadOptions) -> bool:
         return False
     require_size(os.path.getsize(source))
     with open(source, "rb") as stream:
-        head = stream.read(_HEAD_BYTES)
+        head = stream.read(HEAD_BYTES)
         if head.startswith((_PARQUET, _OLD_EXCEL, _ZIP, _GZIP)) or b"\0" in head:
             return False
         stream.seek(0)
@@ -82,9 +82,9 @@ class RawTable:
             if is_json(content, name, options.sep is not None):
                 return cls(name, options, json_records(content, expected))
             separator, content = separator_of(content, options.separator)
-            in_head = content.count(separator.encode(), 0, _HEAD_BYTES)
+            in_head = content.count(separator.encode(), 0, HEAD_BYTES)
             # Counting takes time, so a file that seems far below the limit is counted once split.
-            if not is_counted and 2 * in_head * len(content) > limits.MAX_CELLS * _HEAD_BYTES:
+            if not is_counted and 2 * in_head * len(content) > limits.MAX_CELLS * HEAD_BYTES:
                 require_few_cells(chunks_of(io.BytesIO(content)), separator)
             sheet = arrange(text_grid(content, separator), options, expected)
             return cls(name, options, sheet, separator)
