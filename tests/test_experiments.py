@@ -7,7 +7,7 @@ from support import cases, ignoring
 
 from handrail import InputError, read_table
 from handrail.cli import reproduce
-from handrail.cli.experiments.applications import prepare_compas
+from handrail.experiments.applications import prepare_compas
 
 pytestmark = pytest.mark.slow
 

@@ -82,7 +82,7 @@ class Auditor:
         elif isinstance(rule, AdditiveRule):
             found = self._audit_additive(rule)
         elif isinstance(rule, ColumnRule):
-            found = RuleAudit(rule.text, rule.kind, True, rule.guarantee)
+            found = RuleAudit(text=rule.text, kind=rule.kind, holds=True, guarantee=rule.guarantee)
         else:
             found = self._audit_pointwise(rule, rows)
         conflicts = (
@@ -103,10 +103,10 @@ class Auditor:
         excess = largest_interaction(self.model, rule, points)
         guarantee, scope = self.model.promise(rule) if excess <= 0 else (None, None)
         return RuleAudit(
-            rule.text,
-            rule.kind,
-            excess <= 0,
-            guarantee,
+            text=rule.text,
+            kind=rule.kind,
+            holds=excess <= 0,
+            guarantee=guarantee,
             fresh_points=len(points),
             worst_excess=excess,
             scope=scope,
@@ -146,13 +146,13 @@ class Auditor:
         excess = self._excess(rule, inputs)
         on_fresh, on_rows = excess[: len(fresh)], excess[len(fresh) : len(fresh) + len(rows)]
         if not np.isfinite(excess).any() and not self._answerable(rule, inputs).any():
-            return RuleAudit(rule.text, rule.kind, None)
+            return RuleAudit(text=rule.text, kind=rule.kind, holds=None)
         worst, worst_excess = self._search(
             rule, region, inputs, excess, 1 if guarantee else _CLIMBING_STEPS
         )
         found = RuleAudit(
-            rule.text,
-            rule.kind,
+            text=rule.text,
+            kind=rule.kind,
             holds=worst_excess <= 0,
             guarantee=guarantee if worst_excess <= 0 else None,
             scope=scope if worst_excess <= 0 else None,

@@ -30,14 +30,16 @@ class GroupRate:
     upper: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RuleAudit:
     """The findings for one rule. A figure that does not apply is None.
 
     Attributes:
+        standard_form: The rule as it was understood.
         holds: False if any check found a violation; None if the rule could not be checked.
         guarantee: ``"guard"`` or ``"structure"`` if it holds by construction. If None, `holds`
             only says that a search found nothing, which is no proof.
+        scope: How far the network's structure keeps it, where that is not for every input.
         violation_rate: The share of the fresh points and given rows, together, that break it.
         fresh_violation_rate, row_violation_rate: That share for each of the two.
         fresh_points, rows: How many of each were checked.
@@ -52,16 +54,16 @@ class RuleAudit:
         unchecked_rows: Given rows in which a blank or an unknown label leaves the rule open.
         conflicting_rows: Given rows whose observed target breaks the rule.
         groups: For a parity rule, each group's rates.
-        standard_form: The rule as it was understood.
-        scope: How far the network's structure keeps it, where that is not for every input.
         may_be_chance: Whether a parity rule's gap passes its tolerance by no more than the
             sampling of these rows explains.
     """
 
     text: str
+    standard_form: str | None = None
     kind: str
     holds: bool | None
     guarantee: str | None = None
+    scope: str | None = None
     violation_rate: float | None = None
     fresh_violation_rate: float | None = None
     row_violation_rate: float | None = None
@@ -76,8 +78,6 @@ class RuleAudit:
     unchecked_rows: int = 0
     conflicting_rows: int | None = None
     groups: tuple[GroupRate, ...] = ()
-    standard_form: str | None = None
-    scope: str | None = None
     may_be_chance: bool = False
 
     @property

@@ -59,7 +59,7 @@ def audit_parity(
     has_weight = weight @ members > 0
     groups, members = groups[has_weight], members[:, has_weight]
     if len(groups) < 2:
-        return RuleAudit(rule.text, rule.kind, None)
+        return RuleAudit(text=rule.text, kind=rule.kind, holds=None)
     parts = [rule.subject.parity_measures(predictive) for predictive in blocks]
     column = rule.schema.columns[rule.column]
     rates, gap, chance = [], 0.0, 1.0
@@ -77,9 +77,9 @@ def audit_parity(
         )
     holds = gap <= rule.tolerance
     return RuleAudit(
-        rule.text,
-        rule.kind,
-        holds,
+        text=rule.text,
+        kind=rule.kind,
+        holds=holds,
         violation_rate=float(not holds),
         rows=int(members.sum()),
         worst_excess=gap - rule.tolerance,

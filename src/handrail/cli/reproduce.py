@@ -10,43 +10,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from handrail.cli.console import say
-from handrail.cli.experiments import applications, approximation, classes, ranges
-from handrail.cli.experiments.common import Outcome
 from handrail.cli.inputs import make_folder
 from handrail.errors import DataWarning, HandrailWarning, InputError, listing, require_choice, warn
+from handrail.experiments import APPLICATIONS, TOYS
+from handrail.experiments.common import Result
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.reader import RawTable
 from handrail.utils.files import atomic_write
 
-TOYS: dict[str, Callable[[], Outcome]] = {
-    "narrow-band": ranges.narrow_band,
-    "three-classes": classes.three_classes,
-    "same-sign": ranges.same_sign,
-    "two-modes": ranges.two_modes,
-    "fair-hiring": classes.fair_hiring,
-    "noisy-cosine": ranges.noisy_cosine,
-    "cubic": approximation.cubic,
-    "error-bound": approximation.error_bound,
-}
-APPLICATIONS: dict[str, tuple[Callable[[pd.DataFrame], Outcome], list[str], str]] = {
-    "recidivism": (
-        applications.recidivism,
-        applications.COMPAS_COLUMNS,
-        "compas-scores-two-years.csv, from https://github.com/propublica/compas-analysis",
-    ),
-    "clinical": (
-        applications.clinical,
-        applications.ICU_COLUMNS,
-        f"hourly rows with the columns {', '.join(applications.ICU_COLUMNS)}, such as you can "
-        "extract from the open demo at https://physionet.org/content/mimic-iv-demo/",
-    ),
-}
 
-
-def _experiments(name: str, data: list[str]) -> dict[str, Callable[[], Outcome]]:
+def _experiments(name: str, data: list[str]) -> dict[str, Callable[[], Result]]:
     require_choice("NAME", name, ["all", *TOYS, *APPLICATIONS])
     chosen = {key: toy for key, toy in TOYS.items() if name in (key, "all")}
     unused = [RawTable.open(source, ReadOptions()) for source in data]
@@ -88,23 +62,23 @@ def run(name: str, data: list[str], folder: Path) -> None:
         say(f"Running {key}...", sys.stderr)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", HandrailWarning)
-            outcome = experiment()
+            result = experiment()
         notes = list(dict.fromkeys(str(warning.message) for warning in caught))
         for note in notes:
             warn(f"{key}: {note}", HandrailWarning)
-        for title, figure in outcome.figures.items():
+        for title, figure in result.figures.items():
             with atomic_write(folder / f"{title}.png") as stream:
                 figure.savefig(stream, format="png", dpi=110)
         results[key] = {
-            "shows": outcome.shows,
-            "ours": outcome.ours,
-            "thesis": outcome.thesis,
+            "shows": result.shows,
+            "ours": result.ours,
+            "thesis": result.thesis,
             "warnings": notes,
         }
         with atomic_write(folder / "results.json") as stream:
             stream.write(
                 json.dumps(results, indent=2, default=lambda number: number.item()).encode()
             )
-        for claim, holds in outcome.shows.items():
+        for claim, holds in result.shows.items():
             say(f"{key}: {claim}: {'yes' if holds else 'NO'}")
     say(f"The figures and results.json are in {folder}")

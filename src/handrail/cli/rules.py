@@ -7,15 +7,15 @@ import json
 import sys
 
 from handrail.cli.console import aligned, say
-from handrail.cli.fit import understood
 from handrail.cli.fit_options import Fitting
 from handrail.cli.table_options import Reading
+from handrail.cli.training_table import read_training_table
 
 
 def run(data: str, reading: Reading, fitting: Fitting, as_json: bool) -> None:
     """Print each rule as it is understood, with the rows that meet it and break it."""
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-        model, X, y, *_ = understood(data, reading, fitting)
+        model, X, y, *_ = read_training_table(data, reading, fitting)
     found = model.check_rules(X, y).to_dict("records")
     if as_json:
         say(json.dumps(found, indent=2))

@@ -17,7 +17,8 @@ def import_the_core() -> None:
         return  # a program that calls `main` keeps its own settings
     gc.disable()
     try:
-        importlib.import_module("handrail.cli.inputs")
+        importlib.import_module("handrail.fitted.file_schema")
+        importlib.import_module("handrail.tables.reading.reader")
     finally:
         gc.freeze()
         gc.enable()

@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 from handrail.cli.console import say
-from handrail.cli.fit import understood
 from handrail.cli.fit_options import Fitting
 from handrail.cli.inputs import check_output, digest_of
 from handrail.cli.table_options import Reading
+from handrail.cli.training_table import read_training_table
 from handrail.evaluation.validation import validate
 
 
@@ -33,7 +33,9 @@ def run(
         )
     aside = sys.stderr if as_json else sys.stdout
     with contextlib.redirect_stdout(aside):
-        model, X, y, groups, weights, beside = understood(data, reading, fitting, by=by, time=time)
+        model, X, y, groups, weights, beside = read_training_table(
+            data, reading, fitting, by=by, time=time
+        )
     aside.flush()
     found = validate(
         model, X, y, folds, groups, sample_weight=weights, each_rule=each_rule, **beside

@@ -127,6 +127,17 @@ def reason_to_leave_out(column: Column, cells: pd.Series) -> str | None:
     return found and found.what
 
 
+def unusable_columns(frame: pd.DataFrame) -> dict[str, str]:
+    """The columns that a model of this table need not ask for, each with the reason."""
+    reasons = {}
+    for name, cells in frame.items():
+        if reason := reason_to_leave_out(Column.of(name, cells), cells):
+            reasons[name] = reason
+        elif cells.nunique(dropna=False) == 1:
+            reasons[name] = "constant"
+    return reasons
+
+
 def repeating_identifier(frame: pd.DataFrame, names: Collection[str]) -> str | None:
     """The one among `names` that best tells which rows are of one person, if any repeats."""
     ranks = {}

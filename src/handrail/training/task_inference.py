@@ -1,4 +1,4 @@
-"""What `handrail fit` makes of a table: which estimator it needs."""
+"""Which task a table poses, where the user has not chosen an estimator."""
 
 from __future__ import annotations
 

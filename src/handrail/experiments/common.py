@@ -31,7 +31,7 @@ LONG_BBB = BBB(
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Result:
     """`shows` says, for each claim that the experiment is meant to show, whether it did."""
 
     shows: dict[str, bool]

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from handrail import plots
-from handrail.cli.experiments.common import LONG_HMC, THESIS_VOCP, TOY, Outcome, panels
 from handrail.estimators import BNNClassifier
+from handrail.experiments.common import LONG_HMC, THESIS_VOCP, TOY, Result, panels
 
 
-def three_classes() -> Outcome:
+def three_classes() -> Result:
     """Figure 2.5.2."""
     rng, centres = np.random.default_rng(0), {"a": (0, -3), "b": (-3, 1), "c": (2, 3)}
     X = np.vstack([rng.normal(centre, 0.25, (8, 2)) for centre in centres.values()])
@@ -25,7 +25,7 @@ def three_classes() -> Outcome:
         plots.class_map(fit, X, y=y, ax=ax)
     box = rng.uniform((1, -2), (3, 0), (2000, 2))
     least, accuracy = model.predict_proba(box)[:, 1].min(), model.score(X, y)
-    return Outcome(
+    return Result(
         {
             "the prior predicts the class throughout the box": (prior.predict(box) == "b").all(),
             "the class has 0.9 or more throughout the box": least >= 0.9,
@@ -44,7 +44,7 @@ def three_classes() -> Outcome:
     )
 
 
-def fair_hiring() -> Outcome:
+def fair_hiring() -> Result:
     """Figure 2.5.4."""
     X = pd.DataFrame(
         {"protected": np.repeat([False, True], 10), "skill": np.tile(np.arange(1, 11) / 10, 2)}
@@ -61,7 +61,7 @@ def fair_hiring() -> Outcome:
         plots.class_map(fit, X, y=hired, ax=ax)
         groups = (pd.DataFrame({"protected": flag, "skill": skill}) for flag in (False, True))
         thresholds.append([float(np.mean(fit.predict(group) == 0)) for group in groups])
-    return Outcome(
+    return Result(
         {
             "the groups' thresholds are within 0.1 of each other": np.ptp(thresholds[1]) <= 0.1,
             "the baseline's are not": np.ptp(thresholds[0]) > 0.1,

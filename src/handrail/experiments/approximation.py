@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 
 from handrail import diagnostics, plots
-from handrail.cli.experiments.common import (
+from handrail.estimators import BNNRegressor
+from handrail.experiments.common import (
     LONG_BBB,
     LONG_HMC,
     TOY,
-    Outcome,
+    Result,
     line,
     mark,
     panels,
     quartic,
 )
-from handrail.estimators import BNNRegressor
 from handrail.plots.style import COLOURS
 
 
-def cubic() -> Outcome:
+def cubic() -> Result:
     """Figure 3.0.1."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.uniform(-4, 4, 20)})
@@ -38,7 +38,7 @@ def cubic() -> Outcome:
     wide, narrow = (model.predict_dist(away).epistemic_std.mean() for model in (exact, approximate))
     figure, [ax] = panels("Bayes by Backprop, with HMC as the baseline")
     mark(plots.bands(approximate, line(-7, 7), baseline=exact, ax=ax), X, y)
-    return Outcome(
+    return Result(
         {"BBB is narrower than HMC away from the data": narrow < wide},
         {"hmc_spread": wide, "bbb_spread": narrow},
         {"figures": "3.0.1", "finding": "BBB understates the variance away from the data"},
@@ -46,7 +46,7 @@ def cubic() -> Outcome:
     )
 
 
-def error_bound() -> Outcome:
+def error_bound() -> Result:
     """Table 3.3.1, and figures 3.3.1 to 3.3.3."""
     (X, y), grid = quartic(), line(-6, 6)
     exact = BNNRegressor(method=LONG_HMC, noise=0.1, **TOY).fit(X, y)
@@ -96,7 +96,7 @@ def error_bound() -> Outcome:
         *_, before, last = (point["printed_bound"] for point in sweeps[sweep].values())
         return abs(last / before - 1) <= 0.1
 
-    return Outcome(
+    return Result(
         {
             "the strict bound, printed or corrected, is never below the true error": all(
                 min(p["bound"], p["printed_bound"]) >= p["true_error"] for p in every

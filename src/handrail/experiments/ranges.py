@@ -9,23 +9,23 @@ import numpy as np
 import pandas as pd
 
 from handrail import plots
-from handrail.cli.experiments.common import (
+from handrail.estimators import BNNRegressor
+from handrail.experiments.common import (
     LONG_BBB,
     LONG_HMC,
     THESIS_SVGD,
     THESIS_VOCP,
     TOY,
-    Outcome,
+    Result,
     line,
     mark,
     panels,
     quartic,
 )
-from handrail.estimators import BNNRegressor
 from handrail.methods import SVGD
 
 
-def narrow_band() -> Outcome:
+def narrow_band() -> Result:
     """Figures 2.5.1 and 2.5.5."""
     X, y = quartic()
     rule, wide, band, far = (
@@ -54,7 +54,7 @@ def narrow_band() -> Outcome:
     spread = (
         models["HMC"].predict_dist(far).epistemic_std / baseline.predict_dist(far).epistemic_std
     )
-    return Outcome(
+    return Result(
         {
             "at least 95% of HMC draws are inside the band": inside["HMC"] >= 0.95,
             "the spread at -4 and 4 is at least half the baseline's": spread.min() >= 0.5,
@@ -74,7 +74,7 @@ def narrow_band() -> Outcome:
     )
 
 
-def same_sign() -> Outcome:
+def same_sign() -> Result:
     """Figure 2.5.3a."""
     X, y, grid = pd.DataFrame({"x": [-7, -5, 2, 2.5]}), [-0.5, -1, 1, 0.7], line(-3, 3, 200)
     baseline = BNNRegressor(method=LONG_HMC, noise=0.1, **TOY).fit(X, y)
@@ -90,7 +90,7 @@ def same_sign() -> Outcome:
     )
     figure, [ax] = panels("x y ≥ 0, by the variational prior")
     mark(plots.bands(model, line(-8, 5), baseline=baseline, ax=ax), X, y)
-    return Outcome(
+    return Result(
         {"the violating mass is at most half the baseline's": after <= before / 2},
         {"violating_mass": after, "baseline_violating_mass": before},
         {"figures": "2.5.3a", "finding": "most of the mass lies in the permitted region"},
@@ -98,7 +98,7 @@ def same_sign() -> Outcome:
     )
 
 
-def two_modes() -> Outcome:
+def two_modes() -> Result:
     """Figures 2.5.3b and 2.5.6a."""
     X, y = pd.DataFrame({"x": [-3.5, -2, 2, 3.5]}), [-1, 0.25, 3.5, 4.5]
     priors: dict[str, Any] = {
@@ -119,7 +119,7 @@ def two_modes() -> Outcome:
         errors[name] = np.abs(model.predict(X) - y).max()
         mark(plots.draws(model, line(-5, 5), count=50, ax=ax), X, y)
     fewer, more = sorted(found["variational"].values())
-    return Outcome(
+    return Result(
         {
             "the conditional prior passes above and below": min(found["conditional"].values()) > 0,
             "the variational prior finds one side only": fewer == 0 < more,
@@ -137,7 +137,7 @@ def two_modes() -> Outcome:
     )
 
 
-def noisy_cosine() -> Outcome:
+def noisy_cosine() -> Result:
     """Figure 2.5.6b."""
 
     def truth(table: pd.DataFrame) -> np.ndarray:
@@ -158,7 +158,7 @@ def noisy_cosine() -> Outcome:
     figure, [ax] = panels("Gaussian rules at -2.01, 3.89 and 15.03")
     ax.plot(wide["x"], truth(wide), "k:", label="truth")
     mark(plots.bands(model, wide, baseline=baseline, ax=ax), X, y)
-    return Outcome(
+    return Result(
         {
             "in all three regions the mean is within 1.25 of the truth": after <= 1.25,
             "the baseline's is not": before > 1.25,

@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
-from handrail.cli.experiments.common import TOY, Outcome, panels
 from handrail.estimators import BNNClassifier
+from handrail.experiments.common import TOY, Result, panels
 from handrail.methods import SVGD
 from handrail.plots.style import COLOURS
 from handrail.priors import Variational
@@ -123,7 +123,7 @@ def _fairness(model: BNNClassifier, rows: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def recidivism(raw: pd.DataFrame) -> Outcome:
+def recidivism(raw: pd.DataFrame) -> Result:
     """Table 2.7.1, with held-out scores and a parity rule beside it."""
     train, test = train_test_split(prepare_compas(raw), test_size=0.25, random_state=0)
 
@@ -156,7 +156,7 @@ def recidivism(raw: pd.DataFrame) -> Outcome:
         (0.525, 0.320, 0.544, 0.480),
     ]
     keys = "accuracy", "f1", "african_american_high_risk_share", "other_high_risk_share"
-    return Outcome(
+    return Result(
         _fairness_claims({name: result["train"] for name, result in ours.items()}),
         ours
         | {
@@ -172,7 +172,7 @@ def recidivism(raw: pd.DataFrame) -> Outcome:
     )
 
 
-def clinical(rows: pd.DataFrame) -> Outcome:
+def clinical(rows: pd.DataFrame) -> Result:
     """Table 2.6.1, tested on other patients. It uses the default network and method."""
     split = next(
         GroupShuffleSplit(test_size=0.3, random_state=0).split(rows, groups=rows["patient_id"])
@@ -201,7 +201,7 @@ def clinical(rows: pd.DataFrame) -> Outcome:
     def keeps(score: str) -> bool:
         return all(ruled[score] >= plain[score] - 0.02 for plain, ruled in pairs)
 
-    return Outcome(
+    return Result(
         {
             "with or without the region's rows, the rule cuts violations to a third or less": all(
                 ruled["violating"] <= plain["violating"] / 3 for plain, ruled in pairs
