@@ -13,6 +13,7 @@ from handrail import RuleError
 from handrail.rules.binding import bind
 from handrail.rules.language.source import read_rules
 from handrail.tables.columns import Column
+from handrail.tables.outcome import Outcome
 from handrail.tables.schema import Schema
 from handrail.training.description import with_declarations
 
@@ -74,7 +75,9 @@ LINES = Path(__file__).with_name("blind_sentences.tsv").read_text(encoding="utf-
 def understood(name, text):
     X, y = TABLES[name]
     X = X.rename(columns=lambda name: name.replace(" ", "_"))
-    schema = Schema(tuple(Column.of(*named) for named in X.items()), Column.of(y.name, y))
+    schema = Schema(
+        tuple(Column.of(*named) for named in X.items()), Outcome.of(Column.of(y.name, y))
+    )
     schema, statements = with_declarations(schema, X, read_rules(text, waits=True))
     return sorted(bind(statement, schema).standard_form for statement in statements)
 

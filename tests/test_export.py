@@ -20,10 +20,13 @@ from test_guard import conditions, demands, inputs_near
 
 from handrail import BNNClassifier, BNNRegressor, HandrailError, InputError, ModelFileError
 from handrail.methods import MCLMC
+from handrail.predictive.intervals import Intervals
+from handrail.rules.language import solver
+from handrail.rules.ruleset import RuleSet
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
-from handrail.fitted.export import guard, scoring, solver, writer  # noqa: E402
+from handrail.fitted.export import scoring, writer  # noqa: E402
 from handrail.fitted.export.columns import Inputs  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
@@ -254,12 +257,12 @@ def test_no_exported_class_breaks_a_rule(classifier, count):
 
 
 def _ignoring_doubts(monkeypatch):
-    monkeypatch.setattr(guard.Guard, "unchecked", lambda self: ())
+    monkeypatch.setattr(RuleSet, "unchecked", lambda *_: False)
 
 
 def _one_bit_over(monkeypatch):
-    def step_outside(comparison, cells, bound, inward):
-        return bound * (1 - inward * 2**-51)
+    def step_outside(comparison, column, rows, bound, is_ceiling):
+        return bound * np.where(is_ceiling, 1, 1 - 2**-51)
 
     monkeypatch.setattr(solver, "_step_inside", step_outside)
 
@@ -270,7 +273,7 @@ def _slightly_off(monkeypatch):
 
 
 def _answering_regardless(monkeypatch):
-    monkeypatch.setattr(guard.Guard, "is_stuck", np.zeros(1, bool))
+    monkeypatch.setattr(RuleSet, "allowed", lambda *_: Intervals.everything(np.ones(1, bool)))
 
 
 @pytest.mark.parametrize(
@@ -284,9 +287,14 @@ def _answering_regardless(monkeypatch):
 )
 def test_a_wrong_graph_is_not_written(regressor, spoil, fault, monkeypatch, tmp_path):
     model = with_rules(regressor, ["if lactate > 2 then dose <= 17", "dose >= weight / 9"])
-    if spoil is _answering_regardless:  # a NaN would give the row away by itself
-        monkeypatch.setattr(guard.Guard, "allowed", solver.FixedIntervals.everything())
-    spoil(monkeypatch)
+    honest = scoring._scored
+
+    def spoiled(*arguments):
+        with monkeypatch.context() as while_building:
+            spoil(while_building)
+            return honest(*arguments)
+
+    monkeypatch.setattr(scoring, "_scored", spoiled)
     (path := tmp_path / "model.onnx").write_text("earlier")
     with pytest.raises(ModelFileError, match=fault):
         model.export(path)

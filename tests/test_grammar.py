@@ -9,11 +9,12 @@ from handrail.rules.language.grammar import parse
 from handrail.rules.language.logic import holds
 from handrail.rules.language.source import read_rules
 from handrail.tables.columns import Column
+from handrail.tables.outcome import Outcome
 from handrail.tables.schema import Schema
 
 X = patients()[0].assign(**{"Rain(mm)": np.arange(200.0), "order": 1.0})
 X["seen"] = pd.date_range("2024-01-01", periods=200)
-SCHEMA = Schema(tuple(Column.of(*named) for named in X.items()), Column("dose"))
+SCHEMA = Schema(tuple(Column.of(*named) for named in X.items()), Outcome.of(Column("dose")))
 
 
 @pytest.mark.parametrize(

@@ -92,15 +92,19 @@ def test_a_date_is_the_whole_day_in_the_columns_zone(zone, condition, applies):
         assert forced_to_zero(condition, training, asked.tz_convert("Europe/Paris")) == applies
 
 
-def test_a_released_file_gets_the_corrected_meaning_of_its_rules():
-    """Format 2 kept no zone, and `Yes` as a label of its own."""
+def test_a_released_file_keeps_its_clock_and_doubts_a_label_that_it_misread():
+    """Format 2 read times in UTC, and kept `Yes` as a label of its own."""
     folder = Path(__file__).parent / "saved" / "misread_rules"
     model, then = load(folder / "v2.handrail"), json.loads((folder / "v2.json").read_text())
     assert model.rules == ['if when == "2023-11-05" then y <= 0', 'if shut == "yes" then y <= 0']
     rows = pd.DataFrame({"when": AROUND_A_DAY.tz_localize("America/Denver"), "shut": "no"})
     with ignoring():
-        assert (model.predict(rows) <= 0).tolist() == [False, True, True, False]
-        np.testing.assert_allclose(model.predict(rows)[[0, 3]], then["outside_the_day"], rtol=1e-4)
+        on_the_day = rows.assign(when=AROUND_A_DAY.tz_localize("UTC").tz_convert("America/Denver"))
+        assert (model.predict(on_the_day)[1:3] <= 0).all()
+        guarded, unguarded = model.predict(rows), model.set_params(guard=False).predict(rows)
+        np.testing.assert_allclose(unguarded[[0, 3]], then["outside_the_day"], rtol=1e-4)
+        np.testing.assert_array_equal(guarded, np.minimum(unguarded, [0, 0, np.inf, np.inf]))
+        model.set_params(guard=True)
         doubtful = model.decide(rows[3:].assign(shut="Yes"))
     assert doubtful["reason"].tolist() == [f"rule not checked: {model.rules[1]}"]
 

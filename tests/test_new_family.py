@@ -31,10 +31,11 @@ class LaplaceNoise(Noise):
     def inverse_mass(self, mass):
         return -np.sign(mass) * np.log1p(-2 * np.abs(mass)) / RATE
 
-    def moments(self, z):
-        size, tail = np.abs(z), np.exp(-RATE * np.abs(z)) / 2
-        second = 0.5 - tail * (size**2 + RATE * size + 1)
-        return -tail * (size + 1 / RATE), np.sign(z) * second
+    def partial_mean(self, z):
+        return -np.exp(-RATE * abs(z)) * (abs(z) + 1 / RATE) / 2
+
+    def partial_variance(self, z):
+        return 0.5 + np.sign(z) * (1 - np.exp(-RATE * abs(z)) * (z * z + RATE * abs(z) + 1)) / 2
 
 
 @pytree

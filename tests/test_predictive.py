@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from handrail import InputError
-from handrail.predictive import ClassPredictive, RegressionPredictive
+from handrail.predictive import ClassPredictive
 from handrail.predictive.baselines import NormalBaseline
 from handrail.predictive.intervals import Intervals
+from handrail.predictive.location_scale import LocationScalePredictive
 from handrail.predictive.metrics import sample_crps
 from handrail.predictive.noise import NormalNoise, StudentNoise
 from handrail.tables.targets import Targets
@@ -20,7 +21,7 @@ LINE = [(-np.inf, np.inf)]
 def one_row(draws, stds, pieces=LINE, noise=None):
     lower, upper = np.array(pieces, float).T[:, None]
     arrays = np.array([draws], float), np.array([stds], float)
-    return RegressionPredictive(
+    return LocationScalePredictive(
         *arrays, noise or NormalNoise(), Intervals.of(lower, upper), np.zeros(1, bool), 0
     )
 
@@ -29,8 +30,7 @@ def one_row(draws, stds, pieces=LINE, noise=None):
     ("dist", "exact"),
     [
         (one_row([1], [2]), stats.norm(1, 2)),
-        (one_row([1], [2], [(0, 4)]), stats.truncnorm(-0.5, 1.5, 1, 2)),
-        (one_row([-50], [2], [(0, np.inf)]), stats.halfnorm(0, 2)),
+        (one_row([2], [2], [(0, 4)]), stats.truncnorm(-1, 1, 2, 2)),
         (one_row([1], [2], noise=StudentNoise()), stats.t(4, 1, np.sqrt(2))),
     ],
 )
@@ -43,6 +43,26 @@ def test_one_draw_is_the_known_distribution(dist, exact):
             [dist.cdf(y)[0], dist.log_prob(y)[0]], [exact.cdf(y), exact.logpdf(y)]
         )
     assert stats.kstest(dist.sample(5000)[:, 0], exact.cdf).pvalue > 0.001
+
+
+def test_a_cut_draw_keeps_its_mean_by_a_point_mass_on_the_bound():
+    dist, cut = one_row([1], [2], [(0, 4)]), stats.truncnorm(-0.5, 1.5, 1, 2)
+    rest = 1 / cut.mean()
+    assert dist.log_prob(0) == pytest.approx(np.log(1 - rest))
+    assert dist.log_prob(3) == pytest.approx(np.log(rest * cut.pdf(3)))
+    assert dist.cdf(3) == pytest.approx(1 - rest * cut.sf(3))
+    assert dist.std**2 == pytest.approx(rest * cut.moment(2) - 1)
+    assert dist.quantile([0.2, 0.9])[:, 0] == pytest.approx([0, cut.isf(0.1 / rest)])
+
+
+@pytest.mark.parametrize("noise", [NormalNoise(), StudentNoise()])
+@pytest.mark.parametrize("pieces", [[(0, np.inf)], [(-np.inf, 1)], [(0, 0.5), (0.6, 3)]])
+def test_samples_near_a_bound_average_to_the_mean(noise, pieces):
+    dist = one_row([0.1, 0.3, 0.8], [1, 2, 1], pieces, noise)
+    samples = dist.sample(100_000)
+    assert samples.mean() == pytest.approx(dist.mean[0], abs=4 * dist.std[0] / 100_000**0.5)
+    assert samples.std() == pytest.approx(dist.std[0], rel=0.05)
+    assert np.mean(samples <= 0.4) == pytest.approx(dist.cdf(0.4)[0], abs=0.006)
 
 
 @pytest.mark.parametrize("noise", [NormalNoise(), StudentNoise()])
@@ -144,7 +164,7 @@ def test_interval_algebra_matches_membership(first, second):
 def test_draws_that_are_sharper_than_their_spacing_still_give_the_posteriors_density():
     draws = np.random.default_rng(0).normal(size=(41, 200))
     allowed, y = Intervals.everything(np.ones(41, bool)), np.linspace(-2, 2, 41)
-    dist = RegressionPredictive(
+    dist = LocationScalePredictive(
         draws, np.full(draws.shape, 1e-3), NormalNoise(), allowed, y > 9, 0, noise_varies=True
     )
     assert np.abs(dist.log_prob(y) - stats.norm.logpdf(y)).mean() < 0.2

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from saved_models import answers, load, network
+from saved_models import answers, load, network, new_rows
 
 import handrail
+from handrail.predictive.location_scale import LocationScalePredictive
 from handrail.rules.language.grammar import parse
 from handrail.storage.container import FORMAT_VERSION
 from handrail.storage.migrations import to_version_4
@@ -28,21 +29,41 @@ def assert_holds_all_of(found, expected):
         assert found == expected
 
 
+def without_point_mass(model, rows, level):
+    """Before version 4, a normal or a Student distribution was only cut at a rule's bounds."""
+    dist = model.predict_dist(rows)
+    if not isinstance(dist, LocationScalePredictive) or dist._allowed.is_everything.all():
+        return {}
+    cut = dist._bounded.truncated
+    numbers = {"std": cut.moments.std}
+    if not hasattr(model, "temperature_"):
+        levels = (1 - level) / 2, (1 + level) / 2
+        numbers["interval"] = [cut.quantiles(np.full(len(dist), each)) for each in levels]
+    return numbers
+
+
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
 def test_a_released_file_answers_as_before_and_survives_saving_again(file, tmp_path):
     expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
     model = load(file)
     found = answers(model)
-    assert_holds_all_of(found["exact"], expected["exact"])
+    # A date column of the first two formats now has a zone, which a reason names.
+    exact = json.loads(json.dumps(found["exact"]).replace(" (UTC)", ""))
+    assert_holds_all_of(exact, expected["exact"])
     # Before version 4, a blank let the last row escape a hard rule of this model.
     has_escaped = file.stem == "mclmc" and file.parent.name < "v4"
     if has_escaped:
         assert found["numbers"]["mean"][-1] <= 18
+    numbers = found["numbers"]
+    if file.parent.name < "v4" and "interval" in numbers:
+        numbers = numbers | without_point_mass(model, new_rows(model), 0.8)
     rows = np.s_[..., :-1] if has_escaped else np.s_[...]
     for name, values in expected["numbers"].items():
+        if name == "sample" and numbers.get("std") is not found["numbers"]["std"]:
+            continue  # such a sample did not average to the mean
         # Networks compute in single precision, and each processor rounds in its own order.
         size = np.abs(values)[np.isfinite(values)].max(initial=0)
-        pair = np.array([found["numbers"][name], values])
+        pair = np.array([numbers[name], values])
         np.testing.assert_allclose(*pair[rows] if pair.ndim > 1 else pair, rtol=0, atol=1e-5 * size)
     model.save(tmp_path / file.name)
     assert answers(load(tmp_path / file.name)) == found
@@ -63,7 +84,12 @@ def test_released_files_with_larger_networks(file):
     assert model.rules == expected["rules"]
     rows = pd.DataFrame(expected["table"])
     dist = model.predict_dist(rows)
-    got = dist.proba if hasattr(dist, "proba") else [dist.mean, dist.std, *dist.interval(0.9)]
+    if hasattr(dist, "proba"):
+        got = dist.proba
+    else:
+        now = {"std": dist.std, "interval": dist.interval(0.9)}
+        then = now | without_point_mass(model, rows, 0.9)
+        got = [dist.mean, then["std"], *then["interval"]]
     np.testing.assert_allclose(got, expected["outputs"], rtol=1e-4, atol=1e-6)
     assert model.decide(rows)["refer"].tolist() == expected["refer"]
 

@@ -23,6 +23,7 @@ from handrail.rules.language.repairs import KEYWORDS
 from handrail.rules.language.source import read_rules
 from handrail.rules.language.syntax import TARGET
 from handrail.tables.columns import Column
+from handrail.tables.outcome import Outcome
 from handrail.tables.schema import Schema
 
 RNG = np.random.default_rng(0)
@@ -98,7 +99,7 @@ TABLES = {
 def schema_of(name):
     X, y = TABLES[name]
     target = Column.of(y.name, y if y.dtype == float else y.astype("category"))
-    return Schema(tuple(Column.of(*named) for named in X.items()), target)
+    return Schema(tuple(Column.of(*named) for named in X.items()), Outcome.of(target))
 
 
 def understood(text, schema):

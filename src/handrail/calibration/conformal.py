@@ -12,6 +12,7 @@ from handrail.errors import DataWarning, warn
 from handrail.tables.columns import Column
 from handrail.tables.labels import Label
 from handrail.utils.arrays import Floats, Ints
+from handrail.utils.symbolic import distinct, table_rows
 
 # A score that ties with a threshold must be inside, though single precision rounds it otherwise on
 # another processor.
@@ -52,8 +53,8 @@ class Conformal:
         A new row's score is no larger with probability at least `level`, if it is exchangeable
         with the group's calibration rows. A code of -1 is a group that had no rows.
         """
-        found = np.empty(len(self.scores) + 1)
-        for code in np.unique(codes).tolist():
+        found = np.full(len(self.scores) + 1, np.inf)
+        for code in distinct(codes, len(self.scores)):
             scores = self.scores[code] if code >= 0 else np.zeros(0)
             ranks = self.ranks[code] if self.ranks and code >= 0 else 1 + np.arange(len(scores))
             rows = float(ranks.max(initial=0))
@@ -62,7 +63,7 @@ class Conformal:
             if found[code] >= NEVER_COVERED:
                 found[code] = np.inf
                 self._explain(code, rows, level, too_few=position == len(scores))
-        return np.asarray(found[codes] + _TIE_MARGIN * np.abs(found[codes]))
+        return table_rows(found + _TIE_MARGIN * np.abs(found), codes)
 
     def can_bound(self, level: float) -> bool:
         """Whether every group has enough rows for this level."""

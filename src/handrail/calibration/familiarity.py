@@ -14,6 +14,7 @@ from handrail.tables.encoding import Encoder, Feature
 from handrail.tables.robust import Distinct
 from handrail.tables.schema import Schema
 from handrail.utils.arrays import Bools, Floats
+from handrail.utils.symbolic import distinct, may_hold
 
 MAX_VALUE = 1e100
 _MAX_COLUMNS = 300
@@ -33,7 +34,7 @@ class Familiarity:
         bounds: Columns x 2: the lowest and highest values that are not far from those seen.
         features: The numeric columns on their robust scales, where distance is measured.
         limit: Of the squared distance.
-        spread_limit: Of `spread_of_draws`. Older files have none.
+        spread_limit: Of `spread_of_draws`.
     """
 
     bounds: Floats
@@ -41,7 +42,7 @@ class Familiarity:
     mean: Floats
     whitening: Floats
     limit: float
-    spread_limit: float | None
+    spread_limit: float
 
     @classmethod
     def of(
@@ -53,11 +54,11 @@ class Familiarity:
             bounds[encoder.exposure.column] *= [0, 2]
         numeric = [index for index in encoder.columns if schema.columns[index].kind != "category"]
         for index in numeric:
-            column, distinct = schema.columns[index], Distinct.of(rows[:, index])
-            feature = Feature(index).made_robust(distinct, ramps=0)
-            bounds[index] += _room(column, distinct, feature, len(numeric)) * [-1, 1]
+            column, seen = schema.columns[index], Distinct.of(rows[:, index])
+            feature = Feature(index).made_robust(seen, ramps=0)
+            bounds[index] += _room(column, seen, feature, len(numeric)) * [-1, 1]
             # A rare 0/1 value is far from its mean, and yet nothing new.
-            if column.kind == "number" and len(distinct) > 2 and feature.scaling.scale > 1e-150:
+            if column.kind == "number" and len(seen) > 2 and feature.scaling.scale > 1e-150:
                 features.append(feature)
         chosen = tuple(features[:_MAX_COLUMNS])
         values = _robust_values(chosen, rows[:: -(-len(rows) // _MAX_ROWS)])
@@ -68,60 +69,61 @@ class Familiarity:
         self, schema: Schema, encoder: Encoder, rows: Floats, predictive: Predictive
     ) -> Iterator[tuple[str, Bools]]:
         """Each reason in words, with the rows that it applies to."""
-        named = np.zeros(len(rows), bool)
+        is_named = np.zeros(len(rows), bool)
         for index in encoder.columns:
-            reason, outside = self._outside(schema.columns[index], index, rows)
-            if outside.any():
-                named |= outside
-                yield reason, outside
+            for reason, is_outside in self._outside(schema.columns[index], index, rows):
+                is_named = is_named | is_outside
+                yield reason, is_outside
+        # The other tests speak only of rows that have no reason yet.
+        for reason, mask in self._further_doubts(schema, encoder, rows, predictive):
+            if may_hold(is_new := mask & ~is_named):
+                is_named = is_named | is_new
+                yield reason, is_new
+
+    def _further_doubts(
+        self, schema: Schema, encoder: Encoder, rows: Floats, predictive: Predictive
+    ) -> Iterator[tuple[str, Bools]]:
         centred = np.nan_to_num(_robust_values(self.features, rows) - self.mean)
-        unusual = (((centred @ self.whitening) ** 2).sum(axis=1) > self.limit) & ~named
-        if unusual.any():
-            culprit = (centred * (centred @ self.whitening @ self.whitening.T)).argmax(axis=1)
-            for position in np.unique(culprit[unusual]):
+        whitened = centred @ self.whitening
+        if may_hold(is_unusual := (whitened * whitened).sum(axis=1) > self.limit):
+            culprit = (centred * (whitened @ self.whitening.T)).argmax(axis=1)
+            for position in distinct(culprit, len(self.features)):
                 name = schema.names[self.features[position].column]
                 reason = f"{name} is unusual beside the row's other values"
-                yield reason, unusual & (culprit == position)
-        named |= unusual
-        if self.spread_limit is not None:
-            unsure = (spread_of_draws(predictive) > self.spread_limit) & ~named
-            if unsure.any():
-                named |= unsure
-                yield "the model's draws disagree far more than on training rows", unsure
-        if encoder.exposure is not None:
-            index = encoder.exposure.column
-            reason, outside = self._outside(schema.columns[index], index, rows)
-            if np.any(outside & ~named):
-                yield reason, outside & ~named
+                yield reason, is_unusual & (culprit == position)
+        reason = "the model's draws disagree far more than on training rows"
+        yield reason, spread_of_draws(predictive) > self.spread_limit
+        if (exposure := encoder.exposure) is not None:
+            yield from self._outside(schema.columns[exposure.column], exposure.column, rows)
 
-    def _outside(self, column: Column, index: int, rows: Floats) -> tuple[str, Bools]:
+    def _outside(self, column: Column, index: int, rows: Floats) -> Iterator[tuple[str, Bools]]:
         values, (low, high) = rows[:, index], self.bounds[index]
-        outside = ((values < low) | (values > high)) & (column.kind != "category")
-        span = column.summary if outside.any() else ""
-        return f"{column.name} is far outside its training range ({span})", outside
+        if column.kind != "category" and may_hold(is_outside := (values < low) | (values > high)):
+            yield f"{column.name} is far outside its training range ({column.summary})", is_outside
 
 
 def spread_of_draws(predictive: Predictive) -> Floats:
     """(rows,): the standard deviation of the mean, the risk, or the least settled probability."""
-    draws = np.atleast_3d(predictive.uncalibrated.expectation_draws)
-    return np.asarray((draws - draws[0]).std(axis=0).max(axis=1))  # exactly 0 if they are equal
+    draws = predictive.uncalibrated.expectation_draws
+    spread = (draws - draws[0]).std(axis=0)  # exactly 0 if they are equal
+    return spread if spread.ndim == 1 else spread.max(axis=1)
 
 
 def _robust_values(features: tuple[Feature, ...], rows: Floats) -> Floats:
     lines = [feature.value(rows[:, feature.column], MAX_VALUE) for feature in features]
-    return np.array(lines).reshape(len(features), len(rows)).T
+    return np.stack(lines).T if lines else np.zeros((len(rows), 0))
 
 
-def _room(column: Column, distinct: Distinct, feature: Feature, columns: int) -> Floats:
+def _room(column: Column, seen: Distinct, feature: Feature, columns: int) -> Floats:
     """How far below and above its range a value may lie.
 
     Each tail is taken to be exponential on the robust scale, so that a column that ends abruptly
     gets little room at that end, and a long tail gets much.
     """
     extent = column.high - column.low
-    if column.kind == "date" or len(distinct) <= 2:
+    if column.kind == "date" or len(seen) <= 2:
         return np.full(2, _DATE_ROOM * extent)
-    tame, rows = distinct[~distinct.wild], distinct.counts.sum()
+    tame, rows = seen[~seen.wild], seen.counts.sum()
     values, ends = feature.value(tame.values, MAX_VALUE), []
     for sign in (-1, 1):
         inward, counts = sign * values[::-sign], tame.counts[::-sign]

@@ -48,7 +48,7 @@ def _labelled(
             raise InputError("--weight names a column of DATA, so it needs DATA.")
         return Labelled(None)
     fitted, table = model.fitted_model_, open_table(model, data, reading)
-    names = fitted.schema.target_names
+    names = fitted.schema.outcome.columns
     for name in names if needs_target else ():
         table.find(name, "the target")
     if weight is not None:
@@ -97,7 +97,7 @@ def evaluate(
     if at is not None and fitted.task is not SURVIVAL:
         raise InputError("--at is for a survival model, which this is not. Leave it out.")
     X, y, weights = _labelled(model, data, reading, by, weight)
-    groups = pd.DataFrame(y)[by] if by in fitted.schema.target_names else by
+    groups = pd.DataFrame(y)[by] if by in fitted.schema.outcome.columns else by
     scores = evaluate_model(fitted, X, y, groups, level, weights, at)
     say(json.dumps(scores, indent=2, allow_nan=False) if as_json else scores_table(scores))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -12,11 +13,12 @@ import numpy as np
 from scipy import special
 
 from handrail.errors import InputError
+from handrail.families import Categorical, Normal
+from handrail.families.base import Draws
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, Task
-from handrail.predictive import ClassPredictive, RegressionPredictive
 from handrail.predictive.base import Predictive
+from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.intervals import Intervals
-from handrail.predictive.noise import NormalNoise
 from handrail.predictive.probit import probit
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Floats
@@ -33,6 +35,12 @@ class OutputDraws(NamedTuple):
     draws: Floats
     mean: Floats | None = None
     variance: Floats | None = None
+
+    def closed_form(self, parameters: Callable[[Floats], Floats]) -> tuple[Floats, Floats] | None:
+        """`Draws.closed_form`, given the function from outputs to a family's parameters."""
+        if self.mean is None or self.variance is None:
+            return None
+        return parameters(self.mean).T.astype(float), self.variance.T.astype(float)
 
 
 def require_finite(outputs: Floats) -> None:
@@ -111,14 +119,10 @@ class NumberHead(Head):
         return jnp.ones((1, 1))
 
     def predictive(self, outputs: OutputDraws, noise: float, seed: int) -> Predictive:
-        means, gaussian = outputs.draws[:, 0].astype(float), None
-        if outputs.mean is not None and outputs.variance is not None:
-            gaussian = outputs.mean[:, 0].astype(float), outputs.variance[:, 0].astype(float)
-        unchecked, noise_std = np.zeros(len(means), bool), np.full(means.shape, noise)
-        allowed = Intervals.everything(~unchecked)
-        return RegressionPredictive(
-            means, noise_std, NormalNoise(), allowed, unchecked, seed, gaussian
-        )
+        means, rows = outputs.draws[:, 0].T.astype(float), np.ones(len(outputs.draws), bool)
+        parameters = np.stack([means, np.full(means.shape, noise)], axis=1)
+        draws = Draws(parameters, outputs.closed_form(lambda mean: mean))
+        return Normal(np.asarray(noise)).predictive(draws, Intervals.everything(rows), ~rows, seed)
 
 
 def _logits(outputs: Floats) -> Floats:
@@ -172,11 +176,13 @@ class ClassHead(Head):
         return probes - probes.sum(axis=1, keepdims=True) * proba
 
     def predictive(self, outputs: OutputDraws, noise: float, seed: int) -> Predictive:
-        logits, pooled = _logits(outputs.draws), None
-        if outputs.mean is not None and outputs.variance is not None:
-            pooled = pooled_logits(outputs.mean, outputs.variance)
-        allowed, unchecked = np.ones(logits.shape[:2], bool), np.zeros(len(logits), bool)
-        return ClassPredictive(logits, np.arange(logits.shape[1]), allowed, unchecked, pooled)
+        logits = _logits(outputs.draws)
+        draws, allowed = (
+            Draws(logits.T, outputs.closed_form(_logits)),
+            np.ones(logits.shape[:2], bool),
+        )
+        family = Categorical(logits.shape[1])
+        return family.predictive(draws, ClassSets(allowed), ~allowed[:, 0], seed)
 
 
 def _multinomial_root(proba: Array) -> Array:

@@ -76,7 +76,6 @@ def rebuild(estimator: BNN, X: Any, y: Any, rng: np.random.Generator) -> tuple[M
             f"X and y must be the {fitted.training.rows:,} rows that the model was fitted to, not "
             f"{len(rows):,} others."
         )
-    rows = fitted.schema.as_in_training(rows)
     data = encoded(rows, targets, encoder, model.family)
     data = data.weighted(fitted.training.likelihood_power or 1)
     settings = request_for(fitted.arguments, fitted.task).points

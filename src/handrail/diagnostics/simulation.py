@@ -43,7 +43,7 @@ class SimulationCheck(Result):
 
 def _quantities(model: Model, drawn: Floats, targets: Floats) -> Floats:
     """Draws x quantities: some predictions, and the log likelihood, which sees a wrong noise."""
-    watched, fit = model.family.ranked(drawn, targets)
+    watched, fit = model.family.rank_quantities(drawn, targets)
     rows = np.unique(np.linspace(0, watched.shape[1] - 1, _WATCHED_ROWS).astype(int))
     return np.column_stack([watched[:, rows], fit.sum(axis=1)])
 

@@ -109,7 +109,7 @@ class BNNSurvival(BNN):
         """Harrell's concordance of `predict`: 0.5 is chance, and 1 is a perfect order."""
         require_aligned(X, y=y, sample_weight=sample_weight)
         risk = self.predict(X)
-        targets = SURVIVAL.read(self.fitted_model_.schema.target, y, len(risk), sample_weight)
+        targets = SURVIVAL.read(self.fitted_model_.schema.outcome, y, len(risk), sample_weight)
         found = concordance(targets.values, targets.extras["event"], risk, targets.weight)
         if found is None:
             raise InputError("No two of these rows have a known order, so there is no concordance.")

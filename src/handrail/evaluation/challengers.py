@@ -37,7 +37,7 @@ class Rows(NamedTuple):
     def of(cls, model: FittedModel, rows: Floats, targets: Targets) -> Rows:
         """As the model's network sees them, but with each number kept straight."""
         encoder = model.encoder.straightened
-        inputs = encoder.inputs(model.schema.as_in_training(rows))
+        inputs = encoder.inputs(rows)
         return cls(inputs[: encoder.width].T.astype(float), targets)
 
 

@@ -9,6 +9,7 @@ from handrail.families.categorical import Categorical
 from handrail.families.count import Count
 from handrail.families.mixture import Mixture
 from handrail.families.normal import Normal
+from handrail.families.number import NumberFamily
 from handrail.families.ordered import Ordered
 from handrail.families.student import Student
 from handrail.families.survival import Survival
@@ -20,6 +21,7 @@ __all__ = [
     "Family",
     "Mixture",
     "Normal",
+    "NumberFamily",
     "Ordered",
     "Student",
     "Survival",

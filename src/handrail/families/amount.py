@@ -12,6 +12,7 @@ from handrail.families.base import FamilyOptions
 from handrail.families.log_link import LogLink
 from handrail.families.mixture import NormalMixture, bounded, components
 from handrail.predictive.distributions import Distribution
+from handrail.predictive.support import Support
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Floats, log_sum_exp, namespace, normal_cdf, pieces, softplus
 from handrail.utils.codecs import ARRAY, BOOLEAN, Codec
@@ -31,7 +32,7 @@ class Hurdle(Distribution):
     `mean` is the overall one, zeros included. The components' `offsets` and `widths` are in logs.
     """
 
-    minimum = 0.0
+    support = Support(minimum=0.0, has_mass_at_ends=True)
 
     rate: Any
     log_weights: Any
@@ -58,11 +59,11 @@ class Hurdle(Distribution):
         if y is not None:
             z = (np.log(np.maximum(y, _TINY)) - centres) / self.widths
             each = each * normal_cdf(z - order * self.widths) * (y > 0)
-        return np.asarray(self._positive * each.sum(axis=0))
+        return self._positive * each.sum(axis=0)
 
     @property
     def variance(self) -> Floats:
-        return np.asarray(np.maximum(self._moment(2) - self.mean**2, 0))
+        return np.maximum(self._moment(2) - self.mean**2, 0)
 
     def log_prob(self, y: Any) -> Any:
         xp = namespace(self.rate)
@@ -76,9 +77,11 @@ class Hurdle(Distribution):
         above_zero = self._positive * self._logs.cdf(xp.log(xp.where(y > 0, y, 1)))
         return xp.where(y < 0, 0, xp.exp(-self.rate) + xp.where(y > 0, above_zero, 0))
 
-    def partial_moments(self, y: Floats) -> tuple[Floats, Floats]:
-        mass, first, second = self.cdf(y), self._moment(1, y), self._moment(2, y)
-        return first - self.mean * mass, second - 2 * self.mean * first + self.mean**2 * mass
+    def partial_mean(self, y: Floats) -> Floats:
+        return self._moment(1, y) - self.mean * self.cdf(y)
+
+    def partial_variance(self, y: Floats) -> Floats:
+        return self._moment(2, y) - 2 * self.mean * self._moment(1, y) + self.mean**2 * self.cdf(y)
 
     def sample(self, rng: np.random.Generator) -> Floats:
         is_positive = rng.random(self.mean.shape) < self._positive
@@ -115,7 +118,7 @@ class Amount(LogLink):
 
     @classmethod
     def of(cls, targets: Targets, options: FamilyOptions) -> Self:
-        noise, link = cls._learns_noise(options), cls._link_for(targets, options)
+        noise, link = cls.learnt_noise(options), cls._link_for(targets, options)
         is_zero, weight = targets.values == 0, targets.weight
         zeros, share = bool(is_zero.any()), (weight @ is_zero + 0.5) / (weight.sum() + 1)
         typical = np.array(
@@ -129,7 +132,7 @@ class Amount(LogLink):
     def log_unit_of(self, targets: Targets) -> Floats:
         return np.log(self.scaling.scale) * (targets.values > 0)
 
-    def _distribution(self, mean: Any, log_exposure: Any, shape: Any) -> Hurdle:
+    def distribution(self, mean: Any, log_exposure: Any, shape: Any) -> Hurdle:
         xp, mean = namespace(shape), namespace(shape).maximum(mean, 0)
         log_rate, power, spread, own = pieces(shape, 1, 1, 1)
         if self.zeros:
@@ -148,6 +151,6 @@ class Amount(LogLink):
         rate = xp.where(mean > 0, rate, _TINY)  # no exposure, so no claim
         return Hurdle(mean, rate, log_weights, offsets, bounded(widths, _MAX_LOG_WIDTH))
 
-    def _in_user_units(self, mean: Floats, log_exposure: Floats, shape: Floats) -> Distribution:
-        scaled = self._distribution(self.scaling.apply(mean), log_exposure, shape)
+    def in_user_units(self, mean: Floats, log_exposure: Floats, shape: Floats) -> Distribution:
+        scaled = self.distribution(self.scaling.apply(mean), log_exposure, shape)
         return scaled.with_mean(np.maximum(mean, 0))

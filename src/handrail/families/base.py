@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from handrail.errors import RuleError
 from handrail.families.tasks import Task
 from handrail.predictive.base import Predictive
 from handrail.predictive.baselines import Baseline
@@ -17,6 +16,7 @@ from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, Ints
 from handrail.utils.codecs import NUMBER, Codec, record
 from handrail.utils.jit import Array, host_only, pytree
+from handrail.utils.symbolic import contiguous
 
 FAMILIES: dict[str, type[Family]] = {}
 SCALING = record(Scaling, centre=NUMBER, scale=NUMBER)
@@ -54,7 +54,7 @@ class Draws(NamedTuple):
     @property
     def average(self) -> Draws:
         """One draw, of the average parameters."""
-        by_row = np.ascontiguousarray(self.parameters.transpose(1, 2, 0), float)
+        by_row = contiguous(self.parameters.transpose(1, 2, 0))
         return Draws(by_row.mean(axis=2)[None], None, self.exposure)
 
     def plus(self, offsets: Floats) -> Draws:
@@ -103,38 +103,17 @@ class Family(ABC):
         """(rows,): what `log_prob` loses when it is put in the user's units."""
         return np.full(len(targets), np.log(self.scaling.scale))
 
-    def encode_event(self, event: Intervals) -> tuple[Floats, Floats]:
-        """The ends, each pieces x 1, that `interval_probability` takes."""
-        if not np.any(event.lower < event.upper):
-            raise RuleError(f"With likelihood={self.name!r} a single value has no probability.")
-        lower, upper = (
-            np.clip(self.scaling.apply(end.T), -1e15, 1e15).astype(np.float32)
-            for end in (event.lower, event.upper)
-        )
-        return lower, upper
-
-    def range_of_mean(self, allowed: Intervals) -> Intervals:
-        """Where a rule's penalty should hold the mean, if these are the allowed values."""
-        return allowed
-
     def baseline(self, targets: Targets) -> Baseline:
         """The answer that ignores X."""
         return self.task.baseline(targets, self.labels.shape)
 
-    def with_likeliest_shape(self, outputs: Array, targets: Array, weight: Array) -> Self:
-        """For a number: the family with its noise fixed where it is most probable.
-
-        `outputs` and the encoded `targets` have rows along their last axis.
-        """
-        raise NotImplementedError
-
     def unguarded(self, drawn: Array, exposure: Floats | None = None) -> Any:
-        """For a number: the predictive distribution of draws x parameters x rows, with no rule."""
+        """For a number or a time: the distribution of draws x parameters x rows, with no rule."""
         rows, draws = np.ones(drawn.shape[2], bool), Draws(np.asarray(drawn), None, exposure)
         return self.predictive(draws, Intervals.everything(rows), ~rows, 0)
 
     def fixing(self, shared: Floats) -> Self:
-        """The same family with these shared parameters built in."""
+        """A copy of the family with these shared parameters built in."""
         raise NotImplementedError
 
     @property
@@ -154,7 +133,7 @@ class Family(ABC):
 
     @property
     def outputs_in_words(self) -> str:
-        """The same, for the author of a network."""
+        """`outputs`, as an error message puts it to the author of a network."""
         return str(self.outputs)
 
     @property
@@ -178,7 +157,7 @@ class Family(ABC):
         return self
 
     def for_curvature(self) -> Self:
-        """The same family, with a link that passes its first output's curvature on."""
+        """The variant whose link passes its first output's curvature on."""
         return self
 
     @property
@@ -204,11 +183,7 @@ class Family(ABC):
 
     @abstractmethod
     def location(self, parameters: Array) -> Array:
-        """Those of the parameters that decide the expectation."""
-
-    def interval_probability(self, parameters: Array, lower: Array, upper: Array) -> Array:
-        """(rows,): for a number, the probability of the intervals, which are pieces x 1."""
-        raise NotImplementedError
+        """The parameters that decide the expectation."""
 
     def drawn_parameters(self, outputs: Array, shared: Array) -> Array:
         """What leaves compiled code for `predictive`."""
@@ -239,7 +214,7 @@ class Family(ABC):
         return draws
 
     @abstractmethod
-    def monitored(self, drawn: Floats) -> tuple[Floats, Floats]:
+    def prediction_and_noise(self, drawn: Floats) -> tuple[Floats, Floats]:
         """For convergence checks: draws x rows of a prediction, and each row's noise variance."""
 
     @abstractmethod
@@ -247,5 +222,5 @@ class Family(ABC):
         """Encoded targets from one draw's parameters, with that many times their noise."""
 
     @abstractmethod
-    def ranked(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        """For simulation checks: draws x rows of a prediction, and of the log likelihood."""
+    def rank_quantities(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        """For simulation-based calibration: draws x rows of a prediction and a log likelihood."""

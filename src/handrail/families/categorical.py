@@ -139,7 +139,7 @@ class Categorical(Family):
     def shifted(self, draws: Draws, shift: Floats) -> Draws:
         return draws.plus(shift)
 
-    def monitored(self, drawn: Floats) -> tuple[Floats, Floats]:
+    def prediction_and_noise(self, drawn: Floats) -> tuple[Floats, Floats]:
         proba = special.softmax(drawn, axis=1)
         leading = proba[:, proba.mean(axis=0).argmax(axis=0), np.arange(drawn.shape[2])]
         return leading, np.maximum(np.mean(leading * (1 - leading), axis=0), _CERTAIN)
@@ -148,6 +148,6 @@ class Categorical(Family):
         noisy = drawn / noise_factor + rng.gumbel(size=drawn.shape)
         return np.asarray(noisy.argmax(axis=0)[None], float)
 
-    def ranked(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    def rank_quantities(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
         log_proba = special.log_softmax(drawn.astype(float), axis=1)
         return log_proba[:, -1], log_proba[:, targets[0].astype(int), np.arange(drawn.shape[2])]

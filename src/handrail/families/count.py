@@ -14,8 +14,9 @@ from scipy import special
 from handrail.families.base import FamilyOptions
 from handrail.families.log_link import LogLink
 from handrail.predictive.distributions import Distribution
+from handrail.predictive.support import Support
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Floats, namespace
+from handrail.utils.arrays import Floats, log_ratio, namespace, stirling_remainder
 from handrail.utils.jit import Array, pytree
 
 _MIN_DISPERSION, _MAX_DISPERSION = 1e-6, 1e3
@@ -23,58 +24,34 @@ _MAX_SUMMED = 48  # counts up to which the differentiable cdf is exact
 _TINY = 1e-30
 
 
-def _stirling_remainder(z: Any) -> Any:
-    """log Gamma(z) - (z - 1/2) log z + z - log sqrt(2 pi), from its series at z + 4."""
-    xp, far = namespace(z), z + 4
-    series = (1 / 12 - (1 / 360 - 1 / (1260 * far * far)) / (far * far)) / far
-    lifted = (z + 0.5) * xp.log1p(4 / z) - 4
-    return series + lifted + xp.log(far / (z + 1) * (far / (z + 2)) * (far / (z + 3)))
-
-
-def _log_ratio(top: Any, bottom: Any, difference: Any) -> Any:
-    """log(top / bottom), which keeps its precision where the two are close."""
-    xp = namespace(difference)
-    is_close = abs(difference) < bottom / 2
-    return xp.where(
-        is_close, xp.log1p(xp.where(is_close, difference, 0) / bottom), xp.log(top / bottom)
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class NegativeBinomial(Distribution):
     """Its variance is mean + dispersion x mean^2, which is "NB2" in Cameron and Trivedi."""
 
-    minimum, is_whole = 0.0, True
+    support = Support(minimum=0.0, is_whole=True)
 
     dispersion: Any
 
     @property
     def variance(self) -> Floats:
-        return np.asarray(self.mean + self.dispersion * self.mean**2)
+        return self.mean + self.dispersion * self.mean**2
 
     def log_prob(self, y: Any) -> Any:
         """In Loader's (2000) form. A difference of log gammas would lose all float32's digits."""
         xp = namespace(self.mean)
         size, mean, count = 1 / self.dispersion, self.mean + _TINY, xp.maximum(y, 1)
-        share = _log_ratio(size + y, size + mean, y - mean)
+        share = log_ratio(size + y, size + mean, y - mean)
         excess = size * (mean - y) / (size + mean)
         # count + excess, as a product: the sum would cancel where the mean is far below the count
         shifted = mean * ((size + count) / (size + mean))
-        deviance = size * share + y * _log_ratio(shifted, count, excess)
-        remainders = _stirling_remainder(size + count) - _stirling_remainder(size)
-        width = xp.log(2 * np.pi * count * (1 + count / size)) / 2 + _stirling_remainder(count)
+        deviance = size * share + y * log_ratio(shifted, count, excess)
+        remainders = stirling_remainder(size + count) - stirling_remainder(size)
+        width = xp.log(2 * np.pi * count * (1 + count / size)) / 2 + stirling_remainder(count)
         return deviance + xp.where(y > 0, remainders - width, 0)
 
-    def _tilted_cdf(self, y: Floats, order: int) -> Floats:
-        """The cdf after weighting by Y (Y - 1) ..., with `order` factors."""
-        odds, count = self.dispersion * self.mean, np.floor(y) - order
-        below = special.betainc(
-            1 / self.dispersion + order, np.maximum(count, 0) + 1, 1 / (1 + odds)
-        )
-        return np.where(count < 0, 0, below)
-
     def cdf(self, y: Any) -> Any:
-        return self._tilted_cdf(y, 0)
+        odds = self.dispersion * self.mean
+        return special.betainc(1 / self.dispersion, np.floor(y) + 1, 1 / (1 + odds))
 
     def smooth_cdf(self, y: Any) -> Any:
         """A sum for small counts, and Wilson and Hilferty's approximation for large ones."""
@@ -88,10 +65,13 @@ class NegativeBinomial(Distribution):
         approximate = jax.scipy.special.ndtr((root - 1 + spread) / jnp.sqrt(spread))
         return jnp.where(y < _MAX_SUMMED, summed, approximate)
 
-    def partial_moments(self, y: Floats) -> tuple[Floats, Floats]:
-        mean, (plain, once, twice) = self.mean, (self._tilted_cdf(y, n) for n in range(3))
-        square = mean**2 * ((1 + self.dispersion) * twice - 2 * once + plain) + mean * once
-        return mean * (once - plain), square
+    def partial_mean(self, y: Floats) -> Floats:
+        count = np.floor(y)
+        return -np.exp(self.log_prob(count)) * self.mean * (1 + self.dispersion * count)
+
+    def partial_variance(self, y: Floats) -> Floats:
+        excess = np.floor(y) + 1 + (self.dispersion - 1) * self.mean
+        return self.variance * self.cdf(y) + excess * self.partial_mean(y)
 
     def sample(self, rng: np.random.Generator) -> Floats:
         rates = rng.gamma(1 / self.dispersion, self.dispersion * self.mean)
@@ -111,7 +91,7 @@ class Count(LogLink):
 
     @classmethod
     def of(cls, targets: Targets, options: FamilyOptions) -> Self:
-        noise, link = cls._learns_noise(options), cls._link_for(targets, options)
+        noise, link = cls.learnt_noise(options), cls._link_for(targets, options)
         y = targets.values
         cls._require(y == np.round(y), y, "whole numbers", "'amount'")
         gains = np.full((1, int(noise == "varying")), options.shape_gain, np.float32)
@@ -120,20 +100,20 @@ class Count(LogLink):
     def log_unit_of(self, targets: Targets) -> Floats:
         return np.zeros(len(targets))
 
-    def _encoded(self, values: Floats) -> Floats:
+    def encode_values(self, values: Floats) -> Floats:
         return values
 
-    def _distribution(self, mean: Any, log_exposure: Any, shape: Any) -> Distribution:
-        return self._in_user_units(mean * self.unit, log_exposure, shape)
+    def distribution(self, mean: Any, log_exposure: Any, shape: Any) -> Distribution:
+        return self.in_user_units(mean * self.unit, log_exposure, shape)
 
-    def _in_user_units(self, mean: Any, log_exposure: Any, shape: Any) -> Distribution:
+    def in_user_units(self, mean: Any, log_exposure: Any, shape: Any) -> Distribution:
         xp = namespace(shape)
         dispersion = xp.exp(xp.minimum(shape[0], float(np.log(_MAX_DISPERSION)))) + _MIN_DISPERSION
         return NegativeBinomial(xp.maximum(mean, 0), dispersion)
 
     def fisher_root(self, parameters: Array, targets: Array) -> Array:
         """The mean's information is known. The dispersion is orthogonal to it."""
-        each: Any = self._distribution(parameters[0], parameters[1], parameters[2:])
+        each: Any = self.distribution(parameters[0], parameters[1], parameters[2:])
         of_mean = self.unit / jnp.sqrt(each.mean * (1 + each.dispersion * each.mean) + _TINY)
         of_dispersion = super().fisher_root(parameters, targets)[0, 2]
         root = jnp.zeros((2, *parameters.shape))

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from handrail.families.base import SCALING, Draws, Family, FamilyOptions
-from handrail.families.tasks import REGRESSION
-from handrail.predictive import RegressionPredictive
+from handrail.families.base import SCALING, Draws, FamilyOptions
+from handrail.families.number import NumberFamily
 from handrail.predictive.intervals import Intervals
+from handrail.predictive.location_scale import LocationScalePredictive
 from handrail.predictive.noise import Noise
 from handrail.tables.encoding import Scaling
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Bools, Floats, Ints, namespace
+from handrail.utils.arrays import Bools, Floats, namespace
 from handrail.utils.codecs import ARRAY, NUMBER, Codec, choice
 from handrail.utils.jit import Array, pytree, static
 
@@ -26,7 +26,7 @@ _MAX_RATINGS = 20
 
 
 @pytree
-class LocationScale(Family):
+class LocationScale(NumberFamily):
     """Its parameters are each row's mean and standard deviation.
 
     A subclass gives `noise_shape`, and that shape's `fisher_information` for the two.
@@ -40,7 +40,7 @@ class LocationScale(Family):
 
     noise_shape: ClassVar[Noise]
     fisher_information: ClassVar[tuple[float, float]]
-    task, has_plain_outputs = REGRESSION, True
+    has_plain_outputs = True
     stored_fields: ClassVar[dict[str, Codec]] = {
         "scaling": SCALING,
         "scale": ARRAY,
@@ -69,7 +69,7 @@ class LocationScale(Family):
         )
 
     def with_noise(self, std: float) -> Self:
-        """The same family with its noise fixed, in the network's units."""
+        """A copy of the family with its noise fixed, in the network's units."""
         return dataclasses.replace(self, scale=np.asarray(std, np.float32), noise="fixed")
 
     def with_likeliest_shape(self, outputs: Array, targets: Array, weight: Array) -> Self:
@@ -99,11 +99,8 @@ class LocationScale(Family):
 
     @property
     def shared_prior_std(self) -> np.ndarray:
-        """That of the log of a constant noise level."""
+        """The prior of the log of a constant noise level."""
         return np.full(int(self.noise == "constant"), 2.0)
-
-    def trend_directions(self, subject: Any) -> Ints:
-        return np.ones(1, int)
 
     def parameters(self, outputs: Array, shared: Array) -> Array:
         if self.noise == "fixed":
@@ -126,12 +123,6 @@ class LocationScale(Family):
         root = np.diag(np.sqrt(self.fisher_information)).astype(np.float32)[: self.outputs]
         return root[:, :, None] / parameters[1]
 
-    def expectation(self, parameters: Array) -> Array:
-        return parameters[0]
-
-    def location(self, parameters: Array) -> Array:
-        return parameters[:1]
-
     def interval_probability(self, parameters: Array, lower: Array, upper: Array) -> Array:
         mean, std = parameters[0], parameters[1]
         low, high = (jnp.clip(end - mean, -1e6 * std, 1e6 * std) / std for end in (lower, upper))
@@ -151,11 +142,11 @@ class LocationScale(Family):
 
     def predictive(
         self, draws: Draws, allowed: Intervals, unchecked: Bools, seed: int
-    ) -> RegressionPredictive:
+    ) -> LocationScalePredictive:
         means = self.scaling.undo(draws.parameters[:, 0].T)
         noise_std = self.scaling.scale * draws.parameters[:, 1].T.astype(float)
         gaussian = self._closed_form(draws)
-        return RegressionPredictive(
+        return LocationScalePredictive(
             means,
             noise_std,
             self.noise_shape,
@@ -166,24 +157,18 @@ class LocationScale(Family):
             self.noise == "varying",
         )
 
-    def level_link(self, expectation: Floats) -> Floats:
-        return np.atleast_1d(self.scaling.apply(expectation))
-
-    def shifted(self, draws: Draws, shift: Floats) -> Draws:
-        return draws.plus(shift)
-
     def _closed_form(self, draws: Draws) -> tuple[Floats, Floats] | None:
         """The function's mean and variance, for noise whose shape survives adding a Gaussian."""
         return None
 
-    def monitored(self, drawn: Floats) -> tuple[Floats, Floats]:
+    def prediction_and_noise(self, drawn: Floats) -> tuple[Floats, Floats]:
         return drawn[:, 0], np.mean(drawn[:, 1] ** 2, axis=0)
 
     def simulate(self, drawn: Floats, noise_factor: float, rng: np.random.Generator) -> Floats:
         noise = self.noise_shape.inverse_mass(rng.random(len(drawn[0])) - 0.5)
         return (drawn[0] + noise_factor * drawn[1] * noise)[None]
 
-    def ranked(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    def rank_quantities(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
         z = (targets[0] - drawn[:, 0]) / drawn[:, 1]
         return drawn[:, 0], self.noise_shape.log_density(z) - np.log(drawn[:, 1])
 

@@ -14,7 +14,7 @@ from handrail.families.baseline import FamilyBaseline
 from handrail.families.shaped import Shaped
 from handrail.predictive.baselines import Baseline
 from handrail.predictive.intervals import Intervals
-from handrail.predictive.shaped import ShapedPredictive
+from handrail.predictive.regression import RegressionPredictive
 from handrail.tables.encoding import Scaling
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, namespace
@@ -73,7 +73,7 @@ class LogLink(Shaped):
                 f"use {others}."
             )
 
-    def _mean(self, output: Any) -> Any:
+    def inverse_link(self, output: Any) -> Any:
         xp, log_mean, knee = namespace(output), self.level + self.gain * output, self.knee
         if self.is_linear:
             knee = self.level + math.log(LINEAR_FLOOR)
@@ -82,7 +82,7 @@ class LogLink(Shaped):
         return xp.exp(xp.clip(log_mean, _MIN_LOG_MEAN, knee)) * (1 + past_knee)
 
     def with_mean_scaled(self, factor: float) -> Self:
-        """The same family, with every mean multiplied."""
+        """A copy of the family with every mean multiplied."""
         level, knee = (np.asarray(each + np.log(factor), "f4") for each in (self.level, self.knee))
         return dataclasses.replace(self, level=level, knee=knee)
 
@@ -95,7 +95,7 @@ class LogLink(Shaped):
 
     def predictive(
         self, draws: Draws, allowed: Intervals, unchecked: Bools, seed: int
-    ) -> ShapedPredictive:
+    ) -> RegressionPredictive:
         predictive = super().predictive(draws, allowed, unchecked, seed)
         if self.is_linear:
             is_low = (1 + self.gain * draws.parameters[:, 0] < LINEAR_FLOOR).any(axis=0)
@@ -107,7 +107,9 @@ class LogLink(Shaped):
 
     def shifted(self, draws: Draws, shift: Floats) -> Draws:
         """As if every row's exposure had been multiplied."""
-        exposure = np.ones(draws.parameters.shape[2]) if draws.exposure is None else draws.exposure
+        exposure = (
+            np.ones(len(draws.parameters[0, 0])) if draws.exposure is None else draws.exposure
+        )
         return draws._replace(exposure=exposure * np.exp(shift[0]))
 
     def baseline(self, targets: Targets) -> Baseline:

@@ -40,7 +40,7 @@ class NormalMixture(Distribution):
 
     @property
     def variance(self) -> Floats:
-        return np.asarray(self._average(self.offsets**2 + self.widths**2))
+        return self._average(self.offsets**2 + self.widths**2)
 
     def log_prob(self, y: Any) -> Any:
         z = self._z(y)
@@ -50,11 +50,18 @@ class NormalMixture(Distribution):
     def cdf(self, y: Any) -> Any:
         return self._average(normal_cdf(self._z(y)))
 
-    def partial_moments(self, y: Floats) -> tuple[Floats, Floats]:
-        z, offsets, widths = np.clip(self._z(y), -40, 40), self.offsets, self.widths
-        mass, density = normal_cdf(z), widths * np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
-        square = (offsets**2 + widths**2) * mass - (2 * offsets + widths * z) * density
-        return self._average(offsets * mass - density), self._average(square)
+    def _below(self, y: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each component's z, its mass below y, and its width times its standard density there."""
+        z = np.clip(self._z(y), -40, 40)
+        return z, normal_cdf(z), self.widths * np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+
+    def partial_mean(self, y: Floats) -> Floats:
+        _, mass, density = self._below(y)
+        return self._average(self.offsets * mass - density)
+
+    def partial_variance(self, y: Floats) -> Floats:
+        (z, mass, density), offsets, widths = self._below(y), self.offsets, self.widths
+        return self._average((offsets**2 + widths**2) * mass - (2 * offsets + widths * z) * density)
 
     def sample(self, rng: np.random.Generator) -> Floats:
         passed = np.exp(self.log_weights[:-1]).cumsum(axis=0) < rng.random(self.mean.shape)
@@ -110,7 +117,7 @@ class Mixture(Shaped):
 
     @classmethod
     def of(cls, targets: Targets, options: FamilyOptions) -> Self:
-        noise = cls._learns_noise(options)
+        noise = cls.learnt_noise(options)
         moments = Scaling.of(options.target_name, targets.values, targets.sample_weight)
         scaling = options.scaling or moments
         floor = max(MIN_NOISE * moments.scale, rounding_noise(targets.values)) / scaling.scale
@@ -120,13 +127,13 @@ class Mixture(Shaped):
         unit = np.asarray(moments.scale / scaling.scale, np.float32)
         return cls(typical, gains, unit, noise, np.asarray(floor, np.float32), scaling=scaling)
 
-    def _mean(self, output: Any) -> Any:
+    def inverse_link(self, output: Any) -> Any:
         return output
 
-    def _distribution(self, mean: Any, log_exposure: Any, shape: Any) -> NormalMixture:
+    def distribution(self, mean: Any, log_exposure: Any, shape: Any) -> NormalMixture:
         level, own = pieces(shape, 1)
         limits = _MAX_OFFSET * self.unit, _MIN_RELATIVE_WIDTH, self.floor
         return NormalMixture(mean, *components(self.unit * softplus(level), own, *limits))
 
-    def _in_user_units(self, mean: Floats, log_exposure: Floats, shape: Floats) -> Distribution:
-        return self._distribution(mean, log_exposure, shape).tempered(self.scaling.scale)
+    def in_user_units(self, mean: Floats, log_exposure: Floats, shape: Floats) -> Distribution:
+        return self.distribution(mean, log_exposure, shape).tempered(self.scaling.scale)

@@ -116,14 +116,14 @@ class Ordered(Categorical):
         by_rank = log_proba_by_rank(terms, np.logaddexp.accumulate(terms))
         return np.moveaxis(by_rank[np.argsort(self.order)], 0, -2)
 
-    def monitored(self, drawn: Floats) -> tuple[Floats, Floats]:
-        return super().monitored(self._logits(drawn))
+    def prediction_and_noise(self, drawn: Floats) -> tuple[Floats, Floats]:
+        return super().prediction_and_noise(self._logits(drawn))
 
     def simulate(self, drawn: Floats, noise_factor: float, rng: np.random.Generator) -> Floats:
         return super().simulate(self._logits(drawn), noise_factor, rng)
 
-    def ranked(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        return super().ranked(self._logits(drawn), targets)
+    def rank_quantities(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        return super().rank_quantities(self._logits(drawn), targets)
 
 
 def _steps(totals: Floats) -> Floats:

@@ -10,23 +10,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from handrail.errors import InputError, RuleError
-from handrail.families.base import SCALING, Draws, Family, FamilyOptions
-from handrail.families.tasks import REGRESSION
+from handrail.errors import InputError
+from handrail.families.base import SCALING, Draws, FamilyOptions
+from handrail.families.number import NumberFamily
 from handrail.predictive.distributions import Distribution
 from handrail.predictive.intervals import Intervals
-from handrail.predictive.shaped import ShapedPredictive
+from handrail.predictive.regression import RegressionPredictive
+from handrail.predictive.support import Support
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Bools, Floats, Ints, namespace, pieces
+from handrail.utils.arrays import Bools, Floats, namespace, pieces
 from handrail.utils.codecs import ARRAY, Codec, choice
 from handrail.utils.jit import Array, pytree, static
+from handrail.utils.symbolic import contiguous
 
 _MAX_FITTED_ROWS = 4000
-_FAR = 1e6  # standard deviations of the target
 
 
 @pytree
-class Shaped(Family):
+class Shaped(NumberFamily):
     """Its shape is a few numbers on unbounded scales. Each is its `typical_shape`, plus a part that
     all rows share, plus perhaps one of the network's further outputs.
 
@@ -41,7 +42,6 @@ class Shaped(Family):
     kind: ClassVar[type[Distribution]]
     deviance_power: ClassVar[float | None] = None
     shape_std: ClassVar[tuple[float, ...]]  # the prior of the shared part
-    task = REGRESSION
     stored_fields: ClassVar[dict[str, Codec]] = {
         "scaling": SCALING,
         "noise": choice("fixed", "constant", "varying"),
@@ -56,7 +56,8 @@ class Shaped(Family):
     noise: str = static()
 
     @classmethod
-    def _learns_noise(cls, options: FamilyOptions) -> str:
+    def learnt_noise(cls, options: FamilyOptions) -> str:
+        """The value of `noise`, which the user cannot give as a number."""
         if not isinstance(options.noise, str):
             raise InputError(
                 f"With likelihood={cls.name!r} the spread is learnt, so noise cannot be a number. "
@@ -65,16 +66,20 @@ class Shaped(Family):
         return options.noise
 
     @abstractmethod
-    def _mean(self, output: Any) -> Any:
-        """In the network's units, at the typical exposure. It must rise with the output."""
+    def inverse_link(self, output: Any) -> Any:
+        """The mean in the network's units, at the typical exposure. It rises with the output."""
 
     @abstractmethod
-    def _distribution(self, mean: Any, log_exposure: Any, shape: Any) -> Distribution:
+    def distribution(self, mean: Any, log_exposure: Any, shape: Any) -> Distribution:
         """`mean` is the overall one. It and the result are in the network's units."""
 
-    @abstractmethod
-    def _in_user_units(self, mean: Floats, log_exposure: Floats, shape: Floats) -> Distribution:
-        """The same for a mean in the user's units."""
+    def in_user_units(self, mean: Floats, log_exposure: Floats, shape: Floats) -> Distribution:
+        """`distribution` in the user's units. A family that has a `scaling` must convert."""
+        return self.distribution(mean, log_exposure, shape)
+
+    @property
+    def support(self) -> Support:
+        return self.kind.support
 
     @property
     def outputs(self) -> int:
@@ -87,9 +92,6 @@ class Shaped(Family):
     @property
     def shared_prior_std(self) -> np.ndarray:
         return np.array(() if self.noise == "fixed" else self.shape_std, float)
-
-    def trend_directions(self, subject: Any) -> Ints:
-        return np.ones(1, int)
 
     def drawn_parameters(self, outputs: Array, shared: Array) -> Array:
         """The first output as it is, since only float64 keeps a trend through the link."""
@@ -105,89 +107,59 @@ class Shaped(Family):
     def parameters(self, outputs: Array, shared: Array) -> Array:
         xp, drawn = namespace(outputs), self.drawn_parameters(outputs, shared)
         output, log_exposure, shape = pieces(drawn, 1, 1)
-        mean = self._mean(output) * xp.exp(log_exposure)
+        mean = self.inverse_link(output) * xp.exp(log_exposure)
         parameters: Array = xp.concatenate([mean[None], log_exposure[None], shape])
         return parameters
 
     def log_prob(self, parameters: Array, targets: Array) -> Array:
-        log_prob: Array = self._distribution(*pieces(parameters, 1, 1)).log_prob(targets[0])
+        log_prob: Array = self.distribution(*pieces(parameters, 1, 1)).log_prob(targets[0])
         return log_prob
 
     def fisher_root(self, parameters: Array, targets: Array) -> Array:
         """The score at the observed target, whose expected square is the information."""
         return jax.grad(lambda each: self.log_prob(each, targets).sum())(parameters)[None]
 
-    def expectation(self, parameters: Array) -> Array:
-        return parameters[0]
-
-    def location(self, parameters: Array) -> Array:
-        return parameters[:1]
-
     def interval_probability(self, parameters: Array, lower: Array, upper: Array) -> Array:
-        each = self._distribution(parameters[0], parameters[1], parameters[2:])
+        each = self.distribution(parameters[0], parameters[1], parameters[2:])
         mass = jax.vmap(lambda low, high: each.smooth_cdf(high) - each.smooth_cdf(low))(
             lower, upper
         )
         return jnp.clip(mass.sum(axis=0), 0, 1)
 
-    def encode_event(self, event: Intervals) -> tuple[Floats, Floats]:
-        event = self.kind.possible(event)
-        has_mass = self.kind.is_whole | (event.lower == self.kind.minimum)
-        if not np.any(event.present & ((event.lower < event.upper) | has_mass)):
-            raise RuleError(f"With likelihood={self.name!r} that has no probability.")
-        if self.kind.is_whole:
-            event = Intervals(event.lower - 1, event.upper)
-        lower = np.where(event.lower == self.kind.minimum, -np.inf, event.lower)
-        ends = (np.where(event.present, end, -np.inf).T for end in (lower, event.upper))
-        lower, upper = (self._encoded(np.clip(end, *self._far)).astype(np.float32) for end in ends)
-        return lower, upper
-
-    @property
-    def _far(self) -> Floats:
-        return self.scaling.undo(np.array([-_FAR, _FAR]))
-
-    def _encoded(self, values: Floats) -> Floats:
-        return self.scaling.apply(values)
-
     def encode(self, targets: Targets) -> Floats:
-        return self._encoded(targets.values)[None]
+        return self.encode_values(targets.values)[None]
 
     def range_of_mean(self, allowed: Intervals) -> Intervals:
-        """A mean may lie between allowed values; and the link keeps it above the minimum."""
-        lower, upper = allowed.lower[:, :1], allowed.upper.max(axis=1, keepdims=True)
-        return Intervals(np.where(lower <= self.kind.minimum + 1e-300, -np.inf, lower), upper)
+        """A mean may lie between allowed values; and the link keeps it within the support."""
+        lower, upper = allowed.lowest[:, None], allowed.highest[:, None]
+        lower = np.where(lower <= self.support.minimum + 1e-300, -np.inf, lower)
+        return Intervals(lower, np.where(upper >= self.support.maximum, np.inf, upper))
 
     def means(self, drawn: Floats, exposure: Floats | None) -> Floats:
         """Rows x draws in the user's units. `exposure` is relative to the typical one."""
-        means = self.scaling.undo(self._mean(np.ascontiguousarray(drawn[:, 0].T, float)))
+        means = self.scaling.undo(self.inverse_link(contiguous(drawn[:, 0].T)))
         return means * (np.exp(drawn[:, 1].T) if exposure is None else exposure[:, None])
 
     def _around(self, means: Floats, drawn: Floats, exposure: Floats | None) -> Distribution:
-        lines = np.ascontiguousarray(drawn[:, 1:].transpose(1, 2, 0), float)
+        log_exposure, shape = pieces(contiguous(drawn[:, 1:].transpose(1, 2, 0)), 1)
         if exposure is not None:
-            lines[0] = np.log(np.maximum(exposure, 1e-30))[:, None]
-        return self._in_user_units(means, lines[0], lines[1:])
+            log_exposure = log_exposure + np.log(np.maximum(exposure, 1e-30))[:, None]
+        return self.in_user_units(means, log_exposure, shape)
 
     def predictive(
         self, draws: Draws, allowed: Intervals, unchecked: Bools, seed: int
-    ) -> ShapedPredictive:
+    ) -> RegressionPredictive:
         drawn, exposure = draws.parameters, draws.exposure
-        return ShapedPredictive(
+        return RegressionPredictive(
             self.means(drawn, exposure),
             lambda means: self._around(means, drawn, exposure),
-            *(self.kind, allowed, unchecked, seed, self.deviance_power),
+            *(self.support, allowed, unchecked, seed, self.deviance_power),
         )
-
-    def level_link(self, expectation: Floats) -> Floats:
-        return np.atleast_1d(self.scaling.apply(expectation))
-
-    def shifted(self, draws: Draws, shift: Floats) -> Draws:
-        return draws.plus(shift)
 
     def _each(self, drawn: Floats) -> Distribution:
         return self._around(self.means(drawn, None), drawn, None)
 
-    def monitored(self, drawn: Floats) -> tuple[Floats, Floats]:
+    def prediction_and_noise(self, drawn: Floats) -> tuple[Floats, Floats]:
         each = self._each(drawn)
         return each.mean.T, each.variance.mean(axis=1)
 
@@ -195,10 +167,10 @@ class Shaped(Family):
         values = self._each(drawn[None]).tempered(noise_factor).sample(rng)
         return self.encode(Targets(values[:, 0]))
 
-    def ranked(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    def rank_quantities(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
         lines = drawn.transpose(1, 0, 2).astype(float)
-        mean = self._mean(lines[0]) * np.exp(lines[1])
-        return mean, self._distribution(mean, lines[1], lines[2:]).log_prob(targets[0])
+        mean = self.inverse_link(lines[0]) * np.exp(lines[1])
+        return mean, self.distribution(mean, lines[1], lines[2:]).log_prob(targets[0])
 
     def with_likeliest_shape(self, outputs: Array, targets: Array, weight: Array) -> Self:
         from scipy import optimize

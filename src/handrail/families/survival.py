@@ -18,6 +18,7 @@ from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, Ints, namespace, weighted_quantile
 from handrail.utils.codecs import ARRAY, BOOLEAN, NUMBER, Codec
 from handrail.utils.jit import Array, host_only, pytree, static
+from handrail.utils.symbolic import contiguous
 
 _MAX_STRETCHES = 12
 _EVENTS_A_STRETCH = 15
@@ -153,18 +154,20 @@ class Survival(Family):
     def location(self, parameters: Array) -> Array:
         return parameters[1:]
 
+    def _hazards(self, drawn: Floats) -> Floats:
+        """Stretches x rows x draws, per unit of the user's time."""
+        return np.exp(contiguous(drawn.transpose(1, 2, 0))) / self.horizon
+
     def _each(self, drawn: Floats) -> PiecewiseExponential:
-        hazards = np.exp(np.ascontiguousarray(drawn.transpose(1, 2, 0), float)) / self.horizon
-        return PiecewiseExponential.of(hazards, self.starts)
+        return PiecewiseExponential.of(self._hazards(drawn), self.starts)
 
     def predictive(
         self, draws: Draws, allowed: Any, unchecked: Bools, seed: int
     ) -> SurvivalPredictive:
-        hazards = np.ascontiguousarray(draws.parameters.transpose(1, 2, 0), float)
-        hazards = np.exp(hazards) / self.horizon
+        hazards = self._hazards(draws.parameters)
         return SurvivalPredictive(hazards, self.starts, self.horizon, self.follow_up, seed)
 
-    def monitored(self, drawn: Floats) -> tuple[Floats, Floats]:
+    def prediction_and_noise(self, drawn: Floats) -> tuple[Floats, Floats]:
         risk = self._each(drawn).cdf(np.array(self.horizon)).T
         return risk, np.mean(risk * (1 - risk), axis=0)
 
@@ -174,8 +177,10 @@ class Survival(Family):
         events = {"event": np.asarray(times <= self.follow_up, float)}
         return self.encode(Targets(np.minimum(times, self.follow_up), None, events))
 
-    def ranked(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        return self.monitored(drawn)[0], np.asarray(self._log_prob(drawn.astype(float), targets))
+    def rank_quantities(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        return self.prediction_and_noise(drawn)[0], np.asarray(
+            self._log_prob(drawn.astype(float), targets)
+        )
 
 
 def _stretch(starts: Floats, times: Floats) -> Ints:

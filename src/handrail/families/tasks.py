@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,9 +16,11 @@ from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.intervals import Intervals
 from handrail.tables.columns import Column
 from handrail.tables.dtypes import as_written
-from handrail.tables.events import read_events, read_times, time_and_event
+from handrail.tables.events import read_events, read_times, time_and_event, with_censored
 from handrail.tables.frames import as_series
 from handrail.tables.labels import as_label
+from handrail.tables.outcome import Outcome
+from handrail.tables.schema import Schema
 from handrail.tables.targets import Targets
 from handrail.tables.weights import read_weights
 from handrail.utils.arrays import Floats
@@ -38,12 +41,14 @@ class Task(ABC):
         return as_series(y, rows)
 
     @abstractmethod
-    def describe(self, y: Any, rows: int) -> tuple[Column, np.ndarray]:
-        """The training target's column, and its classes as the user gave them, if it has any."""
+    def describe(
+        self, y: Any, rows: int, arguments: Mapping[str, Any]
+    ) -> tuple[Outcome, np.ndarray]:
+        """The outcome, given the estimator's arguments; and any classes as the user gave them."""
 
     def read(
         self,
-        target: Column,
+        outcome: Outcome,
         y: Any,
         rows: int,
         sample_weight: Any = None,
@@ -51,7 +56,7 @@ class Task(ABC):
         allow_missing: bool = False,
     ) -> Targets:
         """`y` as numbers or class codes."""
-        values = self._values(target, self.cells(y, rows))
+        values = self._values(outcome, self.cells(y, rows))
         if not allow_missing and (missing := np.isnan(values)).any():
             raise InputError(
                 f"y is missing (NaN) in {counted(int(missing.sum()), 'row')} (first: row "
@@ -60,7 +65,7 @@ class Task(ABC):
         return Targets(values, read_weights(sample_weight, rows))
 
     @abstractmethod
-    def _values(self, target: Column, cells: Any) -> Floats: ...
+    def _values(self, outcome: Outcome, cells: Any) -> Floats: ...
 
     @abstractmethod
     def baseline(self, targets: Targets, shape: tuple[int, ...]) -> Baseline:
@@ -105,14 +110,17 @@ class Regression(Task):
     name = "regression"
     error_name, confidence_name = "RMSE", "share inside the interval"
 
-    def describe(self, y: Any, rows: int) -> tuple[Column, np.ndarray]:
+    def describe(
+        self, y: Any, rows: int, arguments: Mapping[str, Any]
+    ) -> tuple[Outcome, np.ndarray]:
         name = _name_of(cells := as_series(y, rows))
-        values = self.read(Column(name), cells, rows).values
-        return Column(name, low=float(values.min()), high=float(values.max())), np.zeros(0)
+        values = self.read(Outcome.of(Column(name)), cells, rows).values
+        target = Column(name, low=float(values.min()), high=float(values.max()))
+        return Outcome.of(target), np.zeros(0)
 
-    def _values(self, target: Column, cells: pd.Series) -> Floats:
+    def _values(self, outcome: Outcome, cells: pd.Series) -> Floats:
         with np.errstate(all="ignore"):  # so that a target on a rule's bound does not break it
-            return np.asarray(as_written(target.values(cells)))
+            return np.asarray(as_written(outcome.target.values(cells)))
 
     def baseline(self, targets: Targets, shape: tuple[int, ...]) -> Baseline:
         return NormalBaseline.of(targets)
@@ -139,7 +147,9 @@ class Classification(Task):
     name = "classification"
     error_name, confidence_name = "error rate", "accuracy"
 
-    def describe(self, y: Any, rows: int) -> tuple[Column, np.ndarray]:
+    def describe(
+        self, y: Any, rows: int, arguments: Mapping[str, Any]
+    ) -> tuple[Outcome, np.ndarray]:
         from sklearn.utils.multiclass import type_of_target
 
         name = _name_of(cells := as_series(y, rows))
@@ -166,10 +176,10 @@ class Classification(Task):
                 f"{name!r} has {len(classes):,} class{'es' * (len(classes) != 1)} "
                 f"({listing(map(as_label, classes), 3)}). A classifier needs 2 to {MAX_CLASSES:,}."
             )
-        return Column.of_labels(name, [as_label(label) for label in classes]), classes
+        return Outcome.of(Column.of_labels(name, [as_label(label) for label in classes])), classes
 
-    def _values(self, target: Column, cells: pd.Series) -> Floats:
-        return target.known_codes(cells)
+    def _values(self, outcome: Outcome, cells: pd.Series) -> Floats:
+        return outcome.target.known_codes(cells)
 
     def baseline(self, targets: Targets, shape: tuple[int, ...]) -> Baseline:
         return SharesBaseline.of(targets, *shape)
@@ -211,16 +221,17 @@ class TimeToEvent(Regression):
         time, event = (part.reset_index(drop=True) for part in time_and_event(y, rows))
         return pd.concat([time, event], axis="columns")
 
-    def describe(self, y: Any, rows: int) -> tuple[Column, np.ndarray]:
+    def describe(
+        self, y: Any, rows: int, arguments: Mapping[str, Any]
+    ) -> tuple[Outcome, np.ndarray]:
         time = Column.of("risk", (cells := self.cells(y, rows)).iloc[:, 0])
-        target = Column(
-            "risk", high=1.0, unit=time.unit, observed_as=tuple(map(str, cells.columns))
-        )
-        return target, np.zeros(0)
+        target = Column("risk", high=1.0, unit=time.unit)
+        outcome = Outcome(self.name, target, tuple(map(str, cells.columns)))
+        return with_censored(outcome, arguments.get("censored")), np.zeros(0)
 
     def read(
         self,
-        target: Column,
+        outcome: Outcome,
         y: Any,
         rows: int,
         sample_weight: Any = None,
@@ -228,21 +239,21 @@ class TimeToEvent(Regression):
         allow_missing: bool = False,
     ) -> Targets:
         cells = self.cells(y, rows)
-        if set(cells.columns) == set(target.observed_as):
-            cells = cells[list(target.observed_as)]
-        targets = super().read(target, cells, rows, sample_weight, allow_missing=allow_missing)
+        if set(cells.columns) == set(outcome.columns):
+            cells = cells[list(outcome.columns)]
+        targets = super().read(outcome, cells, rows, sample_weight, allow_missing=allow_missing)
         times, event = (
             np.nan_to_num(targets.values),
-            np.nan_to_num(read_events(cells.iloc[:, 1], target.censored)),
+            np.nan_to_num(read_events(cells.iloc[:, 1], outcome.censored)),
         )
         if not rows:
             return targets.with_extras(event=event, event_weight=event)
         weights = KaplanMeier.of(times, event, targets.weight).event_weights(times, event)
         return targets.with_extras(event=event, event_weight=weights)
 
-    def _values(self, target: Column, cells: pd.DataFrame) -> Floats:
-        event = read_events(cells.iloc[:, 1], target.censored)
-        times = read_times(Column(target.observed_as[0], unit=target.unit), cells.iloc[:, 0])
+    def _values(self, outcome: Outcome, cells: pd.DataFrame) -> Floats:
+        event = read_events(cells.iloc[:, 1], outcome.censored)
+        times = read_times(Column(outcome.columns[0], unit=outcome.target.unit), cells.iloc[:, 0])
         return np.where(np.isnan(event), np.nan, times)
 
     def observed_expectations(self, target: Column, targets: Targets) -> Floats:
@@ -258,6 +269,9 @@ class TimeToEvent(Regression):
 REGRESSION, CLASSIFICATION, SURVIVAL = Regression(), Classification(), TimeToEvent()
 
 
-def task_of(target: Column) -> Task:
-    """The task that a target's column stands for."""
-    return CLASSIFICATION if target.categories else SURVIVAL if target.observed_as else REGRESSION
+TASKS = {task.name: task for task in (REGRESSION, CLASSIFICATION, SURVIVAL)}
+
+
+def task_of(schema: Schema) -> Task:
+    """The task that the schema's outcome names."""
+    return TASKS[schema.outcome.task]

@@ -93,7 +93,7 @@ def explain(model: FittedModel, X: Any, background: Any = None) -> Explanation:
     """See `BNN.explain`."""
     typical = None
     if background is not None:
-        typical = model.rows(background)[:, : len(model.schema.columns)]
+        typical = model.rows(background)
         if not 1 <= len(typical) <= MAX_BACKGROUND_ROWS:
             raise InputError(f"background needs 1 to {MAX_BACKGROUND_ROWS} rows. Take a sample.")
     index = X.index if isinstance(X, pd.DataFrame) else None

@@ -96,7 +96,7 @@ _TRAINING = record(
         mean=ARRAY,
         whitening=ARRAY,
         limit=NUMBER,
-        spread_limit=optional(NUMBER),
+        spread_limit=NUMBER,
     ),
     overlap=optional(record(Overlap, sketch=ARRAY, by_chance=NUMBER, has_targets=BOOLEAN)),
     formats=named(
@@ -236,7 +236,7 @@ def _check(fitted: FittedModel) -> None:
         and weights.shape[1] == model.size == model.network.size + len(family.shared_prior_std)
         and model.network.inputs == encoder.width
         and model.network.outputs == family.outputs
-        and family.task is task_of(schema.target)
+        and family.task is task_of(schema)
         and len(family.labels) == len(schema.classes)
         and len(getattr(fitted.training.baseline, "shares", ())) == len(schema.classes)
         and sorted(schema.target.order) in ([], list(range(len(schema.classes))))

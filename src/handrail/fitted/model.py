@@ -54,7 +54,7 @@ class TrainingSummary:
         formats: How the training file spelt each column.
         likelihood_power: How much each row counted for; None unless the fit had groups.
         log_unit: What the rows' log likelihood loses when it is put in the user's units.
-        background: Made-up typical rows, which explanations compare with. Older files have none.
+        background: Made-up typical rows, which explanations compare with, if any can be made.
         profile: What new rows are compared with, to find drift. Older files have none.
         leaks: The inputs that seemed to give the target away.
         grouped_by: The column that told which rows are of one person, if there was one.
@@ -173,9 +173,10 @@ class FittedModel:
     @property
     def known_columns(self) -> dict[str, tuple[Column, Format | None]]:
         """Each column, the target too, with how the training file spelt it."""
-        columns, target = [*self.schema.columns], self.schema.target
+        outcome, target = self.schema.outcome, self.schema.target
         # An event's column is read as it comes, since a yes may be written in many ways.
-        columns += [Column(name, unit=target.unit) for name in target.observed_as[:1]] or [target]
+        recorded = target if outcome.is_observed else Column(outcome.columns[0], unit=target.unit)
+        columns = *self.schema.columns, recorded
         return {c.name: (c, self.training.formats.get(c.name)) for c in columns}
 
     @property
@@ -227,15 +228,14 @@ class FittedModel:
     ) -> Targets:
         """`y` as numbers or class codes, with any exposure of the `rows` that it goes with."""
         targets = self.task.read(
-            self.schema.target, y, len(rows), sample_weight, allow_missing=allow_missing
+            self.schema.outcome, y, len(rows), sample_weight, allow_missing=allow_missing
         )
         targets, exposure = as_evidence(rows, targets), self.encoder.exposure
         return targets.with_extras(exposure=exposure.relative(rows)) if exposure else targets
 
     def was_trained_on(self, rows: Floats, targets: Targets, errors: float = 3.0) -> bool | None:
         """See `Overlap.includes_training`."""
-        seen, overlap = self.schema.as_in_training(rows), self.training.overlap
-        inputs = seen[:, self.encoder.columns]
+        inputs, overlap = rows[:, self.encoder.columns], self.training.overlap
         return overlap.includes_training(inputs, targets.values, errors) if overlap else None
 
     def groups(self, X: Any, by: Any) -> tuple[list[Label], Ints]:
@@ -254,7 +254,8 @@ class FittedModel:
             codes
         ]
 
-    def _calibrated(self, shiftable: Shiftable, groups: Ints | None) -> Predictive:
+    def calibrated(self, shiftable: Shiftable, groups: Ints | None) -> Predictive:
+        """The distribution as any calibration corrects it. `groups` are `calibration_groups`."""
         if (calibration := self.calibration) is None:
             return shiftable(())
         shifted = shiftable(calibration.shift) if any(calibration.shift) else None
@@ -262,15 +263,15 @@ class FittedModel:
 
     def predictive(self, rows: Floats, groups: Ints | None = None) -> Predictive:
         """The distribution for each row, guarded and calibrated."""
-        return self._calibrated(self.predictor.shiftable(rows, self.guard), groups)
+        return self.calibrated(self.predictor.shiftable(rows, self.guard), groups)
 
     def blocks(
         self, rows: Floats, groups: Ints | None = None, also_per_row: int = 0
     ) -> Iterator[tuple[slice, Predictive]]:
-        """The same, a block of rows at a time, so that memory does not grow with the table."""
+        """`predictive`, a block of rows at a time, so that memory does not grow with the table."""
 
         def calibrated(block: slice, shiftable: Shiftable) -> Predictive:
-            return self._calibrated(shiftable, None if groups is None else groups[block])
+            return self.calibrated(shiftable, None if groups is None else groups[block])
 
         return self.predictor.blocks(rows, self.guard, calibrated, self.threads, also_per_row)
 

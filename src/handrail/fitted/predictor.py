@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from handrail.calibration.level import Shiftable
 from handrail.errors import DataWarning, HandrailWarning, InputError, RuleWarning
 from handrail.families import Family
+from handrail.families.base import Draws
 from handrail.methods.posterior import Posterior
 from handrail.predictive.base import Predictive
 from handrail.rules.ruleset import RuleSet
@@ -18,6 +19,7 @@ from handrail.tables.columns import UNSEEN
 from handrail.tables.encoding import Encoder
 from handrail.tables.schema import Schema
 from handrail.utils.arrays import Bools, Floats
+from handrail.utils.symbolic import may_hold
 from handrail.utils.threads import in_order
 
 T = TypeVar("T")
@@ -68,19 +70,25 @@ class Predictor:
         return self.shiftable(rows, guard)(())
 
     def shiftable(self, rows: Floats, guard: bool) -> Shiftable:
-        """The same, for any correction of its level. The network is evaluated only once."""
-        allowed, unchecked = (self.rules if guard else RuleSet((), self.schema)).guard(rows)
-        inputs, exposure = (
-            self.encoder.inputs(self.schema.as_in_training(rows)),
-            self.encoder.exposure,
-        )
+        """`predictive` for any correction of its level. The network is evaluated only once."""
+        allowed, unchecked = self.enforced(guard).guard(rows)
+        inputs = self.encoder.inputs(rows)
         draws = self.posterior.draws_at(inputs[: self.encoder.width])
-        draws = draws._replace(exposure=exposure.relative(rows) if exposure else None)
         if not (finite := np.isfinite(draws.parameters).all(axis=(0, 1))).all():
             raise InputError(
                 f"The network overflows at {self.schema.describe(rows[~finite][0])}, which is "
                 "extremely far from the training data. Check that row's units."
             )
+        return self.guarded(draws, rows, allowed, unchecked)
+
+    def enforced(self, guard: bool) -> RuleSet:
+        """The rules that the guard enforces, which are none if it is off."""
+        return self.rules if guard else RuleSet((), self.schema)
+
+    def guarded(self, draws: Draws, rows: Floats, allowed: Any, unchecked: Bools) -> Shiftable:
+        """`shiftable`, given the network's draws at the rows and the outputs that each allows."""
+        if exposure := self.encoder.exposure:
+            draws = draws._replace(exposure=exposure.relative(rows))
 
         def predictive(shift: tuple[float, ...]) -> Predictive:
             moved = self.family.shifted(draws, np.array(shift)) if any(shift) else draws
@@ -97,32 +105,32 @@ class Predictor:
     def flags(self, rows: Floats, guard: bool) -> Iterator[Flag]:
         """Each reason to take some rows' predictions with care."""
         for rule in [*(self.rules.guarded if guard else ()), *self.rules.gated.values()]:
-            if np.any(mask := self.rules.unchecked(rule, rows)):
+            if may_hold(mask := self.rules.unchecked(rule, rows)):
                 advice = (
                     "A value that it needs is blank, undefined or an unknown label, so its "
                     "condition was taken as met. Correct that, or check those rows by hand."
                 )
                 yield Flag(f"rule not checked: {rule.text}", mask, advice, RuleWarning)
         for shape in self.rules.shapes:
-            if np.any(mask := ~shape.defined(rows)):
+            if may_hold(mask := ~shape.defined(rows)):
                 advice = f"It holds only {shape.scope}. Check those rows by hand."
                 yield Flag(f"rule not checked: {shape.text}", mask, advice, RuleWarning)
         for index in sorted(self.needed_columns(guard)):
             column = self.schema.columns[index]
-            if column.kind == "category" and np.any(mask := rows[:, index] == UNSEEN):
+            if column.kind == "category" and may_hold(mask := rows[:, index] == UNSEEN):
                 advice = (
                     "It is treated as none of the known ones. Check the spelling, or fit again "
                     "with it."
                 )
                 yield Flag(f"unseen category in {column.name}", mask, advice, DataWarning)
-        if (exposure := self.encoder.exposure) and np.any(
+        if (exposure := self.encoder.exposure) and may_hold(
             mask := np.isnan(rows[:, exposure.column])
         ):
             advice = f"The training mean, {exposure.typical:.4g}, stands in for that exposure."
             yield Flag(f"missing {self.schema.names[exposure.column]}", mask, advice, DataWarning)
         for feature in {each.column: each for each in self.encoder.features}.values():
             name, values = self.schema.columns[feature.column].name, rows[:, feature.column]
-            if np.any(mask := np.isnan(values)):
+            if may_hold(mask := np.isnan(values)):
                 stand_in = "no category" if feature.is_coded else "the training mean"
                 advice = (
                     f"No training row lacked it, so {stand_in} stands in, and the spread does not "

@@ -23,7 +23,7 @@ def unfamiliar(
         if flag.category is not None:
             yield flag.note, flag.rows
     for reason, mask in model.training.familiarity.doubts(
-        model.schema, model.encoder, model.schema.as_in_training(rows), predictive
+        model.schema, model.encoder, rows, predictive
     ):
         yield f"unfamiliar: {reason}", mask
 
@@ -36,10 +36,12 @@ def in_words(reasons: Iterable[tuple[str, Bools]], rows: int) -> np.ndarray:
     return words
 
 
-def referrals(model: FittedModel, rows: Floats, predictive: Predictive) -> np.ndarray:
-    """Why each row should go to a person; "" if it need not."""
-    reasons, calibration = list(unfamiliar(model, rows, predictive)), model.calibration
-    if calibration and calibration.risk_limit is not None:
+def reasons_to_refer(
+    model: FittedModel, rows: Floats, predictive: Predictive
+) -> Iterator[tuple[str, Bools]]:
+    """Each reason in words, with the rows that it hands to a person."""
+    yield from unfamiliar(model, rows, predictive)
+    if (calibration := model.calibration) and calibration.risk_limit is not None:
         reason = (
             "too uncertain: the risk of error is too high to keep errors within "
             f"{calibration.max_error:.3g}"
@@ -47,9 +49,13 @@ def referrals(model: FittedModel, rows: Floats, predictive: Predictive) -> np.nd
         original = predictive.uncalibrated
         is_doubtful = original.doubt > calibration.risk_limit
         if any(calibration.shift):  # the limit was shown for the original predictions
-            is_doubtful |= predictive.prediction != original.prediction
-        reasons.append((reason, is_doubtful))
-    return in_words(reasons, len(rows))
+            is_doubtful |= predictive.encoded_prediction != original.encoded_prediction
+        yield reason, is_doubtful
+
+
+def referrals(model: FittedModel, rows: Floats, predictive: Predictive) -> np.ndarray:
+    """Why each row should go to a person; "" if it need not."""
+    return in_words(reasons_to_refer(model, rows, predictive), len(rows))
 
 
 def cost_vector(model: FittedModel, costs: Any) -> Floats | None:

@@ -21,7 +21,7 @@ class Thresholds(Protocol):
         """The highest nonconformity inside a region of this level: rows x (1 or classes)."""
 
     def each_side(self, level: float) -> list[Floats]:
-        """The same for the `side_scores` of a number."""
+        """The highest `side_scores` of a number inside an interval of this level."""
 
 
 class ConfidenceChecks(NamedTuple):
@@ -74,13 +74,18 @@ class Predictive(ABC):
 
     @property
     def outcome_variance(self) -> Floats:
-        """That of what happens, about the `expectation`."""
+        """The variance of what happens, about the `expectation`."""
         return self.expectation * (1 - self.expectation)
 
     @property
     @abstractmethod
     def prediction(self) -> np.ndarray:
         """(rows,): what `predict` returns."""
+
+    @property
+    def encoded_prediction(self) -> np.ndarray:
+        """(rows,): the `prediction`, with a class as its position among the classes."""
+        return self.prediction
 
     @property
     @abstractmethod
@@ -126,6 +131,10 @@ class Predictive(ABC):
     @abstractmethod
     def further_summary(self, level: float, points: list[float]) -> list[tuple[str, np.ndarray]]:
         """The columns that it writes last. `points` are values of the target to ask about."""
+
+    def exported(self, level: float) -> dict[str, Any]:
+        """The outputs of an exported model, but for `refer`. Each has rows along its first axis."""
+        return {"prediction": self.encoded_prediction}
 
     @abstractmethod
     def tempered(self, temperature: float) -> Self:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy import special
 
 from handrail.errors import RuleError
 from handrail.predictive.tail_limits import Bound, TailLimits
-from handrail.utils.arrays import Bools, Floats, Ints
+from handrail.utils.arrays import Bools, Floats, Ints, log_sum_exp
 
 TINY = 1e-300
 
@@ -30,17 +30,17 @@ class ClassSets:
     @property
     def is_empty(self) -> Bools:
         """The rows in which no answer is allowed."""
-        is_empty = ~self.mask.any(axis=1)
-        return np.asarray(
-            is_empty | np.greater(*self._limits.exact).any(axis=0) if self.bounds else is_empty
-        )
+        is_empty: Any = ~self.mask.any(axis=1)
+        for floor, ceiling in zip(*self._limits.exact, strict=True) if self.bounds else ():
+            is_empty = is_empty | (floor > ceiling)
+        return is_empty
 
     def differs_from(self, other: ClassSets) -> Bools:
         """The rows in which the two, made by the same rules, are not the same."""
         differs = (self.mask != other.mask).any(axis=1)
         for ours, theirs in zip(self.bounds, other.bounds, strict=True):
-            differs |= (ours.floor != theirs.floor) | (ours.ceiling != theirs.ceiling)
-        return np.asarray(differs)
+            differs = differs | (ours.floor != theirs.floor) | (ours.ceiling != theirs.ceiling)
+        return differs
 
     @cached_property
     def levels(self) -> Ints:
@@ -59,31 +59,34 @@ class ClassSets:
         )
 
     @cached_property
-    def _is_open(self) -> Bools:
-        """Levels x rows: whether some class of that level is allowed."""
-        each = range(self.levels.max() + 1)
-        return np.array([self.mask[:, self.levels == level].any(axis=1) for level in each])
+    def _members(self) -> list[Ints]:
+        """The classes of each level."""
+        return [np.flatnonzero(self.levels == level) for level in range(self.levels.max() + 1)]
 
     @cached_property
     def _limits(self) -> TailLimits:
-        return TailLimits(self.bounds, self.levels, list(self._is_open), (len(self.mask),))
+        is_open = [self.mask[:, classes].any(axis=1) for classes in self._members]
+        return TailLimits(self.bounds, self.levels, is_open)
 
     def bounded(self, log_proba: Floats) -> Floats:
         """Rows x classes x draws, with each tail cut to its limits. Odds within a level stay."""
         if not self.bounds:
             return log_proba
-        members = [self.levels == level for level in range(len(self._is_open))]
-        totals = np.array([special.logsumexp(log_proba[:, each], axis=1) for each in members])
+        # Each of these is levels x rows x draws, or broadcasts to that.
+        totals = np.stack([log_sum_exp(log_proba[:, each], axis=1) for each in self._members])
+        is_open = np.stack(self._limits.is_open)[:, :, None]
+        floors, ceilings = (np.stack(each)[:, :, None] for each in self._limits.roomy)
         tails = np.minimum(np.exp(totals)[::-1].cumsum(axis=0)[::-1], 1)
-        floors, ceilings = (np.array(each)[:, :, None] for each in self._limits.roomy)
         # With no allowed level below it, a tail is 1 but for rounding.
-        tails[np.cumsum(self._is_open, axis=0) == self._is_open] = 1
+        tails = np.where(is_open.cumsum(axis=0) == is_open, 1, tails)
         tails = np.concatenate([tails, np.zeros_like(tails[:1])])
         cut = np.clip(tails, floors, ceilings)
-        is_moved = ((cut != tails)[:-1] | (cut != tails)[1:]) & self._is_open[:, :, None]
-        wanted = np.log(np.maximum(cut[:-1] - cut[1:], TINY))
-        within = log_proba - np.where(self._is_open[:, :, None], totals, 0)[self.levels].swapaxes(
-            0, 1
-        )
-        moved = within + wanted[self.levels].swapaxes(0, 1)
-        return np.where(is_moved[self.levels].swapaxes(0, 1), moved, log_proba)
+        is_shut = floors[1:] >= ceilings[:-1]  # as by a ceiling of 0
+        is_moved = ((cut != tails)[:-1] | (cut != tails)[1:] | is_shut) & is_open
+        wanted = np.where(is_shut, -np.inf, np.log(np.maximum(cut[:-1] - cut[1:], TINY)))
+
+        def by_class(values: Any) -> Any:
+            return values[self.levels].transpose(1, 0, 2)
+
+        within = log_proba - by_class(np.where(is_open, totals, 0))
+        return np.where(by_class(is_moved), within + by_class(wanted), log_proba)

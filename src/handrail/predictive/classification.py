@@ -15,7 +15,8 @@ from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.metrics import confidence_bins
 from handrail.predictive.scores import ClassScores, RowScores
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Bools, Floats
+from handrail.utils.arrays import Bools, Floats, Ints, log_softmax
+from handrail.utils.symbolic import contiguous, may_hold
 
 
 class ClassPredictive(Predictive):
@@ -47,8 +48,9 @@ class ClassPredictive(Predictive):
         self._limits = limits or ClassSets(allowed)
 
         def renormalised(logits: Floats) -> Floats:
-            kept = np.where(allowed[:, :, None], np.ascontiguousarray(logits, float), -np.inf)
-            return special.log_softmax(kept, axis=1)
+            if may_hold(~allowed):
+                logits = np.where(allowed[:, :, None], logits, -np.inf)
+            return log_softmax(contiguous(logits), axis=1)
 
         self._log_draws = self._log_averaged = self._limits.bounded(free := renormalised(logits))
         if self._limits.bounds:
@@ -77,7 +79,7 @@ class ClassPredictive(Predictive):
 
     @cached_property
     def _proba(self) -> Floats:
-        return np.asarray(np.exp(self._log_averaged).mean(axis=2))
+        return np.exp(self._log_averaged).mean(axis=2)
 
     @property
     def entropy(self) -> Floats:
@@ -132,15 +134,19 @@ class ClassPredictive(Predictive):
 
     @property
     def prediction(self) -> np.ndarray:
-        return self.classes[self.proba.argmax(axis=1)]
+        return self.classes[self.encoded_prediction]
+
+    @property
+    def encoded_prediction(self) -> Ints:
+        return self._proba.argmax(axis=1)
 
     @property
     def doubt(self) -> Floats:
         """The model's own probability that its prediction is wrong."""
-        return np.asarray(1 - self.proba.max(axis=1))
+        return 1 - self._proba.max(axis=1)
 
     def losses(self, targets: Targets) -> Floats:
-        return np.asarray(self.proba.argmax(axis=1) != targets.codes, float)
+        return np.asarray(self.encoded_prediction != targets.codes, float)
 
     def log_likelihood(self, targets: Targets) -> Floats:
         chosen = self._log_averaged[np.arange(len(self)), targets.codes]
@@ -167,6 +173,9 @@ class ClassPredictive(Predictive):
     def summary(self, level: float) -> list[tuple[str, np.ndarray]]:
         each = zip(self.classes.tolist(), self.proba.T, strict=True)
         return [("prediction", self.prediction), *((f"p_{label}", p) for label, p in each)]
+
+    def exported(self, level: float) -> dict[str, Any]:
+        return {"prediction": self.encoded_prediction, "probabilities": self._proba}
 
     def further_summary(self, level: float, points: list[float]) -> list[tuple[str, np.ndarray]]:
         ends = dict(zip(("lower", "upper"), self.proba_interval(level), strict=True))

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from handrail.predictive.intervals import Intervals
+from handrail.predictive.support import Support
 from handrail.utils.arrays import Floats
 
 
@@ -18,10 +18,10 @@ class Distribution(ABC):
     """Each field is an array whose last axes are rows x draws. Values broadcast against those.
 
     Training builds one from JAX's arrays, with rows alone, and calls `log_prob` and `smooth_cdf`.
+    An export builds one from a graph's arrays: see `utils.symbolic`.
     """
 
-    minimum: ClassVar[float] = -np.inf
-    is_whole: ClassVar[bool] = False
+    support: ClassVar[Support] = Support()
 
     mean: Any
 
@@ -35,15 +35,19 @@ class Distribution(ABC):
 
     @abstractmethod
     def cdf(self, y: Any) -> Any:
-        """P(Y <= y), for finite y."""
+        """P(Y <= y), for finite y from the least possible value up to the greatest."""
 
     def smooth_cdf(self, y: Any) -> Any:
-        """The same, in a form that JAX can differentiate."""
+        """The cdf at any y, in a form that JAX can differentiate."""
         return self.cdf(y)
 
-    def partial_moments(self, y: Floats) -> tuple[Floats, Floats]:
-        """E[Y - mean; Y <= y] and E[(Y - mean)^2; Y <= y]. Only the guard needs them."""
-        raise NotImplementedError
+    @abstractmethod
+    def partial_mean(self, y: Floats) -> Floats:
+        """E[Y - mean; Y <= y], from which the guard works out what a cut does."""
+
+    @abstractmethod
+    def partial_variance(self, y: Floats) -> Floats:
+        """E[(Y - mean)^2; Y <= y]."""
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Floats:
@@ -51,21 +55,13 @@ class Distribution(ABC):
 
     @abstractmethod
     def tempered(self, temperature: float) -> Self:
-        """What calibration makes of it."""
+        """The distribution as calibration corrects it: wider above 1, and narrower below."""
 
     def with_mean(self, mean: Floats) -> Self:
-        """The same shape, moved."""
+        """The distribution with another mean, and its other fields as they are."""
         return dataclasses.replace(self, mean=mean)
 
     def take(self, *index: Any) -> Self:
         """Some rows and draws, which are chosen as an array's would be."""
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return type(self)(**{name: array[..., *index] for name, array in fields.items()})
-
-    @classmethod
-    def possible(cls, values: Intervals) -> Intervals:
-        """Each interval narrowed to begin and end at a value that can occur."""
-        lower, upper = np.maximum(values.lower, cls.minimum), values.upper
-        if cls.is_whole:
-            lower, upper = np.ceil(lower), np.floor(upper)
-        return Intervals.of(lower, upper)

@@ -16,7 +16,6 @@ from handrail.utils.arrays import Floats, namespace
 class Noise(ABC):
     """A symmetric distribution.
 
-    Integrals run from 0 to z, so that a narrow interval near 0 keeps its precision.
     Training calls `log_density` and `mass` on JAX's arrays too: see `utils.arrays.namespace`.
     """
 
@@ -26,26 +25,19 @@ class Noise(ABC):
 
     @abstractmethod
     def mass(self, z: Any) -> Any:
-        """The integral of p."""
+        """The integral of p from 0 to z."""
 
     @abstractmethod
     def inverse_mass(self, mass: Floats) -> Floats:
         """The z at which `mass` is reached; `mass` lies in [-1/2, 1/2]."""
 
     @abstractmethod
-    def moments(self, z: Floats) -> tuple[Floats, Floats]:
-        """Antiderivatives of z p(z) and z^2 p(z), for finite z."""
+    def partial_mean(self, z: Floats) -> Floats:
+        """E[Z; Z <= z], for finite z."""
 
-    def log_tail(self, z: Floats) -> Floats:
-        """log P(Z > z). It must stay finite, so far out this falls back on the density."""
-        tail = 0.5 - self.mass(z)
-        return np.where(tail > 1e-12, np.log(np.maximum(tail, 1e-12)), self.log_density(z))
-
-
-def log_mass_between(noise: Noise, start: Floats, stop: Floats) -> Floats:
-    """log P(start < Z < stop), however far into a tail that is."""
-    near, far = (noise.log_tail(z) for z in (np.maximum(start, -stop), np.maximum(stop, -start)))
-    return near + np.log(-np.expm1(np.minimum(far - near, -1e-300)))
+    @abstractmethod
+    def partial_variance(self, z: Floats) -> Floats:
+        """E[Z^2; Z <= z], for finite z."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +53,11 @@ class NormalNoise(Noise):
     def inverse_mass(self, mass: Floats) -> Floats:
         return math.sqrt(2) * special.erfinv(2 * mass)
 
-    def moments(self, z: Floats) -> tuple[Floats, Floats]:
-        density = np.exp(self.log_density(z))
-        return -density, self.mass(z) - z * density
+    def partial_mean(self, z: Floats) -> Floats:
+        return -np.exp(self.log_density(z))
 
-    def log_tail(self, z: Floats) -> Floats:
-        return np.asarray(special.log_ndtr(-z))
+    def partial_variance(self, z: Floats) -> Floats:
+        return 0.5 + self.mass(z) + z * self.partial_mean(z)
 
 
 @dataclass(frozen=True)
@@ -87,9 +78,10 @@ class StudentNoise(Noise):
     def inverse_mass(self, mass: Floats) -> Floats:
         return math.sqrt(2) * np.tan(np.arcsin(2 * np.sin(np.arcsin(2 * mass) / 3)))
 
-    def moments(self, z: Floats) -> tuple[Floats, Floats]:
-        angle = np.arctan(z / math.sqrt(2))
-        return -(np.cos(angle) ** 3) / math.sqrt(8), np.sin(angle) ** 3 / 2
+    def partial_mean(self, z: Floats) -> Floats:
+        square = 2 + z * z
+        return -1 / (square * np.sqrt(square))
 
-    def log_tail(self, z: Floats) -> Floats:
-        return np.asarray(np.log(special.stdtr(4, -z * math.sqrt(2))))
+    def partial_variance(self, z: Floats) -> Floats:
+        sine = z / np.sqrt(2 + z * z)
+        return (1 + sine * sine * sine) / 2

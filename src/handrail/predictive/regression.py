@@ -3,65 +3,84 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from handrail.errors import InputError, require_between, require_count
 from handrail.predictive.base import ConfidenceChecks, Predictive
+from handrail.predictive.bounded import Bounded
+from handrail.predictive.distributions import Distribution
 from handrail.predictive.intervals import Intervals
 from handrail.predictive.metrics import sample_crps
-from handrail.predictive.mixture import Mixture
-from handrail.predictive.noise import Noise
 from handrail.predictive.scores import RegressionScores, RowScores
+from handrail.predictive.support import Support
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats
+from handrail.utils.symbolic import contiguous, may_hold
 
 CRPS_SAMPLES = 400
 _CHECKED_LEVELS = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95)
+_MIN_TAIL = 1e-9
 
 
 class RegressionPredictive(Predictive):
     """p(y | x, data) for each row: the average over posterior draws (thesis, eq. 1.17).
 
-    Everything is NumPy float64 in the target's units. Under a hard rule each draw is moved to
-    the nearest allowed value, and its noise is cut to the allowed values and renormalised.
+    Everything is NumPy float64 in the target's units. `mean`, `std`, `sample`, `cdf` and `log_prob`
+    describe one distribution, under hard rules too. The exception is a mean that falls in a gap
+    between allowed values, or on a bound.
 
     Attributes:
         unchecked: (rows,) True where a blank or an unknown label left a hard rule open.
     """
 
-    _noise_varies = False
+    _temperature = 1.0
 
     def __init__(
         self,
-        draws: Floats,
-        noise_std: Floats,
-        noise: Noise,
+        means: Floats,
+        around: Callable[[Floats], Distribution],
+        support: Support,
         allowed: Intervals,
         unchecked: Bools,
         seed: int,
-        gaussian: tuple[Floats, Floats] | None = None,
-        noise_varies: bool = False,
+        deviance_power: float | None = None,
     ) -> None:
-        """`draws` and `noise_std` are rows x draws, before the guard.
+        """`means` is rows x draws, before the guard. `around` gives the draws with such means.
 
-        `gaussian` is the function's mean and variance where those are known in closed form.
-        They stand in for the draws in the rows that no rule restricts.
+        `deviance_power` is that of the Tweedie deviance by which the mean is scored, if any.
         """
-        self._draws = allowed.nearest(np.ascontiguousarray(draws))
-        self._is_guarded = self.is_held = (self._draws != draws).any(axis=1)
-        centre, scale = self._draws, np.ascontiguousarray(noise_std)
-        self._closed_variance = np.zeros(len(draws))
-        if gaussian is not None:
-            exact = allowed.is_everything
-            self._closed_variance = np.where(exact, gaussian[1], 0)
-            centre = np.where(exact[:, None], gaussian[0][:, None], centre)
-            scale = np.sqrt(scale**2 + self._closed_variance[:, None])
-        self._mixture = Mixture(centre, scale, noise, allowed)
-        self._rng = np.random.default_rng(seed)
-        self.unchecked, self._noise_varies = unchecked, noise_varies
+        self._allowed, self._around = support.within(allowed), around
+        self._means = self._unguarded = contiguous(means)
+        if may_hold(~self._allowed.is_everything):
+            ends = self._allowed.lowest[:, None], self._allowed.highest[:, None]
+            self._means = np.clip(self._means, *ends)
+        self._draws = self._allowed.nearest(self._means) if allowed.pieces > 1 else self._means
+        self._deviance_power, self._rng = deviance_power, np.random.default_rng(seed)
+        self.unchecked = unchecked
+
+    @cached_property
+    def is_held(self) -> Bools:
+        return self._is_guarded
+
+    @property
+    def _is_guarded(self) -> Bools:
+        """The rows in which the guard has moved some draw."""
+        return (self._draws != self._unguarded).any(axis=1)
+
+    @property
+    def _each(self) -> Distribution:
+        """Each draw's distribution, which the mean alone does not need."""
+        each = self._around(self._means)
+        return each if self._temperature == 1 else each.tempered(self._temperature)
+
+    @cached_property
+    def _bounded(self) -> Bounded:
+        return Bounded(self._each, self._allowed)
 
     def __len__(self) -> int:
         return len(self._draws)
@@ -76,33 +95,37 @@ class RegressionPredictive(Predictive):
 
     @property
     def mean(self) -> Floats:
-        """(rows,): the function's posterior mean, at the nearest allowed value. It is `predict`."""
+        """(rows,): the mean of y, at the nearest allowed value. It is `predict`."""
         if self._centre is not None:
-            return np.asarray(self._centre.mean)
-        return self._mixture.allowed.nearest(self._mixture.centre.mean(axis=1))
+            return self._centre.mean
+        return self._allowed.nearest(self._means.mean(axis=1))
 
     @property
     def std(self) -> Floats:
         """(rows,): the standard deviation of y; its square is the sum of the next two squares."""
-        _, between, within = self._mixture.moments
-        return np.sqrt(between + within)
+        return self._bounded.moments.std
+
+    @property
+    def _variances(self) -> tuple[Floats, Floats]:
+        """The epistemic variance and the aleatoric one."""
+        return self._bounded.moments[1:]
 
     @property
     def epistemic_std(self) -> Floats:
         """(rows,): how much the draws disagree about y's mean. More data would shrink it."""
-        return np.sqrt(self._mixture.moments[1] + self._closed_variance)
+        return np.sqrt(self._variances[0])
 
     @property
     def aleatoric_std(self) -> Floats:
         """(rows,): the noise that would remain if the function were known."""
-        return np.sqrt(np.maximum(self._mixture.moments[2] - self._closed_variance, 0))
+        return np.sqrt(self._variances[1])
 
     def quantile(self, q: ArrayLike) -> Floats:
         """Quantiles of y, noise included: (rows,) for one level, (levels, rows) for several."""
         levels = np.asarray(q)
         if levels.dtype.kind not in "iuf" or not np.all((levels >= 0) & (levels <= 1)):
             raise InputError(f"q must lie between 0 and 1, not {q!r}.")
-        found = [self._mixture.quantile(float(level)) for level in levels.flat]
+        found = [self._bounded.quantile(float(level)) for level in levels.flat]
         return np.reshape(found, (*levels.shape, len(self)))
 
     def interval(self, level: float = 0.9) -> tuple[Floats, Floats]:
@@ -113,41 +136,42 @@ class RegressionPredictive(Predictive):
         """
         require_between("level", level, 0, 1)
         if self._thresholds is not None:
-            return self._conformal_interval(*self._thresholds.each_side(level))
+            below, above = (side[:, 0] for side in self._thresholds.each_side(level))
+            return self._conformal_interval(below, above)
         return self._holding_guarded_mean(*self.quantile([(1 - level) / 2, (1 + level) / 2]))
 
     def _conformal_interval(self, below: Floats, above: Floats) -> tuple[Floats, Floats]:
-        centre, unit = self.uncalibrated.mean[:, None], self.uncalibrated.doubt[:, None]
-        rounding, mean = 4 * np.spacing(np.abs(centre)), self.mean[:, None]  # for a tied target
-        lower = np.minimum(centre - (below * unit + rounding), mean)
-        upper = np.maximum(centre + (above * unit + rounding), mean)
-        kept = self._mixture.allowed & Intervals(lower, upper)
-        return kept.lower[:, 0], kept.upper.max(axis=1)
+        """The quantiles at which the `side_scores` reach their thresholds."""
+        original, ends = self.uncalibrated._bounded, []  # noqa: SLF001
+        for side, reach in enumerate((below, above)):
+            tail = np.clip(np.where(reach < 1, reach, 0.5), _MIN_TAIL, 1) + np.zeros(len(self))
+            quantile = original.quantiles(tail if side else 1 - tail)
+            ends.append(np.where(reach < 1, quantile, original.quantile(side)))
+        return self._holding_guarded_mean(np.minimum(*ends), np.maximum(*ends))
 
     def _holding_guarded_mean(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-        mean = self.mean
+        mean, is_guarded = self.mean, self._is_guarded
         return (
-            np.where(self._is_guarded, np.minimum(lower, mean), lower),
-            np.where(self._is_guarded, np.maximum(upper, mean), upper),
+            np.where(is_guarded, np.minimum(lower, mean), lower),
+            np.where(is_guarded, np.maximum(upper, mean), upper),
         )
 
     def cdf(self, y: ArrayLike) -> Floats:
         """(rows,): P(Y <= y), for one value or for one value a row."""
-        return self._mixture.cdf(self._per_row(y))
+        return self._bounded.cdf(self._per_row(y))
 
     def log_prob(self, y: ArrayLike) -> Floats:
         """(rows,): the log density of y, per unit of the target.
 
-        It is -inf where a hard rule forbids y, and a log probability at a lone allowed value.
+        It is -inf where a hard rule forbids y, and a log probability at a value that has its own.
         """
-        mixture = self._mixture.smoothed() if self._noise_varies else self._mixture
-        return mixture.log_prob(self._per_row(y))
+        return self._bounded.log_prob(self._per_row(y))
 
     def sample(self, n: int = 1, random_state: int | np.random.Generator | None = None) -> Floats:
         """(n, rows): values of y, noise included. By default the model's seed starts the stream."""
         require_count("n", n)
         rng = self._rng if random_state is None else np.random.default_rng(random_state)
-        return self._mixture.sample(n, rng)
+        return self._bounded.sample(n, rng)
 
     @property
     def expectation(self) -> Floats:
@@ -163,8 +187,8 @@ class RegressionPredictive(Predictive):
 
     @property
     def doubt(self) -> Floats:
-        """The standard deviation, kept above 0 so that errors can be measured in it."""
-        return np.maximum(self.std, 1e-300)
+        """The standard deviation."""
+        return self.std
 
     def losses(self, targets: Targets) -> Floats:
         return (self.mean - targets.values) ** 2
@@ -183,16 +207,16 @@ class RegressionPredictive(Predictive):
         return np.asarray(np.maximum(*self.side_scores(targets)))
 
     def side_scores(self, targets: Targets) -> list[Floats]:
-        """The error, in standard deviations."""
-        with np.errstate(over="ignore"):
-            errors = (targets.values - self.mean) / self.doubt
-        is_forbidden = self.log_likelihood(targets) == -np.inf
-        return [np.where(is_forbidden, np.inf, sign * errors) for sign in (-1, 1)]
+        """The probability on the far side of the target, which suits a skewed distribution."""
+        y = targets.values
+        beyond = 1 - self.cdf(y), self.cdf(np.nextafter(y, -np.inf))
+        return [np.where(self._allowed.contains(y), each, np.inf) for each in beyond]
 
     def row_scores(self, targets: Targets, level: float) -> RowScores:
         y, (lower, upper) = targets.values, self.interval(level)
         crps = sample_crps(self.sample(CRPS_SAMPLES, random_state=0), y)
-        return RegressionScores(y, self.log_prob(y), self.mean, crps, lower, upper, level)
+        figures = self.log_prob(y), self.mean, crps, lower, upper
+        return RegressionScores(y, *figures, level, self._deviance_power)
 
     def confidence_checks(self, targets: Targets) -> ConfidenceChecks:
         lower, upper = np.stack([self.interval(level) for level in _CHECKED_LEVELS], axis=1)
@@ -205,14 +229,20 @@ class RegressionPredictive(Predictive):
         spreads = [("std", self.std), ("epistemic_std", self.epistemic_std)]
         return [("prediction", self.mean), *spreads, ("lower", lower), ("upper", upper)]
 
+    def exported(self, level: float) -> dict[str, Any]:
+        outputs = {"prediction": self.mean, "std": self.std}
+        if self._thresholds is not None:
+            outputs["lower"], outputs["upper"] = self.interval(level)
+        return outputs
+
     def further_summary(self, level: float, points: list[float]) -> list[tuple[str, np.ndarray]]:
         return [(f"p_above_{value:.12g}", 1 - self.cdf(value)) for value in points]
 
-    def tempered(self, temperature: float) -> RegressionPredictive:
-        """The noise is multiplied, which leaves the draws and the mean as they are."""
-        tempered, closed = copy.copy(self), self._closed_variance[:, None]
-        scale = np.sqrt(temperature**2 * np.maximum(self._mixture.scale**2 - closed, 0) + closed)
-        vars(tempered).update(_mixture=dataclasses.replace(self._mixture, scale=scale))
+    def tempered(self, temperature: float) -> Self:
+        """The spread changes, and the means do not."""
+        tempered = copy.copy(self)
+        vars(tempered).pop("_bounded", None)
+        vars(tempered).update(_temperature=self._temperature * temperature)
         return tempered
 
     def _per_row(self, y: ArrayLike, name: str = "y") -> Floats:

@@ -13,15 +13,16 @@ from scipy import special
 
 from handrail.errors import DataWarning, InputError, require_between, warn
 from handrail.predictive.base import ConfidenceChecks, Predictive, Thresholds
+from handrail.predictive.bounded import Bounded
 from handrail.predictive.censoring import SurvivalScores
 from handrail.predictive.distributions import Distribution
-from handrail.predictive.guarded import GuardedAverage
 from handrail.predictive.intervals import Intervals
 from handrail.predictive.metrics import confidence_bins
 from handrail.predictive.regression import RegressionPredictive
 from handrail.predictive.scores import RowScores
+from handrail.predictive.support import Support
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Floats
+from handrail.utils.arrays import Bools, Floats
 
 
 def time_at_risk(starts: Floats, times: Floats) -> Floats:
@@ -34,16 +35,16 @@ def time_at_risk(starts: Floats, times: Floats) -> Floats:
 class PiecewiseExponential(Distribution):
     """`hazards` has the stretches along its first axis, and `starts` says where each begins."""
 
-    minimum = 0.0
+    support = Support(minimum=0.0)
 
     hazards: Floats
     starts: Floats
 
     @classmethod
     def of(cls, hazards: Floats, starts: Floats) -> PiecewiseExponential:
-        """With its mean worked out."""
+        """The distribution, with its mean worked out."""
         unplaced = cls(None, hazards, starts)
-        return unplaced.with_mean((unplaced._reaching * unplaced._ending(1) / hazards).sum(axis=0))
+        return unplaced.with_mean(unplaced._limited_mean(unplaced._totals))
 
     def take(self, *index: Any) -> Self:
         return type(self)(self.mean[index], self.hazards[:, *index], self.starts)
@@ -59,18 +60,32 @@ class PiecewiseExponential(Distribution):
         passed = self._totals[:-1].cumsum(axis=0)
         return np.exp(-np.concatenate([np.zeros_like(self.hazards[:1]), passed]))
 
-    def _ending(self, order: int) -> Floats:
-        return -np.expm1(-self._totals) if order == 1 else special.gammainc(2, self._totals)
+    def _limited_mean(self, spent: Floats) -> Floats:
+        """E[min(Y, y)], where `spent` is each stretch's cumulative hazard up to y."""
+        return (self._reaching * -np.expm1(-spent) / self.hazards).sum(axis=0)
+
+    def _limited_square(self, spent: Floats) -> Floats:
+        """E[min(Y, y)^2], where `spent` is each stretch's cumulative hazard up to y."""
+        within = self.starts[:, None, None] * -np.expm1(-spent)
+        within = within + special.gammainc(2, spent) / self.hazards
+        return 2 * (self._reaching * within / self.hazards).sum(axis=0)
 
     @property
     def variance(self) -> Floats:
-        within = self.starts[:, None, None] * self._ending(1) + self._ending(2) / self.hazards
-        square = 2 * (self._reaching * within / self.hazards).sum(axis=0)
-        return np.asarray(np.maximum(square - self.mean**2, 0))
+        return np.maximum(self._limited_square(self._totals) - self.mean**2, 0)
+
+    def partial_mean(self, y: Floats) -> Floats:
+        limited = self._limited_mean(self.hazards * time_at_risk(self.starts, y))
+        return limited - y + (y - self.mean) * self.cdf(y)
+
+    def partial_variance(self, y: Floats) -> Floats:
+        spent, mean = self.hazards * time_at_risk(self.starts, y), self.mean
+        limited = self._limited_square(spent) - 2 * mean * self._limited_mean(spent) + mean**2
+        return limited - (y - mean) ** 2 * (1 - self.cdf(y))
 
     def cumulative_hazard(self, y: Floats) -> Floats:
         """Minus the log of the chance of no event by y."""
-        return np.asarray((self.hazards * time_at_risk(self.starts, np.atleast_2d(y))).sum(axis=0))
+        return (self.hazards * time_at_risk(self.starts, np.atleast_2d(y))).sum(axis=0)
 
     def cdf(self, y: Any) -> Any:
         return -np.expm1(-self.cumulative_hazard(y))
@@ -104,12 +119,15 @@ class SurvivalPredictive(RegressionPredictive):
     ) -> None:
         """`hazards` is stretches x rows x draws."""
         self._hazards, self._starts, self.follow_up = hazards, starts, follow_up
-        self.horizon, self.unchecked = horizon, np.zeros(hazards.shape[1], bool)
-        self._closed_variance, self._is_guarded = np.zeros(len(self)), self.unchecked
-        self._rng = np.random.default_rng(seed)
+        self.horizon, self.unchecked = horizon, np.zeros(len(self), bool)
+        self._deviance_power, self._rng = None, np.random.default_rng(seed)
+
+    @property
+    def _is_guarded(self) -> Bools:
+        return np.zeros(len(self), bool)
 
     def __len__(self) -> int:
-        return self._hazards.shape[1]
+        return len(self._hazards[0])
 
     def __repr__(self) -> str:
         return f"SurvivalPredictive(rows={len(self)}, draws={self._hazards.shape[2]})"
@@ -119,19 +137,19 @@ class SurvivalPredictive(RegressionPredictive):
         return PiecewiseExponential(None, self._hazards, self._starts)
 
     @cached_property
-    def _mixture(self) -> Any:  # type: ignore[override]
+    def _bounded(self) -> Bounded:
         each = PiecewiseExponential.of(self._hazards, self._starts)
-        return GuardedAverage(each, each.possible(Intervals.everything(~self.unchecked)))
+        return Bounded(each, each.support.narrowed(Intervals.everything(~self.unchecked)))
 
     @property
     def draws(self) -> Floats:
         """(draws, rows): the expected time under each posterior draw."""
-        return np.array(self._mixture.each.mean.T)
+        return np.array(self._bounded.each.mean.T)
 
     @property
     def mean(self) -> Floats:
         """(rows,): the expected time."""
-        return np.asarray(self._mixture.each.mean.mean(axis=1))
+        return np.asarray(self._bounded.each.mean.mean(axis=1))
 
     def _risks(self, at: ArrayLike) -> Floats:
         times = self._per_row(at, "at")
@@ -143,11 +161,11 @@ class SurvivalPredictive(RegressionPredictive):
                 "the last hazard goes on. Check the unit of time.",
                 DataWarning,
             )
-        return np.asarray(self._unplaced.cdf(times[:, None]))
+        return self._unplaced.cdf(times[:, None])
 
     def risk(self, at: ArrayLike) -> Floats:
         """(rows,): the chance of the event by one time, or by one time for each row."""
-        return np.asarray(self._risks(at).mean(axis=1))
+        return self._risks(at).mean(axis=1)
 
     def risk_draws(self, at: ArrayLike) -> Floats:
         """(draws, rows): that chance under each posterior draw."""
@@ -218,6 +236,9 @@ class SurvivalPredictive(RegressionPredictive):
     def summary(self, level: float) -> list[tuple[str, np.ndarray]]:
         return [("prediction", self.expectation), ("median_time", self.quantile(0.5))]
 
+    def exported(self, level: float) -> dict[str, Any]:
+        return {"prediction": self.expectation}
+
     def further_summary(self, level: float, points: list[float]) -> list[tuple[str, np.ndarray]]:
         columns = []
         for at in points or [self.horizon]:
@@ -229,7 +250,7 @@ class SurvivalPredictive(RegressionPredictive):
     def tempered(self, temperature: float) -> SurvivalPredictive:
         """Every hazard is multiplied, which corrects the level of risk and keeps its order."""
         tempered = copy.copy(self)
-        vars(tempered).pop("_mixture", None)
+        vars(tempered).pop("_bounded", None)
         vars(tempered).update(_hazards=temperature * self._hazards)
         return tempered
 

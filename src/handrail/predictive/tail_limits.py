@@ -1,7 +1,4 @@
-"""What bounds on sets of classes come to for each P(level >= k).
-
-It works on a list of columns and changes none in place, so an exported graph can use it too.
-"""
+"""What bounds on sets of classes come to for each P(level >= k)."""
 
 from __future__ import annotations
 
@@ -30,15 +27,11 @@ class Bound(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TailLimits:
-    """`is_open` says, for each level, in which rows some class of it is allowed.
-
-    `shape` is that of a limit which no bound has moved.
-    """
+    """`is_open` says, for each level, in which rows some class of it is allowed."""
 
     bounds: Sequence[Bound]
     levels: Ints
     is_open: Sequence[Any]
-    shape: tuple[int, ...]
 
     def _spread(self, floors: list[Any], ceilings: list[Any]) -> Limits:
         """No tail is below a shorter one, and across a forbidden level the two are equal."""
@@ -52,8 +45,9 @@ class TailLimits:
 
     @cached_property
     def exact(self) -> Limits:
-        """As the rules state them."""
-        count, zero, one = len(self.is_open), np.zeros(self.shape), np.ones(self.shape)
+        """The limits as the rules state them."""
+        count, rows = len(self.is_open), len(self.is_open[0])
+        zero, one = np.zeros(rows), np.ones(rows)
         floors, ceilings = [one, *[zero] * count], [*[one] * count, zero]
         for chosen, floor, ceiling in self.bounds:
             floor = np.minimum(floor + _MARGIN * (floor > 0), 1)
@@ -67,7 +61,7 @@ class TailLimits:
 
     @cached_property
     def roomy(self) -> Limits:
-        """The same, tightened so that no allowed level is squeezed out."""
+        """The limits, tightened so that no allowed level is squeezed out."""
         floors, ceilings = map(list, self.exact)
         for level in range(len(floors) - 3, 0, -1):
             raised = floors[level + 1] * (1 + _ROOM * (1 - floors[level + 1]) * self.is_open[level])

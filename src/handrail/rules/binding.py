@@ -71,7 +71,7 @@ def _bound(statement: Statement, schema: Schema) -> BoundRule:
     binder = Binder(statement.text, schema)
     in_full = spelt_out(statement, binder)
     for kind in KINDS:
-        if kind.accepts(in_full, task_of(schema.target)):
+        if kind.accepts(in_full, task_of(schema)):
             rule = kind(in_full, binder)
             rule.statement = statement  # which, unlike `in_full`, does not depend on the table
             return rule

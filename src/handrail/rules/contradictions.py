@@ -90,7 +90,7 @@ def _on_the_bound(rule: BoundRule, rows: Floats, targets: Targets, conflicts: Bo
 def _runs_against(rule: ShapeRule, stretch: Stretch, rows: Floats, targets: Targets) -> bool:
     """Whether ranks do, both alone and once the other columns are allowed for."""
     schema = rule.schema
-    seen = task_of(schema.target).observed_expectations(schema.target, targets)
+    seen = task_of(schema).observed_expectations(schema.target, targets)
     observed = np.atleast_2d(rule.subject.values(seen).T).sum(axis=0)
     ranks = stretch.ranks(schema, rows)
     kept = (

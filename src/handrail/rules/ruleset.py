@@ -106,12 +106,12 @@ class RuleSet:
 
     @property
     def trends(self) -> list[tuple[ShapeRule, Stretch]]:
-        """Each trend of those."""
+        """Each trend of the `shapes`."""
         return [(rule, stretch) for rule in self.shapes for stretch in rule.stretches]
 
     @property
     def curves(self) -> list[ShapeRule]:
-        """Those that have a curvature."""
+        """The `shapes` that have a curvature."""
         return [rule for rule in self.shapes if rule.curvature]
 
     @property
@@ -121,8 +121,7 @@ class RuleSet:
 
     def allowed(self, rows: Floats, guards: Iterable[GuardRule[Any]]) -> Any:
         """What all of `guards` permit: `Intervals` or `ClassSets`."""
-        target = self.schema.target
-        anything = task_of(target).any_output(target, len(rows))
+        anything = task_of(self.schema).any_output(self.schema.target, len(rows))
         return functools.reduce(operator.and_, (rule.allowed(rows) for rule in guards), anything)
 
     def guard(self, rows: Floats) -> tuple[Any, Bools]:
@@ -159,7 +158,7 @@ class RuleSet:
 
     def unchecked(self, rule: BoundRule, rows: Floats) -> Bools:
         """The rows in which a blank or a doubtful label leaves the rule open."""
-        return np.any([each.unchecked(rows) for each in self.doubting(rule)], axis=0)
+        return functools.reduce(operator.or_, (r.unchecked(rows) for r in self.doubting(rule)))
 
     def conflicts(self, rule: BoundRule, rows: Floats, y: Floats) -> Bools:
         """The rows whose target surely breaks the rule, as far as trends carry it."""

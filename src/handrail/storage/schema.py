@@ -16,6 +16,7 @@ from handrail.calibration.conformal import Conformal
 from handrail.errors import HandrailWarning, InputError, ModelFileError, listing, warn
 from handrail.families.base import FAMILIES, SCALING, Family
 from handrail.families.baseline import FamilyBaseline
+from handrail.families.tasks import TASKS
 from handrail.methods.base import METHODS, Method
 from handrail.methods.conjugate import Conjugate
 from handrail.methods.curvature.blocks import Basis, Rotation
@@ -35,6 +36,7 @@ from handrail.rules.ruleset import RuleSet
 from handrail.tables import times
 from handrail.tables.columns import Column
 from handrail.tables.encoding import INPUT_KINDS, Encoder, Exposure, Feature, InputGroup, Piece
+from handrail.tables.outcome import Outcome
 from handrail.tables.schema import Schema
 from handrail.utils.codecs import (
     ARRAY,
@@ -54,7 +56,7 @@ from handrail.utils.codecs import (
 
 
 def _known_zone(zone: str) -> str:
-    if zone not in ("", times.UNRECORDED):
+    if zone:
         try:
             times.tzinfo_of(zone)
         except KeyError:
@@ -75,12 +77,13 @@ COLUMN = record(
     zone=TEXT.converted(str, _known_zone),
     unit=TEXT,
     order=sequence(INTEGER),
-    observed_as=sequence(TEXT),
     missing_as=optional(NUMBER),
     missing_codes=sequence(NUMBER),
-    censored=optional(LABEL),
 )
-SCHEMA = record(Schema, columns=sequence(COLUMN), target=COLUMN, named=BOOLEAN)
+_OUTCOME = record(
+    Outcome, task=choice(*TASKS), target=COLUMN, columns=sequence(TEXT), censored=optional(LABEL)
+)
+SCHEMA = record(Schema, columns=sequence(COLUMN), outcome=_OUTCOME, named=BOOLEAN)
 _PIECE = record(
     Piece,
     low=optional(NUMBER),

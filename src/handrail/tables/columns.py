@@ -27,7 +27,8 @@ from handrail.tables.labels import (
     split_limit,
     tidy,
 )
-from handrail.utils.arrays import Floats, looked_up
+from handrail.utils.arrays import Floats
+from handrail.utils.symbolic import looked_up
 
 Kind = Literal["number", "boolean", "category", "date", "unused"]
 
@@ -55,10 +56,8 @@ class Column:
         zone: For dates, the time zone whose clock they are read on; "" if they had none.
         unit: "hours" for durations and times of day.
         order: Codes from the lowest to the highest, of the categories that were given an order.
-        observed_as: For a risk, the names of the time's column and the event's.
         missing_as: The value or code that a blank is read as, if a rule gives one.
         missing_codes: The numbers, such as -999, that stand for an unknown value.
-        censored: For a risk, the event column's label for a censored row, if the user gave it.
     """
 
     name: str
@@ -70,10 +69,8 @@ class Column:
     zone: str = ""
     unit: str = ""
     order: tuple[int, ...] = ()
-    observed_as: tuple[str, ...] = ()
     missing_as: float | None = None
     missing_codes: tuple[float, ...] = ()
-    censored: Label | None = None
 
     @classmethod
     def of(cls, name: str, cells: pd.Series) -> Column:
@@ -150,8 +147,15 @@ class Column:
 
     def values(self, cells: pd.Series) -> Floats:
         """Numbers as they are, categories as codes, dates as days since 1970; NaN if missing."""
-        values = self._read(cells)
-        return values if self.missing_as is None else np.nan_to_num(values, nan=self.missing_as)
+        return self.with_blanks_read(self._read(cells))
+
+    def with_blanks_read(self, values: Floats) -> Floats:
+        """Numbers or codes, after the `missing_codes` and then `missing_as` are applied."""
+        if self.missing_codes and self.kind != "category":
+            values = np.where(np.isin(values, self.missing_codes), np.nan, values)
+        if self.missing_as is None:
+            return values
+        return np.where(np.isnan(values), self.missing_as, values)
 
     def _read(self, cells: pd.Series) -> Floats:
         if self.kind == "category":
@@ -169,8 +173,6 @@ class Column:
                 f"Column {self.name!r} holds {as_label(cells.iloc[row])!r} in row {row + 1}, "
                 f"where it needs {wanted}. Correct the cell, or leave it empty."
             )
-        if self.missing_codes:
-            return np.where(np.isin(values, self.missing_codes), np.nan, values)
         return values
 
     @cached_property
@@ -228,7 +230,7 @@ class Column:
         ends = (self.cell(end) for end in (self.low, self.high))
         span = " to ".join(f"{end:.10g}" if isinstance(end, float) else str(end) for end in ends)
         note = self.unit or self.zone
-        return span if note in ("", times.UNRECORDED) else f"{span} ({note})"
+        return f"{span} ({note})" if note else span
 
     def _numbers(self, cells: pd.Series) -> Floats:
         if cells.dtype.kind == "m" and self.unit == times.HOURS:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from pandas.api import types
 
 from handrail.utils.arrays import Floats
+from handrail.utils.symbolic import may_hold
 
 _MAX_EXACT_POWER = 22  # of ten, in float64
 
@@ -85,7 +86,7 @@ def as_written(values: Any) -> Any:
         return doubles.astype(np.float32).astype(float)
 
     is_widened = (single(values) == values) & (np.floor(values) != values)
-    if isinstance(is_widened, np.ndarray) and not is_widened.any():
+    if not may_hold(is_widened):
         return values
     written, exponent = values, np.floor(np.log(abs(values)) / math.log(10))
     for digits in (9, 8, 7, 6):

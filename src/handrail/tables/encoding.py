@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,12 +15,14 @@ from handrail.errors import InputError
 from handrail.tables.columns import Column
 from handrail.tables.robust import Distinct
 from handrail.tables.schema import Schema
-from handrail.utils.arrays import Bools, Floats, looked_up
+from handrail.utils.arrays import Bools, Floats
+from handrail.utils.symbolic import looked_up
 
 # Rarer categories share the all-zero code, which keeps the first layer a workable size.
 MAX_ENCODED_CATEGORIES = 100
 # Far beyond any data, and far enough below float32's limit that no layer overflows.
 _MAX_INPUT = 1e12
+_NUMBERS_AT_ONCE, _MIN_BLOCK_ROWS = 2**21, 2**11
 _CYCLES_IN_DAYS = (365.2425, 7.0, 1.0)
 # The longer a column's tail, the sooner it is compressed, to bring the tail within this value.
 _KNEES, _MAX_TAIL = np.array([0.5, 0.75, 1, 1.5, 2, 3, 4]), 3.5
@@ -153,7 +156,7 @@ class Feature:
         return cls(index, scaling, moments.centre, (), cycles, marks_missing)
 
     def made_robust(self, distinct: Distinct, ramps: int) -> Feature:
-        """The same feature, with a scale that wild values do not move, and up to so many ramps."""
+        """A copy with a scale that wild values do not move, and up to so many ramps."""
         if len(distinct) < 2:
             return self
         if len(distinct) == 2:  # as a one-hot code is: a rare value must not look extreme
@@ -217,24 +220,26 @@ class Feature:
             )
 
     def inputs(self, values: Floats, limit: float) -> Iterator[np.ndarray]:
-        """Each input in turn, for all rows, cut to `limit` in size."""
+        """Its inputs in order, cut to `limit` in size. Each array is some inputs x rows."""
+        values = values[None]
         missing = np.isnan(values)
         if self.is_coded:
             yield from (np.isin(values, codes) for codes in self.upper_sets)
-            yield from (values == level for level in self.levels)
+            yield values == np.array(self.levels)[:, None]
         elif self.pieces:
             numbers = looked_up(self.ranks, values) if self.ranks else values
             filled = np.where(np.isnan(numbers), self.fill, numbers)
             yield from (piece.value(filled, limit) for piece in self.pieces)
         else:
-            filled = np.where(missing, self.fill, values)
+            filled, knots = np.where(missing, self.fill, values), np.array(self.knots)[:, None]
             yield self.value(filled, limit)
-            for step, (low, high) in enumerate(itertools.pairwise(self.knots)):
-                ramp = (np.clip(filled, low, high) - low) / (high - low)
-                yield ramp - 1 + (step + 0.5) / self.ramps
+            if self.ramps:
+                low, high, steps = knots[:-1], knots[1:], np.arange(self.ramps)[:, None]
+                ramps = (np.clip(filled, low, high) - low) / (high - low)
+                yield ramps - 1 + (steps + 0.5) / self.ramps
         for days in self.cycles:
             angle = 2 * np.pi * (values % days) / days
-            yield from np.nan_to_num([np.sin(angle), np.cos(angle)])
+            yield np.nan_to_num(np.concatenate([np.sin(angle), np.cos(angle)]))
         if self.marks_missing:
             yield missing
 
@@ -290,13 +295,9 @@ class Encoder:
         """The feature that each input comes from."""
         return [f for f in (*self.features, *self.straight) for _ in range(f.width)]
 
-    def muted_by(self, gate: int) -> list[int]:
-        """The inputs that are 0 where that gate's test is met."""
-        return [i for i, feature in enumerate(self.sources) if gate in feature.muted_by]
-
     @property
     def read_columns(self) -> list[int]:
-        """Those, and the exposure."""
+        """The `columns`, and the exposure."""
         return [*self.columns, *([self.exposure.column] if self.exposure else [])]
 
     @property
@@ -324,10 +325,18 @@ class Encoder:
         encoded = np.zeros((self.width + bool(self.exposure), len(rows)), np.float32)
         if self.exposure:
             encoded[-1] = np.log(np.clip(self.exposure.relative(rows), 1e-12, 1e12))
-        features = *self.features, *self.straight
-        lines = (line for f in features for line in f.inputs(rows[:, f.column], self.max_input))
-        for position, line in enumerate(lines):
-            encoded[position] = line
-        for gate, test in self.gates.items():
-            encoded[self.muted_by(gate)] = np.where(test(rows), 0, encoded[self.muted_by(gate)])
+        step = max(_NUMBERS_AT_ONCE // self.width, _MIN_BLOCK_ROWS)
+        for start in range(0, len(rows), step):
+            block = slice(start, start + step)
+            np.concatenate([*self.parts(rows[block])], out=encoded[: self.width, block])
         return encoded
+
+    def parts(self, rows: Floats) -> Iterator[np.ndarray]:
+        """The inputs but the exposure, before they are rounded. Each array is some x rows."""
+        if not self.features:
+            yield np.zeros_like(rows[:, :1]).T
+        is_met = {gate: test(rows) for gate, test in self.gates.items()}
+        for feature in (*self.features, *self.straight):
+            for part in feature.inputs(rows[:, feature.column], self.max_input):
+                gates = (is_met[gate] for gate in feature.muted_by if gate in is_met)
+                yield functools.reduce(lambda kept, met: np.where(met, 0.0, kept), gates, part)

@@ -12,6 +12,7 @@ from handrail.errors import InputError, counted, listing
 from handrail.tables.columns import Column
 from handrail.tables.frames import as_frame
 from handrail.tables.labels import Label, as_label, spelling, truth_of
+from handrail.tables.outcome import Outcome
 from handrail.utils.arrays import Floats
 
 
@@ -35,15 +36,15 @@ def time_and_event(y: Any, rows: int) -> tuple[pd.Series, pd.Series]:
     return frame.iloc[:, 0], frame.iloc[:, 1]
 
 
-def with_censored(target: Column, censored: Any) -> Column:
+def with_censored(outcome: Outcome, censored: Any) -> Outcome:
     """A yes in a column called "censored" may mean either thing, so the user must say which."""
-    name = target.observed_as[1]
+    name = outcome.columns[1]
     if censored is None and "censor" in spelling(name):
         raise InputError(
             f"By its name, {name!r} may be 1 where the event was not seen. Give the value that "
             "marks a censored row: censored=1 or censored=0 (--censored)."
         )
-    return target if censored is None else dataclasses.replace(target, censored=as_label(censored))
+    return dataclasses.replace(outcome, censored=None if censored is None else as_label(censored))
 
 
 def read_events(cells: pd.Series, censored: Label | None) -> Floats:

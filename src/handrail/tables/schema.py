@@ -2,26 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import dataclasses
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from handrail.errors import DataWarning, InputError, listing, suggestion, warn
-from handrail.tables import times
 from handrail.tables.columns import Column
 from handrail.tables.labels import Label, spelling
+from handrail.tables.outcome import Outcome
 from handrail.utils.arrays import Floats
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns of `X` in training order, and the target."""
+    """The columns of `X` in training order, and the outcome."""
 
     columns: tuple[Column, ...]
-    target: Column
+    outcome: Outcome
     named: bool = True
+
+    @property
+    def target(self) -> Column:
+        """What rules speak of: see `Outcome`."""
+        return self.outcome.target
+
+    def with_columns(self, columns: Sequence[Column]) -> Schema:
+        """A copy with other descriptions of the columns of `X` and, last, of the target."""
+        outcome = dataclasses.replace(self.outcome, target=columns[-1])
+        return Schema(tuple(columns[:-1]), outcome, self.named)
 
     @property
     def names(self) -> list[str]:
@@ -31,11 +42,6 @@ class Schema:
     def column(self, position: int) -> Column:
         """A column of `X`; or for -1, the target."""
         return self.target if position == -1 else self.columns[position]
-
-    @property
-    def target_names(self) -> tuple[str, ...]:
-        """The columns of `y`."""
-        return self.target.observed_as or (self.target.name,)
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -67,22 +73,15 @@ class Schema:
         return frame.set_axis(self.names, axis="columns")
 
     def rows(self, frame: pd.DataFrame, needed: Collection[int] | None = None) -> Floats:
-        """The table as rows x columns. Columns outside `needed` are not read, and come as NaN.
-
-        After those comes the UTC offset, in days, of each date column whose zone is unrecorded.
-        """
-        unrecorded = self._unrecorded_zones
+        """The table as rows x columns. Columns outside `needed` are not read, and come as NaN."""
         # Nearly everything reads a column at a time.
-        rows = np.full((len(frame), len(self.columns) + len(unrecorded)), np.nan, order="F")
+        rows = np.full((len(frame), len(self.columns)), np.nan, order="F")
         matched = match_names(self.names, frame.columns)
         missing = []
         for index in range(len(self.columns)) if needed is None else sorted(needed):
             column = self.columns[index]
             if column.name in matched:
-                rows[:, index] = column.values(cells := frame[matched[column.name]])
-                if index in unrecorded:
-                    offset = times.read_moments(cells).offset / times.DAY
-                    rows[:, len(self.columns) + unrecorded.index(index)] = offset
+                rows[:, index] = column.values(frame[matched[column.name]])
             else:
                 missing.append(column.name)
         if missing:
@@ -91,18 +90,6 @@ class Schema:
             hint = hint if hint.startswith("Did") else "Add it, even if its cells are empty."
             raise InputError(f"The table lacks {listing(missing)}, which the model needs. {hint}")
         return rows
-
-    @property
-    def _unrecorded_zones(self) -> list[int]:
-        return [i for i, column in enumerate(self.columns) if column.zone == times.UNRECORDED]
-
-    def as_in_training(self, rows: Floats) -> Floats:
-        """The rows as the network knows them, which for an unrecorded zone is in UTC."""
-        values, offsets = rows[:, : len(self.columns)], rows[:, len(self.columns) :]
-        if offsets.shape[1]:
-            values = values.copy()
-            values[:, self._unrecorded_zones] -= np.nan_to_num(offsets)
-        return values
 
     def describe(
         self, row: Floats, indices: Collection[int] | None = None

@@ -18,8 +18,6 @@ from handrail.utils.arrays import Floats
 
 DAY, HOUR = 86_400, 3_600
 HOURS = "hours"  # the unit of durations and of times of day
-# The zone of a column in a file of format 1 or 2. Its network saw UTC, and its zone was not kept.
-UNRECORDED = "unrecorded"
 
 _OFFSET = re.compile(r":\d\d(?:[.,]\d+)? ?(?:(Z)|([-+])(\d\d?):?(\d\d)?)$")
 _FIXED_ZONE = re.compile(r"([-+])(\d\d):(\d\d)")
@@ -117,7 +115,7 @@ def zone_with(moments: Moments) -> str:
 
 def local_days(moments: Moments, zone: str) -> Floats:
     """Days since 1970 on the zone's clock. A time without an offset is already on that clock."""
-    if zone in ("", UNRECORDED):
+    if not zone:
         return moments.clock / DAY
     converted = _seconds(in_zone(moments.instant, zone))
     stays = np.isnan(converted)

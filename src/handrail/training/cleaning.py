@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from handrail.errors import DataWarning, counted, warn
+from handrail.families.tasks import REGRESSION
 from handrail.fitted.plan import Choice
 from handrail.tables.robust import Distinct, is_all_nines
 from handrail.tables.targets import Targets
@@ -89,9 +90,9 @@ def _slips(table: TrainingTable) -> Bools:
 
     Another target of about its size bears it out, as does a wild input or exposure in its row.
     """
-    target, y = table.schema.target, table.targets.values
+    y = table.targets.values
     slips = np.zeros(len(y), bool)
-    if target.kind != "number" or target.observed_as or len(y) < MIN_ROWS:
+    if table.task is not REGRESSION or len(y) < MIN_ROWS:
         return slips
     distinct, centre = Distinct.of(y), np.median(y)
     exposure = table.targets.extras.get("exposure")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handrail.families import Family, Normal
+from handrail.families import Family, Normal, NumberFamily
 from handrail.families.tasks import REGRESSION
 from handrail.methods.base import Extension, Problem
 from handrail.methods.posterior import Posterior
@@ -146,9 +146,10 @@ def _challengers(
     y, centre = targets.values, np.average(targets.values, weights=targets.weight)
     inner = centre + _INWARD * (np.array([y.min(), y.max()]) - centre)
     means = np.clip(means, *inner)  # a count or an amount cannot have a mean of 0 or less
-    scores = np.array([noise_scores(family, targets, means) for family in families])
+    kinds = [family for family in families if issubclass(family, NumberFamily)]
+    scores = np.array([noise_scores(kind, targets, means) for kind in kinds])
     best = np.argsort(-scores @ targets.weight)[: 2 if len(means) > _LONG_TABLE else 1]
-    return [families[i] for i in best if _z_score(scores[i] - scores[0], targets.weight) > 1]
+    return [kinds[i] for i in best if _z_score(scores[i] - scores[0], targets.weight) > 1]
 
 
 def _ranked(trials: list[_Trial], targets: Targets) -> list[_Trial]:

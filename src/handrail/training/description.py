@@ -88,7 +88,7 @@ def with_pandas_orders(schema: Schema, frame: pd.DataFrame, y: Any) -> Schema:
             and columns[position].categories
         ):
             columns[position] = columns[position].ordered_as(cells.cat.categories.tolist())
-    return dataclasses.replace(schema, columns=tuple(columns[:-1]), target=columns[-1])
+    return schema.with_columns(columns)
 
 
 def with_declarations(
@@ -115,7 +115,7 @@ def with_declarations(
         column = dataclasses.replace(columns[rule.position], **{field: value})
         is_numeric = column.kind != "category"
         columns[rule.position] = column.spanning(frame[column.name]) if is_numeric else column
-    return dataclasses.replace(schema, columns=tuple(columns[:-1]), target=columns[-1]), checked
+    return schema.with_columns(columns), checked
 
 
 def without_identifiers(
@@ -151,7 +151,7 @@ def without_identifiers(
 def widened(schema: Schema, rows: Floats) -> Schema:
     """Extend an earlier table's ranges over these rows too."""
     columns = []
-    for column, values in zip(schema.columns, schema.as_in_training(rows).T, strict=True):
+    for column, values in zip(schema.columns, rows.T, strict=True):
         if column.kind == "category":
             if np.any(values < 0):
                 warn(

@@ -12,6 +12,7 @@ from handrail.families import (
     Family,
     Mixture,
     Normal,
+    NumberFamily,
     Ordered,
     Student,
     Survival,
@@ -98,7 +99,7 @@ def resolution_of(y: Floats) -> float:
     return float(np.median(np.diff(np.unique(y))))
 
 
-def noise_scores(kind: type[Family], targets: Targets, means: Floats) -> Floats:
+def noise_scores(kind: type[NumberFamily], targets: Targets, means: Floats) -> Floats:
     """(rows,): the `log_scores` of a family around given means, less Akaike's price of its shape.
 
     The shape is fitted to each band of the means, since the noise may change with them.

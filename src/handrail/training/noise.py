@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from handrail.families import Family
+from handrail.families import NumberFamily
 from handrail.families.shaped import Shaped
 from handrail.methods.base import Problem
 from handrail.methods.optimiser import Schedule, ascend
@@ -34,7 +34,7 @@ def cross_validate_noise(model: Model, data: Data, groups: Ints | None, run: Run
 
 
 def cross_validate_shape(model: Model, data: Data, groups: Ints | None, run: Run) -> Model:
-    """The same for all that the rows share of a count, an amount or a mixture."""
+    """Cross-validate all that the rows share of a count, an amount or a mixture."""
     family = model.family
     if not isinstance(family, Shaped) or family.noise != "constant" or data.rows < _FOLDS:
         return model
@@ -44,9 +44,10 @@ def cross_validate_shape(model: Model, data: Data, groups: Ints | None, run: Run
     return _settled(model, first, data, groups, run)
 
 
-def _settled(model: Model, first: Family, data: Data, groups: Ints | None, run: Run) -> Model:
+def _settled(model: Model, first: NumberFamily, data: Data, groups: Ints | None, run: Run) -> Model:
     """In turn, fit modes without each fold, and choose the shape by their held-out outputs."""
     family, model = model.family, model.with_family(first)
+    assert isinstance(family, NumberFamily)
     groups = np.arange(data.rows) if groups is None else groups
     fold = run.rng.permutation(groups.max() + 1)[groups] % _FOLDS
     sample_weights = [

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handrail.errors import RuleError
-from handrail.families import Family
+from handrail.families import Family, NumberFamily
 from handrail.fitted.plan import Choice
 from handrail.fitted.predictor import Predictor
 from handrail.fitted.vocp import VOCP
@@ -204,4 +204,6 @@ def shaping_rules(rules: RuleSet, encoder: Encoder, family: Family) -> list[Boun
 def _is_moot(rule: BoundRule, family: Family) -> bool:
     """Whether the family's mean obeys it anyway, as a count's does `y >= 0`."""
     bounds = rule.fixed_bounds() if isinstance(rule, RangeRule) else None
-    return bounds is not None and bool(family.range_of_mean(bounds).is_everything[0])
+    if bounds is None or not isinstance(family, NumberFamily):
+        return False
+    return bool(family.range_of_mean(bounds).is_everything[0])

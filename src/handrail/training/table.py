@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,6 @@ from handrail.rules.language.syntax import TARGET, Statement
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.columns import Column
 from handrail.tables.encoding import Exposure
-from handrail.tables.events import with_censored
 from handrail.tables.frames import as_frame
 from handrail.tables.reading.formats import formats_of
 from handrail.tables.robust import Distinct
@@ -83,7 +83,7 @@ class TrainingTable:
     @property
     def task(self) -> Task:
         """The kind of target."""
-        return task_of(self.schema.target)
+        return task_of(self.schema)
 
     @property
     def schema(self) -> Schema:
@@ -113,12 +113,13 @@ def prepare(
     conflicts: str | None = "keep",
     earlier: tuple[Schema, np.ndarray] | None = None,
     exposure: str | None = None,
-    censored: Any = None,
+    arguments: Mapping[str, Any] = MappingProxyType({}),
     sample_weight: Any = None,
 ) -> tuple[TrainingTable, np.ndarray]:
     """Check everything that can be checked before fitting; also return which rows were kept.
 
     `earlier` is the schema and classes of a learnt prior, which the table must then follow.
+    `arguments` are the estimator's, of which the task reads those about the outcome.
     `conflicts` is None where the rows will not be fitted, so that it does not matter what they
     break.
     """
@@ -130,24 +131,22 @@ def prepare(
         raise InputError(f"X has {frame.shape[1]:,} columns. It needs 1 to {MAX_COLUMNS:,}.")
     formats = formats_of(table)
     if earlier is None:
-        target_column, classes = task.describe(cells, len(frame))
-        if target_column.observed_as:
-            target_column = with_censored(target_column, censored)
+        outcome, classes = task.describe(cells, len(frame), arguments)
         if isinstance(target, np.ndarray) and len(classes):
             classes = classes.astype(target.dtype)  # pandas turned NumPy's text into objects
         _require_apart(frame, pd.DataFrame(cells))
-        targets = task.read(target_column, cells, len(frame), sample_weight)
+        targets = task.read(outcome, cells, len(frame), sample_weight)
         vouched = set(match_names(use, list(frame.columns)).values())
         columns = (
             describe_column(name, frame[name], targets.values, statements, formats, name in vouched)
             for name in frame
         )
-        schema = on_shared_clocks(Schema(tuple(columns), target_column, named), frame, statements)
+        schema = on_shared_clocks(Schema(tuple(columns), outcome, named), frame, statements)
         schema = with_pandas_orders(schema, frame, cells)
     else:
         schema, classes = earlier
         frame = schema.align(frame, named, "the learnt prior")
-        targets = task.read(schema.target, cells, len(frame), sample_weight)
+        targets = task.read(schema.outcome, cells, len(frame), sample_weight)
     schema, statements = with_declarations(schema, frame, statements)
 
     def values_of(position: int) -> Floats:
@@ -177,7 +176,7 @@ def prepare(
         counts.append((int(holds(rule.condition, rows).sum()), int(is_broken.sum())))
         kept = kept & ~is_broken if conflicts == "drop" else kept
     ranged = rules if earlier is None else RuleSet.of(statements, widened(schema, rows[kept]))
-    check_together(ranged, rows[:, : len(schema.columns)])
+    check_together(ranged, rows)
     if conflicts is not None:
         warn_of_conflicts(rules, rows, targets, conflicts == "drop")
     if kept.sum() < 2:
@@ -190,12 +189,11 @@ def prepare(
         schema, weight = with_pandas_orders(schema, frame, cells), targets[kept].sample_weight
         schema, statements = with_declarations(schema, frame[kept], statements)
         ranged, rows = RuleSet.of(statements, schema), schema.rows(frame, used)
-        targets = task.read(schema.target, cells[kept], int(kept.sum()), weight)
+        targets = task.read(schema.outcome, cells[kept], int(kept.sum()), weight)
     else:
         targets = targets[kept]
     features = [i for i in used if i not in hidden and i not in rules.ignored]
     rows = rows if kept.all() else rows[kept]
-    rows = schema.as_in_training(rows)
     targets = as_evidence(rows, targets)
     prepared = TrainingTable(ranged, rows, targets, classes, features, rule_counts=tuple(counts))
     for position in exposed_to:
@@ -259,6 +257,6 @@ def _without_rows(
     if target.kind == "category":
         target, stays = narrowed(TARGET, target, targets.values)
         classes = classes[stays]
-    elif not target.observed_as:
+    elif rules.schema.outcome.is_observed:
         target = dataclasses.replace(target, low=float(values.min()), high=float(values.max()))
-    return dataclasses.replace(rules.schema, columns=tuple(columns), target=target), classes
+    return rules.schema.with_columns([*columns, target]), classes

@@ -107,7 +107,7 @@ def training(
             schema, encoder, table.rows, fit.predictor.predictive(some, guard=False)
         ),
         overlap=Overlap.of(given.rows[:, encoder.columns]),
-        formats={n: formats[n] for n in (*schema.target_names, *schema.names) if n in formats},
+        formats={n: formats[n] for n in (*schema.outcome.columns, *schema.names) if n in formats},
         likelihood_power=fit.likelihood_power,
         leaks=leaks,
         grouped_by=grouped_by,
@@ -139,7 +139,7 @@ def checked_table(
 ) -> tuple[dict[str, Any], TrainingTable, np.ndarray]:
     """The arguments to store, the table with its rules, and which of the given rows it keeps."""
     statements, earlier = read_rules(arguments["rules"], waits=True), request.earlier_prior
-    if earlier is not None and task_of(earlier.schema.target) is not task:
+    if earlier is not None and task_of(earlier.schema) is not task:
         raise InputError(f"The learnt prior is not one for {task.name}.")
     require_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
     stored = kept_arguments(arguments, statements, request)
@@ -154,7 +154,7 @@ def checked_table(
         conflicts=None if prior_only else arguments["conflicts"],
         earlier=None if earlier is None else (earlier.schema, earlier.classes),
         exposure=request.exposure,
-        censored=arguments.get("censored"),
+        arguments=arguments,
         sample_weight=sample_weight,
     )
     if arguments.get("positive_class") is not None:
@@ -191,7 +191,7 @@ def _best_fit(
 
 @contextlib.contextmanager
 def _placed(run: Run, scheduler: Any) -> Iterator[Run]:
-    """The same run, on the user's cluster if there is one."""
+    """The run, on the user's cluster if there is one."""
     if scheduler is None:
         yield run
     else:

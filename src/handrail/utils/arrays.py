@@ -22,13 +22,28 @@ def softplus(values: Any) -> Any:
     return namespace(values).logaddexp(values, 0)
 
 
-def log_sum_exp(values: Any) -> Any:
-    """Along the first axis, which is short."""
-    xp = namespace(values)
-    top = values.max(axis=0)
-    if xp is not np:  # the result does not depend on it
-        top = sys.modules["jax"].lax.stop_gradient(top)
-    return top + xp.log(xp.exp(values - top).sum(axis=0))
+def log_sum_exp(values: Any, axis: int = 0) -> Any:
+    """log(sum(exp(values))) along one axis, without overflow; -inf where all values are."""
+    xp, top = namespace(values), values.max(axis=axis, keepdims=True)
+    # The result does not depend on `top`, so it needs no gradient.
+    top = np.maximum(top, -1e30) if xp is np else sys.modules["jax"].lax.stop_gradient(top)
+    with np.errstate(divide="ignore"):
+        return top.squeeze(axis) + xp.log(xp.exp(values - top).sum(axis=axis))
+
+
+def log_softmax(values: Any, axis: int) -> Any:
+    """SciPy's, in a form that an export can follow."""
+    shifted = values - values.max(axis=axis, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+
+
+def log_ratio(top: Any, bottom: Any, difference: Any) -> Any:
+    """log(top / bottom), which keeps its precision where the two are close."""
+    xp = namespace(difference)
+    is_close = abs(difference) < bottom / 2
+    return xp.where(
+        is_close, xp.log1p(xp.where(is_close, difference, 0) / bottom), xp.log(top / bottom)
+    )
 
 
 def pieces(values: Any, *sizes: int) -> list[Any]:
@@ -44,7 +59,7 @@ def pieces(values: Any, *sizes: int) -> list[Any]:
 
 
 def normal_cdf(values: Any) -> Any:
-    """That of the standard normal distribution."""
+    """The cdf of the standard normal distribution."""
     library = "scipy.special" if namespace(values) is np else "jax.scipy.special"
     return importlib.import_module(library).ndtr(values)
 
@@ -54,10 +69,12 @@ def weighted_quantile(values: Floats, weight: Floats, levels: Any) -> Floats:
     return np.asarray(np.quantile(values, levels, weights=weight, method="inverted_cdf"))
 
 
-def looked_up(table: Any, codes: Floats) -> Floats:
-    """The table's entry for each code; NaN for one that is missing or negative."""
-    entries = np.append(np.asarray(table, float), np.nan)
-    return np.asarray(entries[np.where(codes >= 0, codes, -1).astype(int)])
+def stirling_remainder(z: Any) -> Any:
+    """log Gamma(z) - (z - 1/2) log z + z - log sqrt(2 pi), from its series at z + 4."""
+    xp, far = namespace(z), z + 4
+    series = (1 / 12 - (1 / 360 - 1 / (1260 * far * far)) / (far * far)) / far
+    lifted = (z + 0.5) * xp.log1p(4 / z) - 4
+    return series + lifted + xp.log(far / (z + 1) * (far / (z + 2)) * (far / (z + 3)))
 
 
 def rows_times(rows: Floats, matrix: Floats) -> Floats:

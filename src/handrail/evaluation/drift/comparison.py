@@ -81,17 +81,17 @@ def drift_of_rows(
     schema, profile = model.schema, model.training.profile
     given = read_weights(sample_weight, len(rows))
     weight = np.ones(len(rows)) if given is None else effective_weights(given)
-    values, matched = schema.as_in_training(rows), match_names(schema.names, frame.columns)
-    lines = {index: _column(model, index, values[:, index], weight) for index in sorted(columns)}
+    matched = match_names(schema.names, frame.columns)
+    lines = {index: _column(model, index, rows[:, index], weight) for index in sorted(columns)}
     for index, line in lines.items():
         if (name := matched.get(schema.names[index])) is None:
             line.changes = [Change("missing", 0.0, "the table lacks this column")]
         elif schema.columns[index].kind == "category":
-            _name_new_labels(line, frame[name][(values[:, index] == UNSEEN) & (weight > 0)])
+            _name_new_labels(line, frame[name][(rows[:, index] == UNSEEN) & (weight > 0)])
     count = len(lines) + 2
     some = np.random.default_rng(0).permutation(np.flatnonzero(weight))[:_MAX_SAMPLED_ROWS]
     if profile is not None:
-        _check_links(model, profile, lines, values[some], count)
+        _check_links(model, profile, lines, rows[some], count)
     named = {
         column.name: lines.get(index) or _Line(remark="not compared: the model does not use it")
         for index, column in enumerate(schema.columns)

@@ -84,7 +84,7 @@ def _content(evidence: Evidence, validation: Any) -> dict[str, Any]:
         reasons = [referrals(model, rows[block], each) for block, each in model.blocks(rows)]
         content["referral"] = tables.referral(np.concatenate(reasons), None)
     return content | {
-        "target": _title(*model.schema.target_names),
+        "target": _title(*model.schema.outcome.columns),
         "model": model,
         "evidence": evidence,
         "validation": validation,

@@ -113,10 +113,10 @@ def columns(model: FittedModel, rows: Floats | None) -> list[tuple[str, ...]]:
     target = model.schema.target
     listed: list[tuple[str, ...]] = [
         (
-            " and ".join(model.schema.target_names),
+            " and ".join(model.schema.outcome.columns),
             "target",
             target.kind,
-            "" if target.observed_as else target.summary,
+            target.summary if model.schema.outcome.is_observed else "",
             "",
         )
     ]

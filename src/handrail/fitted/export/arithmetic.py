@@ -19,8 +19,9 @@ from handrail.fitted.export.tensor import (
     together,
 )
 
+_UNDERFLOW = -745.0  # the log of the least double
 _OF_NUMBERS = {
-    **{name: name.title() for name in "exp log sqrt tanh sin floor ceil sign".split()},
+    **{name: name.title() for name in "log sqrt tanh sin floor ceil sign".split()},
     "negative": "Neg",
     "absolute": "Abs",
     "maximum": "Max",
@@ -103,9 +104,16 @@ def _divide(a: Value, b: Value) -> Tensor:
     return _scaled("Div", a, b) if isinstance(a, Tensor) else elementwise("Div", a, b)
 
 
-@implements("fmod")
-def _fmod(a: Value, b: Value) -> Tensor:
-    return elementwise("Mod", a, b, fmod=1)
+@implements("exp")
+def _exp(a: Value) -> Value:
+    """The runtime's own need never reach 0, which the probability of a forbidden class must."""
+    return elementwise("Exp", a) * (a > _UNDERFLOW)
+
+
+@implements("remainder")
+def _remainder(a: Value, b: Value) -> Value:
+    rest = elementwise("Mod", a, b, fmod=1)
+    return rest + b * (rest * b < 0)
 
 
 @implements("equal")
@@ -130,6 +138,8 @@ for _name in ("logical_and", "bitwise_and", "logical_or", "bitwise_or"):
     implements(_name)(functools.partial(_joined, _name.split("_")[1].title()))
 implements("not_equal")(lambda a, b: ~_equal(a, b))
 implements("isfinite")(lambda a: abs(a) < np.inf)
+implements("nan_to_num")(lambda a, nan=0.0: np.where(np.isnan(a), nan, a))
+implements("isin")(lambda a, values: (a[..., None] == np.array(values, float)).any(axis=-1))
 implements("clip")(lambda a, low, high: np.minimum(np.maximum(a, low), high))
 
 

@@ -13,9 +13,8 @@ import pandas as pd
 
 from handrail.errors import HandrailWarning, ModelFileError, counted
 from handrail.fitted.export.columns import Inputs
-from handrail.fitted.export.numbers import LEVEL
 from handrail.fitted.export.probes import feed_for, probe_rows
-from handrail.fitted.export.scoring import labels_of, output_names
+from handrail.fitted.export.scoring import LEVEL, labels_of
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import referrals
 from handrail.rules.language.logic import is_exact
@@ -55,8 +54,7 @@ def check(inputs: Inputs, content: bytes, rows: Floats | None = None) -> None:
         if (column := model.schema.columns[index]).kind == "category":
             rows[:, index] = column.values(pd.Series(feed[column.name], dtype=object))
         else:
-            is_missing = np.isnan(rows[:, index]) | np.isin(rows[:, index], column.missing_codes)
-            rows[is_missing, index] = np.nan if column.missing_as is None else column.missing_as
+            rows[:, index] = column.with_blanks_read(rows[:, index])
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", HandrailWarning)
         for fault, wrong in _faults(model, rows, _groups(inputs, feed), run(content, feed)):
@@ -80,7 +78,7 @@ def _groups(inputs: Inputs, feed: Arrays) -> Ints | None:
 def _faults(
     model: FittedModel, rows: Floats, groups: Ints | None, found: Arrays
 ) -> Iterator[tuple[str, Ints]]:
-    guards = model.rules.guards if model.guard else []
+    guards = model.predictor.enforced(model.guard).guards
     is_void = model.rules.allowed(rows, guards).is_empty
     if exposure := model.encoder.exposure:
         is_void |= rows[:, exposure.column] < 0
@@ -115,25 +113,16 @@ def _differences(
     model: FittedModel, rows: Floats, groups: Ints | None, found: Arrays
 ) -> dict[str, Bools]:
     """For each output, the rows in which it is not Python's."""
-    predictive: Any = model.predictive(rows, groups)
-    differs = {"refer": found["refer"] != (referrals(model, rows, predictive) != "")}
-    if model.schema.classes:
-        gap = abs(found["probabilities"] - predictive.proba).max(axis=1)
-        chosen = labels_of(model)[predictive.proba.argmax(axis=1)]
-        return {
-            "probabilities": ~(gap <= TOLERANCE),
-            "prediction": found["prediction"] != chosen,
-        } | differs
-    wanted = {"prediction": predictive.prediction}
-    spread: Floats | float = 1.0
-    if "std" in output_names(model):
-        wanted["std"], spread = predictive.std, _spread(model, rows)
-    if "lower" in output_names(model):
-        wanted["lower"], wanted["upper"] = predictive.interval(LEVEL)
-    return {
-        name: ~np.isclose(found[name], values, rtol=_NUDGE, atol=TOLERANCE * spread)
-        for name, values in wanted.items()
-    } | differs
+    predictive = model.predictive(rows, groups)
+    wanted = predictive.exported(LEVEL)
+    spread, differs = _spread(model, rows) if "std" in wanted else 1.0, {}
+    for name, values in wanted.items():
+        if values.dtype.kind == "i":
+            is_same = found[name] == labels_of(model)[values]
+        else:
+            is_same = np.isclose(found[name], values, rtol=_NUDGE, atol=TOLERANCE * spread)
+        differs[name] = ~(is_same if values.ndim == 1 else is_same.all(axis=1))
+    return differs | {"refer": found["refer"] != (referrals(model, rows, predictive) != "")}
 
 
 def _spread(model: FittedModel, rows: Floats) -> Floats:

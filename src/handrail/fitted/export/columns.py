@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from handrail.errors import InputError
-from handrail.fitted.export.shapes import looked_up
 from handrail.fitted.export.tensor import Tensor, Value
 from handrail.fitted.model import FittedModel
 from handrail.tables.columns import UNSEEN, Column
@@ -16,6 +15,7 @@ from handrail.tables.groups import MISSING_GROUP
 from handrail.tables.labels import MISSING, spelling
 from handrail.tables.schema import find_name
 from handrail.utils.arrays import Floats
+from handrail.utils.symbolic import table_rows
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Inputs:
     """The columns that an exported model takes.
 
     Attributes:
-        columns: Those that a prediction reads; and the one that it was calibrated by.
-        grouped_by: That last one.
+        columns: The columns that a prediction reads, and `grouped_by`.
+        grouped_by: The column that the intervals were calibrated by, if there is one.
     """
 
     model: FittedModel
@@ -65,10 +65,7 @@ class Inputs:
                 lines.append(_coded(cells[column.name], spellings(column), UNSEEN))
             else:
                 lines.append(cells[column.name])
-            for code in column.missing_codes if index in needed and not column.categories else ():
-                lines[-1] = np.where(lines[-1] == code, np.nan, lines[-1])
-            if column.missing_as is not None:
-                lines[-1] = np.where(np.isnan(lines[-1]), column.missing_as, lines[-1])
+            lines[-1] = column.with_blanks_read(lines[-1])
         # Every input goes in, so that those of unequal lengths are an error.
         read = {self.model.schema.columns[index].name for index in needed}
         spare = [each == each for name, each in cells.items() if name not in read]
@@ -118,4 +115,4 @@ def _coded(
     keys = np.array([*codes], cells.dtype)
     matches = np.concatenate([cells[:, None] == keys, np.ones((1, 1), bool)], axis=1)
     table: Floats = np.array([*codes.values(), other], float)
-    return looked_up(table, matches.argmax(axis=1))
+    return table_rows(table, matches.argmax(axis=1))

@@ -11,6 +11,7 @@ import numpy as np
 from jax.extend import core
 from scipy import special
 
+from handrail.fitted.export.arithmetic import elementwise
 from handrail.fitted.export.tensor import (
     ROWS,
     NotExpressibleError,
@@ -113,7 +114,7 @@ def _divide(a: Value, b: Value) -> Value:
 
 def _tanh(x: Value) -> Value:
     """The runtime's exp of doubles is several times as quick as its tanh."""
-    return 1 - 2 / (np.exp(2 * x) + 1) if isinstance(x, Tensor) else np.tanh(x)
+    return 1 - 2 / (elementwise("Exp", 2 * x) + 1) if isinstance(x, Tensor) else np.tanh(x)
 
 
 def _dot(a: Value, b: Value, dimension_numbers: Any, **_: Any) -> Value:
@@ -186,11 +187,9 @@ _MOVES: dict[str, Callable[..., Value]] = {
     "reshape": _reshape,
     "transpose": lambda x, permutation: np.transpose(x, permutation),
     "concatenate": lambda *parts, dimension: np.concatenate(parts, dimension),
-    "stack": lambda *parts, axis: np.concatenate(
-        [x[(slice(None),) * axis + (None,)] for x in parts], axis
-    ),
+    "stack": lambda *parts, axis: np.stack(parts, axis),
     "split": lambda x, sizes, axis: np.split(x, np.cumsum(sizes[:-1], dtype=int).tolist(), axis),
-    "squeeze": lambda x, dimensions: np.reshape(x, np.delete(x.shape, dimensions).tolist()),
+    "squeeze": lambda x, dimensions: np.squeeze(x, dimensions),
     "reduce_sum": lambda x, axes, **_: x.sum(axis=axes),
     "reduce_max": lambda x, axes, **_: x.max(axis=axes),
 }

@@ -21,7 +21,6 @@ def probe_rows(model: FittedModel) -> Floats:
     """Rows x the schema's columns."""
     rng, stored = np.random.default_rng(0), model.training.background
     typical = guessed_background(model.schema, model.encoder) if stored is None else stored.rows
-    typical = typical[:, : len(model.schema.columns)]
 
     def changed(columns: list[int], choices: list[Floats], count: int) -> Floats:
         rows = typical[rng.integers(len(typical), size=count)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -55,7 +56,17 @@ def _broadcast_to(a: Tensor, shape: Sequence[int]) -> Tensor:
     return a.then("Expand", a.graph.add("Concat", *sizes, axis=0), shape=shape)
 
 
+@implements("broadcast_arrays")
+def _broadcast_arrays(*values: Value) -> list[Tensor]:
+    graph = next(value.graph for value in values if isinstance(value, Tensor))
+    shape = broadcast(*map(shape_of, values))
+    return [_broadcast_to(lifted(graph, value), shape) for value in values]
+
+
 implements("zeros_like")(lambda a: _broadcast_to(lifted(a.graph, 0.0), a.shape))
+implements("copy")(lambda a: a)
+implements("ndim")(lambda a: a.ndim)
+implements("squeeze")(lambda a, axis: _reshape(a, np.delete(a.shape, axis).tolist()))
 
 
 @implements("take")
@@ -63,11 +74,6 @@ def _take(a: Tensor, indices: Value, axis: int) -> Tensor:
     axis, indices = axis % a.ndim, lifted(a.graph, indices, np.int64)
     shape = (*a.shape[:axis], *indices.shape, *a.shape[axis + 1 :])
     return a.then("Gather", indices.name, shape=shape, axis=axis)
-
-
-def looked_up(table: np.ndarray, indices: Value) -> Tensor:
-    """table[indices]."""
-    return _take(lifted(indices.graph, table), indices, 0)
 
 
 @implements("getitem")
@@ -119,7 +125,17 @@ def _concatenate(values: Sequence[Value], axis: int = 0) -> Tensor:
     return first.then("Concat", *(p.name for p in rest), shape=shape, axis=axis) if rest else first
 
 
-implements("stack")(lambda values: _concatenate([value[None] for value in values]))
+@implements("stack")
+def _stack(values: Sequence[Value], axis: int = 0) -> Tensor:
+    return _concatenate([value[(slice(None),) * axis + (None,)] for value in values], axis)
+
+
+@implements("accumulate")
+def _accumulate(function: Any, a: Tensor) -> Tensor:
+    return _stack([*itertools.accumulate(a, function)])
+
+
+implements("cumsum")(lambda a, axis: a.astype(float).then("CumSum", a.graph.integers(axis)))
 
 
 @implements("matmul")
@@ -145,31 +161,20 @@ implements("any")(lambda a, **options: a.sum(**options) > 0)
 implements("all")(lambda a, **options: (~a).sum(**options) == 0)
 
 
-@implements("var")
-def _var(a: Value, axis: int) -> Value:
+@implements("std")
+def _std(a: Value, axis: int) -> Value:
     centred = a - a.mean(axis=axis, keepdims=True)
-    return (centred * centred).mean(axis=axis)
+    return np.sqrt((centred * centred).mean(axis=axis))
 
 
-def _position(operator: str, a: Tensor, axis: int) -> Tensor:
+@implements("argmax")
+def _argmax(a: Tensor, axis: int) -> Tensor:
     """The first, in a tie."""
-    shape = [size for n, size in enumerate(a.shape) if n != axis % a.ndim]
-    return a.astype(float).then(operator, shape=shape, dtype=np.int64, axis=axis, keepdims=0)
-
-
-implements("argmax")(functools.partial(_position, "ArgMax"))
-implements("argmin")(functools.partial(_position, "ArgMin"))
+    shape = np.delete(a.shape, axis).tolist()
+    return a.astype(float).then("ArgMax", shape=shape, dtype=np.int64, axis=axis, keepdims=0)
 
 
 @implements("sort")
 def _sort(a: Tensor) -> Tensor:
     """Along the last axis."""
     return a.then("TopK", a.graph.integers(a.shape[-1]), largest=0)
-
-
-@implements("take_along_axis")
-def _take_along_axis(a: Value, indices: Tensor, axis: int) -> Tensor:
-    shape = list(indices.shape)
-    shape[axis] = shape_of(a)[axis]
-    a = _broadcast_to(lifted(indices.graph, a), shape)
-    return a.then("GatherElements", indices.astype(np.int64).name, shape=indices.shape, axis=axis)

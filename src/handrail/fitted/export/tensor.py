@@ -14,6 +14,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from onnx import helper
 
 from handrail.fitted.export.graph import Body, Graph, Node, described
+from handrail.utils.symbolic import Step, Symbolic
 
 ROWS = -1  # the length of an axis of rows
 Value = Any  # a `Tensor`, or one of NumPy's arrays
@@ -43,7 +44,7 @@ def _call(name: str, *arguments: Any, **options: Any) -> Any:
     return _FUNCTIONS[name](*arguments, **options)
 
 
-class Tensor(NDArrayOperatorsMixin):
+class Tensor(NDArrayOperatorsMixin, Symbolic):
     """A value in a graph. At most one of its axes is `ROWS`."""
 
     reshaped_from: Tensor | None = None  # so that reshapes in a row become one, or none
@@ -53,7 +54,9 @@ class Tensor(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         options.pop("out", None)  # `a += b` gives `a` a new value
-        return _call(ufunc.__name__ if method == "__call__" else method, *inputs, **options)
+        if method == "__call__":
+            return _call(ufunc.__name__, *inputs, **options)
+        return _call(method, ufunc, *inputs, **options)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         return _call(function.__name__, *arguments, **options)
@@ -65,9 +68,11 @@ class Tensor(NDArrayOperatorsMixin):
         raise NotExpressibleError("a choice that depends on the rows")
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return 1 if self.shape[0] == ROWS else self.shape[0]
 
     def __iter__(self) -> Iterator[Value]:
+        if self.shape[0] == ROWS:
+            raise NotExpressibleError("a loop over the rows")
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: Any) -> Value:
@@ -75,7 +80,7 @@ class Tensor(NDArrayOperatorsMixin):
 
     def __getattr__(self, name: str) -> Any:
         """Methods such as `sum` are the functions of the same name."""
-        if name not in _FUNCTIONS:
+        if name.startswith("_"):
             raise AttributeError(name)
         return lambda *arguments, **options: _call(name, self, *arguments, **options)
 
@@ -86,6 +91,31 @@ class Tensor(NDArrayOperatorsMixin):
     @property
     def T(self) -> Value:
         return _call("transpose", self)
+
+    def transpose(self, *axes: Any) -> Value:
+        return _call("transpose", self, np.ravel(axes) if axes else None)
+
+    def looked_up_in(self, table: np.ndarray) -> Value:
+        return _call("take", lifted(self.graph, table), self, 0)
+
+    def loop(self, step: Step, state: Sequence[Value], limit: int, starts: Value) -> list[Tensor]:
+        graph = self.graph
+        start = [lifted(graph, value) for value in state]
+        given = [lifted(graph, limit, np.int64), lifted(graph, starts).any(), *start]
+        graph.scopes.append([])
+        inputs = [described(graph.new_name(), dtype, ()) for dtype in (np.int64, bool)]
+        current = [Tensor(graph, graph.new_name(), each.shape, each.dtype) for each in start]
+        inputs += [described(each.name, each.dtype) for each in current]
+        goes_on, following = step(*current)
+        outputs = []
+        for result in (lifted(graph, value) for value in (goes_on.any(), *following)):
+            outputs.append(described(name := graph.new_name(), result.dtype))
+            graph.scopes[-1].append(Node("Identity", (result.name,), (name,), {}))
+        body = Body(graph.scopes.pop(), inputs, outputs)
+        final = [Tensor(graph, graph.new_name(), each.shape, each.dtype) for each in start]
+        names = (tuple(each.name for each in tensors) for tensors in (given, final))
+        graph.scopes[-1].append(Node("Loop", next(names), next(names), {"body": body}))
+        return final
 
     def astype(self, dtype: Any) -> Tensor:
         if self.dtype == dtype:
@@ -140,32 +170,3 @@ def together(values: Sequence[Value], dtype: Any = None) -> list[Tensor]:
         kinds = {dtype_of(value).kind for value in values}
         dtype = bool if kinds == {"b"} else object if kinds == {"O"} else float
     return [lifted(graph, value, dtype) for value in values]
-
-
-def repeat_while(
-    step: Callable[..., tuple[Value, Sequence[Value]]],
-    state: Sequence[Value],
-    limit: int,
-    starts: Value = True,
-) -> list[Tensor]:
-    """If it `starts`, take steps until the first result of `step` is nowhere true.
-
-    Its second result is the next `state`, which keeps its shapes and types.
-    """
-    graph = next(value.graph for value in state if isinstance(value, Tensor))
-    start = [lifted(graph, value) for value in state]
-    graph.scopes.append([])
-    inputs = [described(graph.new_name(), dtype, ()) for dtype in (np.int64, bool)]
-    current = [Tensor(graph, graph.new_name(), each.shape, each.dtype) for each in start]
-    inputs += [described(each.name, each.dtype) for each in current]
-    goes_on, following = step(*current)
-    outputs = []
-    for result in (lifted(graph, value) for value in (goes_on.any(), *following)):
-        outputs.append(described(name := graph.new_name(), result.dtype))
-        graph.scopes[-1].append(Node("Identity", (result.name,), (name,), {}))
-    body = Body(graph.scopes.pop(), inputs, outputs)
-    final = [Tensor(graph, graph.new_name(), each.shape, each.dtype) for each in start]
-    given = [lifted(graph, limit, np.int64), lifted(graph, starts).reshape(()), *start]
-    names = (tuple(each.name for each in tensors) for tensors in (given, final))
-    graph.scopes[-1].append(Node("Loop", next(names), next(names), {"body": body}))
-    return final

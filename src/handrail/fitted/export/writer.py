@@ -11,8 +11,7 @@ import onnx
 from handrail.errors import InputError, ModelFileError, listing
 from handrail.fitted.export.check import check
 from handrail.fitted.export.columns import Inputs
-from handrail.fitted.export.numbers import LEVEL
-from handrail.fitted.export.scoring import graph_of, labels_of, output_names
+from handrail.fitted.export.scoring import LEVEL, empty_outputs, graph_of, labels_of
 from handrail.fitted.export.tensor import NotExpressibleError
 from handrail.fitted.model import FittedModel
 from handrail.tables.columns import Column
@@ -38,10 +37,11 @@ def built(inputs: Inputs, digest: str | None = None) -> bytes:
             "network's gradients. Fit with another method, such as the default, or with "
             "Laplace(prediction='monte_carlo')."
         )
-    if taken := [name for name in inputs.columns if name in ("", *output_names(model))]:
+    names = list(empty_outputs(model))
+    if taken := [name for name in inputs.columns if name in ("", *names)]:
         raise InputError(
             f"An exported model cannot have a column named {listing(taken)}, since its outputs are "
-            f"{listing(output_names(model))}. Rename the column, and fit again."
+            f"{listing(names)}. Rename the column, and fit again."
         )
     if not inputs.columns:
         raise InputError("This model reads no column, so an exported one could not count its rows.")
@@ -51,7 +51,7 @@ def built(inputs: Inputs, digest: str | None = None) -> bytes:
     except NotExpressibleError as error:
         raise ModelFileError(
             f"This model cannot be exported: it needs {error}, which the export cannot express. "
-            "Our own networks and families can be exported."
+            "Write the network or the family without that."
         ) from None
     graph.producer_name = "handrail"
     onnx.helper.set_model_props(graph, _metadata(inputs, digest))
@@ -77,7 +77,7 @@ def _metadata(inputs: Inputs, digest: str | None) -> dict[str, str]:
         "guard": model.guard,
         "columns": {name: _described(column) for name, column in inputs.columns.items()},
         "classes": labels_of(model)[:-1].tolist() if model.schema.classes else None,
-        "level": LEVEL if "lower" in output_names(model) else None,
+        "level": LEVEL if "lower" in empty_outputs(model) else None,
         "horizon": getattr(model.family, "horizon", None),
     }
     texts |= {name: json.dumps(fact) for name, fact in facts.items() if fact is not None}

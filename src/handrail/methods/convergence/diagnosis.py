@@ -111,7 +111,7 @@ def _diagnose_chains(method: Method, posterior: Posterior, inputs: Floats) -> Di
     trace, warnings = posterior.trace, list(_step_warnings(posterior.trace))
     of_steps = Diagnosis(method.name, divergences=trace.divergences, temperature=trace.temperature)
     drawn = posterior.draws_at(inputs).parameters.astype(float)
-    values, noise = posterior.model.family.monitored(drawn)
+    values, noise = posterior.model.family.prediction_and_noise(drawn)
     chains = values.reshape(trace.chains, -1, values.shape[1])
     if len(values) < 2 * _MIN_DRAWS or chains.shape[1] < _MIN_DRAWS:
         warnings.append(

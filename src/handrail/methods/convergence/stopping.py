@@ -42,7 +42,7 @@ class Monitor:
     def extension(self, posterior: Posterior, doublings: int) -> Extension | None:
         """Go on within the budget until a stage is settled; and past it, once, after a failure."""
         found, drawn = self.diagnosis(posterior), posterior.draws_at(self.inputs).parameters
-        values, noise = posterior.model.family.monitored(drawn.astype(float))
+        values, noise = posterior.model.family.prediction_and_noise(drawn.astype(float))
         doubt, earlier = values.var(axis=0), self._log_variance
         self._log_variance = float(np.log(np.median(doubt + noise) + 1e-30))
         is_optimised = isinstance(self.method, SGHMC)  # its warm-up first descends with Adam

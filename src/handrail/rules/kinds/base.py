@@ -98,7 +98,7 @@ class BoundRule(ABC):
         self.standard_form = standard_form(statement)
         self.weight = statement.weight
         self.schema = binder.schema
-        self.task = task_of(binder.schema.target)
+        self.task = task_of(binder.schema)
         condition = binder.without_target(binder.condition(statement.condition), "after 'if'")
         self.condition = leaning(condition, if_near=True)
         self.columns = self.condition.columns - {TARGET}

@@ -10,7 +10,7 @@ from handrail.families.tasks import CLASSIFICATION, Task
 from handrail.predictive.class_sets import ClassSets
 from handrail.rules.kinds.base import Predict, Term, TermContext, answers
 from handrail.rules.kinds.restriction import GuardRule, RestrictionRule
-from handrail.rules.language.logic import holds
+from handrail.rules.language.logic import Cells
 from handrail.rules.language.syntax import TARGET, Node, Restriction, Statement
 from handrail.utils.arrays import Bools, Floats
 from handrail.utils.jit import Array, pytree
@@ -18,10 +18,10 @@ from handrail.utils.jit import Array, pytree
 
 def class_mask(condition: Node, rows: Floats, classes: int, unknown: bool = True) -> Bools:
     """Rows x classes: the classes that meet a condition on the target."""
-    each = [
-        holds(condition, rows, {TARGET: float(code)}, unknown=unknown) for code in range(classes)
-    ]
-    return np.column_stack(each)
+    codes = np.arange(classes, dtype=float)
+    cells = Cells(lambda index: codes if index == TARGET else rows[:, index, None], (1, 1))
+    with np.errstate(all="ignore"):
+        return cells.holds(condition, unknown) | np.zeros((len(rows), classes), bool)
 
 
 @pytree

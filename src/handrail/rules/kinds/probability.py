@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from handrail.errors import RuleError
-from handrail.families import Family
+from handrail.families import NumberFamily
 from handrail.families.subjects import ClassProbability, Subject
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, Task
 from handrail.predictive.base import Predictive
@@ -60,7 +60,7 @@ class RangeProbabilityTerm(ProbabilityTerm):
 
     lower: Array  # pieces x 1
     upper: Array
-    family: Family
+    family: NumberFamily
 
     def statistic(self, parameters: Array) -> Array:
         chance = self.family.interval_probability(parameters, self.lower, self.upper)
@@ -96,7 +96,7 @@ class ProbabilityRule(BoundRule):
 
     def _wanted(self, rows: Floats) -> Floats:
         """1 or 2 x rows."""
-        return np.clip([value(each, rows) for each in self.wanted], 0, 1)
+        return np.clip(np.stack([value(each, rows) for each in self.wanted]), 0, 1)
 
     @abstractmethod
     def _bind_event(self, subject: Chance, binder: Binder) -> None: ...
@@ -169,6 +169,7 @@ class RangeProbabilityRule(ProbabilityRule):
             raise binder.error("that probability is always 0 or always 1.")
 
     def _term(self, inputs: Floats, wanted: Floats, strength: Floats, context: TermContext) -> Term:
+        assert isinstance(context.family, NumberFamily)
         try:
             bounds = context.family.encode_event(self.event)
         except RuleError as error:

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from handrail.families import NumberFamily
 from handrail.families.tasks import REGRESSION, Task
 from handrail.predictive.intervals import Intervals
 from handrail.rules.kinds.base import WALL_WIDTH, Predict, Term, TermContext, answers, soft_hinge
@@ -121,6 +122,7 @@ class RangeRule(RestrictionRule[Intervals]):
     def term(self, rows: Floats, context: TermContext) -> Term:
         allowed = self.allowed(rows)
         allowed = allowed | Intervals.everything(allowed.is_empty)  # no output to pull toward
+        assert isinstance(context.family, NumberFamily)
         allowed = context.family.range_of_mean(allowed)
         inputs, extrapolation = context.inputs(rows)
         strength = np.float32(context.gamma * self.weight / len(rows))

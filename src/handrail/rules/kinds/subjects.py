@@ -27,7 +27,7 @@ def bind_subject(subject: Node, binder: Binder) -> Subject:
     if not classes:
         if isinstance(subject, Chance):
             raise binder.error(f"{target!r} is a number here, so write it without P(...).")
-        return Risk() if binder.schema.target.observed_as else Mean()
+        return Mean() if binder.schema.outcome.is_observed else Risk()
     return ClassProbability(chosen_classes(subject, binder))
 
 

@@ -61,7 +61,7 @@ class Binder:
         if name == target and name in self._positions:
             raise self.error(f"{name!r} is both a column of X and the target. Rename one of them.")
         # Of a time until an event, `y` could mean either the time or the risk.
-        alias = {} if self.schema.target.observed_as else {"y": TARGET}
+        alias = {"y": TARGET} if self.schema.outcome.is_observed else {}
         positions = {**alias, **self._positions, target: TARGET}
         found = find_name(name, positions)
         return None if found is None else positions[found]
@@ -75,7 +75,10 @@ class Binder:
         for column in (self.schema.target, *self.schema.columns):
             if name.value in column.categories:
                 hint = f'It is a label: write {name_text(column.name)} == "{name.value}".'
-        if name.value in ("y", *self.schema.target.observed_as) and self.schema.target.observed_as:
+        if (
+            name.value in ("y", *self.schema.outcome.columns)
+            and not self.schema.outcome.is_observed
+        ):
             hint = "Rules call the target risk: the more risk, the shorter the time."
         if self.schema.target.name == "y":
             hint += " The target has no other name here, so rules call it y."

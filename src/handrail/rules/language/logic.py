@@ -59,17 +59,19 @@ MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
 class Cells(NamedTuple):
-    """How to `read` a column, and the `shape` of a constant. They may be an export's tensors."""
+    """How to `read` a column, and the `shape` of a constant."""
 
     read: Callable[[int], Any]
     shape: tuple[int, ...]
 
     @classmethod
     def of(cls, rows: Floats, given: Overrides | None = None) -> Cells:
-        """Those of rows x columns, with some columns `given` other values."""
+        """The cells of rows x columns, with some columns `given` other values."""
 
         def read(index: int) -> Floats:
-            return np.full(len(rows), given[index]) if given and index in given else rows[:, index]
+            return (
+                given[index] + np.zeros(len(rows)) if given and index in given else rows[:, index]
+            )
 
         return cls(read, (len(rows),))
 
@@ -138,7 +140,7 @@ def _are_near(a: Any, b: Any) -> Any:
 def value(expression: Node, rows: Floats, given: Overrides | None = None) -> Floats:
     """(rows,): `Cells.value` of rows x columns."""
     with np.errstate(all="ignore"):
-        return np.asarray(Cells.of(rows, given).value(expression))
+        return Cells.of(rows, given).value(expression)
 
 
 def holds(
@@ -146,7 +148,7 @@ def holds(
 ) -> Bools:
     """(rows,): `Cells.holds` of rows x columns."""
     with np.errstate(all="ignore"):
-        return np.asarray(Cells.of(rows, given).holds(condition, unknown))
+        return Cells.of(rows, given).holds(condition, unknown)
 
 
 def shortfall(condition: Node, rows: Floats) -> Floats:

@@ -11,10 +11,12 @@ from handrail.predictive.intervals import Intervals
 from handrail.rules.language.logic import COMPARISONS, holds, value
 from handrail.rules.language.syntax import AllOf, AnyOf, Call, Cell, Compare, Missing, Node, Number
 from handrail.utils.arrays import Bools, Floats
+from handrail.utils.symbolic import repeat_while
 
 MAX_KINKS = 6  # each abs, min or max around the column doubles the cases
 # A strict bound sits this far inside, relatively: enough to survive a trip through a CSV file.
 _STRICT_MARGIN = 2.0**-44
+_MAX_STEPS = 600  # each is 16 times as long as the last, so these cross the range of a double
 
 
 class NotSolvableError(Exception):
@@ -37,9 +39,14 @@ def solve(condition: Node, column: int, rows: Floats, *, unknown: bool = False) 
     if column not in condition.columns:
         return Intervals.everything(holds(condition, rows, unknown=unknown))
     if isinstance(condition, AllOf | AnyOf):
-        join = operator.and_ if isinstance(condition, AllOf) else operator.or_
-        parts = (solve(part, column, rows, unknown=unknown) for part in condition.parts)
-        return functools.reduce(join, parts)
+        is_all = isinstance(condition, AllOf)
+        parts = (part for part in condition.parts if column in part.columns)
+        each = (solve(part, column, rows, unknown=unknown) for part in parts)
+        solved = functools.reduce(operator.and_ if is_all else operator.or_, each)
+        # The other parts give all or nothing, and so need no pieces of their own.
+        others = type(condition)(tuple(p for p in condition.parts if column not in p.columns))
+        is_met, settled = holds(others, rows, unknown=unknown), np.full(len(rows), not is_all)
+        return solved.unless(~is_met if is_all else is_met, Intervals.everything(settled))
     if isinstance(condition, Missing):
         return Intervals.everything(np.full(len(rows), not condition.is_missing))
     assert isinstance(condition, Compare)
@@ -61,15 +68,10 @@ def _solve_linear(comparison: Compare, column: int, rows: Floats, unknown: bool)
         bound = _step_inside(comparison, column, rows, bound, is_ceiling)
         lower, upper = np.where(is_ceiling, -np.inf, bound), np.where(is_ceiling, bound, np.inf)
     flat = (slope == 0) & ~np.isnan(offset)
-    undefined = np.isnan(bound) | np.isposinf(lower) | np.isneginf(upper)
-    verdict = Intervals.everything(
-        np.where(flat, COMPARISONS[comparison.operator](offset, 0), unknown)
-    )
-    settled = (flat | undefined)[:, None]
-    return Intervals(
-        np.where(settled, verdict.lower, lower[:, None]),
-        np.where(settled, verdict.upper, upper[:, None]),
-    )
+    undefined = np.isnan(bound) | (lower == np.inf) | (upper == -np.inf)
+    verdict = np.where(flat, COMPARISONS[comparison.operator](offset, 0), unknown)
+    solved = Intervals(lower[:, None], upper[:, None])
+    return solved.unless(flat | undefined, Intervals.everything(verdict))
 
 
 def _step_inside(
@@ -80,11 +82,12 @@ def _step_inside(
     step = np.where(np.isfinite(bound), np.maximum(np.abs(bound) * _STRICT_MARGIN, 1e-300), 0)
     if comparison.operator in ("<", ">"):
         bound = bound + inward * step
-    while True:
+
+    def further(bound: Floats, step: Floats) -> tuple[Bools, list[Floats]]:
         failing = np.isfinite(bound) & ~holds(comparison, rows, {column: bound}, unknown=True)
-        if not failing.any():
-            return bound
-        bound, step = np.where(failing, bound + inward * step, bound), step * 16
+        return failing, [np.where(failing, bound + inward * step, bound), step * 16]
+
+    return repeat_while(further, [bound, step], _MAX_STEPS)[0]
 
 
 def _linear(expression: Node, column: int, rows: Floats) -> tuple[Floats, Floats]:

@@ -56,7 +56,7 @@ def _fitted(state: Record, guard: bool) -> Record:
         "arguments": _untagged(arguments),
         "method": _method(state["method"]),
         "predictor": {
-            "rules": _untagged(rules) | {"schema": _schema(rules["schema"], rules["statements"])},
+            "rules": _untagged(rules) | {"schema": _schema(rules["schema"])},
             "encoder": _encoder(predictor["encoder"]),
             "posterior": _posterior(predictor),
             "seed": predictor["seed"],
@@ -93,23 +93,14 @@ def _familiarity(familiarity: Record, columns: list[Record]) -> Record:
     }
 
 
-def _column(column: Record, date_zone: str = "") -> Record:
-    zone = date_zone if column["kind"] == "date" else ""
+def _column(column: Record) -> Record:
+    zone = "UTC" if column["kind"] == "date" else ""  # the clock that the fit read times on
     return {**_untagged(column), "zone": zone, "unit": "", "order": [], "observed_as": []}
 
 
-def _schema(schema: Record, statements: list[Record]) -> Record:
-    """Rules will read each time on its own clock, unless one compares instants: those stay UTC."""
-    dates = [column["name"].casefold() for column in schema["columns"] if column["kind"] == "date"]
-    compares_instants = any(
-        re.search(r"\d:\d\d[\d:.]* ?(Z|[-+]\d\d)", text)
-        or re.search(rf"({names})`?\s*[-<>=!]+\s*`?({names})\b", text.casefold())
-        for text in (statement["text"] for statement in statements)
-        if (names := "|".join(map(re.escape, dates)))
-    )
-    zone = "UTC" if compares_instants else "unrecorded"
+def _schema(schema: Record) -> Record:
     return {
-        "columns": [_column(column, zone) for column in schema["columns"]],
+        "columns": [_column(column) for column in schema["columns"]],
         "target": _column(schema["target"]),
         "named": schema["named"],
     }
@@ -148,7 +139,7 @@ def _rule_prior(prior: Record) -> Record:
 def _learnt_prior(prior: Record) -> Record:
     return _untagged(prior) | {
         "settings": _untagged(prior["settings"]) | _NEW_VARIATIONAL,
-        "schema": _schema(prior["schema"], prior["statements"]),
+        "schema": _schema(prior["schema"]),
         "encoder": _encoder(prior["encoder"]),
         "network": _network(prior["network"]),
         "target_scaling": _untagged(prior["encoder"]["target"]),

@@ -3,7 +3,7 @@
 That network's intercept is no longer multiplied by the scale of its output. Rules gain gates,
 partial orders, additive columns and values for blanks, and their grammar has more words. The
 summary of the training table gains leaks, the grouping, weights for its made-up rows, and bounds
-for the exposure.
+for the exposure. The schema gains the outcome.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ import numpy as np
 
 Record = dict[str, Any]
 
+_TIE_MARGIN = 2e-6  # so that the row which set a limit is answered, however its risk is rounded
+_NO_LIMIT = 1e300
 _TOKEN = re.compile(
     r"""(?P<kept>`(?:[^`]|``)+`|"(?:[^"]|"")*"|'(?:[^']|'')*'|“[^”]*”|‘[^’]*’|#.*|"""
     r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|is\s+(?:not\s+)?missing\b|by\s+at\s+most\b|do\s+not\s+use\b)"
@@ -38,6 +40,8 @@ def migrate(kind: str, content: Record) -> Record:
         model["predictor"]["sampling_seed"] = model["predictor"]["seed"]
         _training(model["training"], model["predictor"]["encoder"]["exposure"])
         _posterior(model["predictor"]["posterior"])
+        if (calibration := model["calibration"]) and calibration["risk_limit"] is not None:
+            calibration["risk_limit"] += _TIE_MARGIN
         for prior in (model["learnt_prior"], model["arguments"]["rule_prior"]):
             if isinstance(prior, dict) and "encoder" in prior:
                 _learnt_prior(prior)
@@ -45,10 +49,13 @@ def migrate(kind: str, content: Record) -> Record:
 
 
 def _nested(part: Any) -> None:
-    """Columns, formats, features and statements, wherever they are."""
+    """Schemas, columns, formats, features and statements, wherever they are."""
     if isinstance(part, dict):
-        if {"kind", "categories", "observed_as"} <= part.keys():
-            part |= {"missing_as": None, "missing_codes": [], "censored": None}
+        if {"columns", "target", "named"} == part.keys():
+            _schema(part)
+        elif {"kind", "categories", "observed_as"} <= part.keys():
+            del part["observed_as"]
+            part |= {"missing_as": None, "missing_codes": []}
         elif {"kind", "style", "unit"} == part.keys():
             part["missing"] = []
         elif {"levels", "marks_missing", "ranks"} <= part.keys():
@@ -60,6 +67,20 @@ def _nested(part: Any) -> None:
             _nested(each)
 
 
+def _schema(schema: Record) -> None:
+    target = schema.pop("target")
+    task = "classification" if target["categories"] else "regression"
+    schema["outcome"] = {
+        "task": "survival" if target["observed_as"] else task,
+        "target": target,
+        "columns": target["observed_as"] or [target["name"]],
+        "censored": None,
+    }
+    for column in schema["columns"]:
+        if column["zone"] == "unrecorded":  # saved again from version 1 or 2, which read UTC
+            column["zone"] = "UTC"
+
+
 def _unmistakable(token: re.Match[str]) -> str:
     """So that no name is read as a new word, nor 2024-01-31 as a date, nor 1,500 as one number."""
     if token["kept"] or token["call"] or (token["word"] or "").lower() in _KEYWORDS:
@@ -69,6 +90,8 @@ def _unmistakable(token: re.Match[str]) -> str:
 
 def _training(training: Record, exposure: Record | None) -> None:
     training |= {"leaks": [], "grouped_by": None}
+    if training["familiarity"]["spread_limit"] is None:
+        training["familiarity"]["spread_limit"] = _NO_LIMIT
     training["overlap"]["has_targets"] = True
     if (rows := training["background"]) is not None:
         count = len(rows["values"])
