@@ -9,11 +9,11 @@ unexport PYTHONDONTWRITEBYTECODE
 
 NEWEST_PYTHON ?= PYENV_VERSION=3.13 python3.13
 # What touches JAX's insides or the file format, since those are what a newer release may break.
-QUICK_TESTS = tests/test_deep.py tests/test_own_networks.py tests/test_scale.py tests/test_released_files.py \
+QUICK_TESTS = tests/deep/test_deep.py tests/networks/test_own_networks.py tests/training/test_scale.py tests/storage/test_released_files.py \
 	-k "kfac or with_nnx or with_equinox or released or large_table or over_blocks or second_predict"
 # What leans most on pandas, Arrow, openpyxl, Typer, Optax and BlackJAX.
-LOWEST_TESTS = tests/test_sources.py tests/test_file_types.py tests/test_cli.py tests/test_plots.py \
-	tests/test_processes.py -m "not slow and not exhaustive" -k "not (published or blocks_of_rows)"
+LOWEST_TESTS = tests/tables/test_sources.py tests/tables/test_file_types.py tests/cli/test_cli.py tests/plots/test_plots.py \
+	tests/cli/test_processes.py -m "not slow and not exhaustive" -k "not (published or blocks_of_rows)"
 LOWEST_PINS = import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
 	print(*(each.replace('>=', '==') for each in project['dependencies']))
 

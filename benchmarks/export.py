@@ -1,7 +1,7 @@
 """Exported models beside Python: their answers, other runtimes, and the time for one row.
 
-Fitted models are kept in the folder HANDRAIL_MODELS, if that is set. `speed` compares with the
-source in HANDRAIL_RELEASE. `javascript` needs Node, and onnxruntime-web on NODE_PATH.
+Fitted models are kept in the folder HANDRAIL_MODELS, if that is set. `javascript` needs Node,
+and onnxruntime-web on NODE_PATH.
 """
 
 import json
@@ -191,23 +191,6 @@ def javascript():
     elsewhere("onnxruntime-web", ["node", Path(__file__).with_name("export.js")])
 
 
-TIME_RELEASE = """
-import os, sys, time, handrail
-table, target, rules, path = sys.argv[1:]
-X = handrail.read_table(table)
-y = X.pop(target)
-if not os.path.exists(path):
-    model = (handrail.BNNRegressor if y.dtype.kind == "f" else handrail.BNNClassifier)(rules)
-    model.set_params(random_state=0).fit(X[::2], y[::2]).calibrate(X[1::4], y[1::4]).save(path)
-model, row = handrail.load(path), X[3:4]
-for _ in sys.stdin:
-    wall, cpu = time.perf_counter(), time.process_time()
-    for _ in range(20):
-        model.predict(row)
-    print((time.perf_counter() - wall) * 50, (time.process_time() - cpu) * 50, flush=True)
-"""
-
-
 def milliseconds(function, *arguments, calls=20):
     """Of wall time and of processor time, for each call."""
     start = np.array([time.perf_counter(), time.process_time()])
@@ -220,49 +203,6 @@ def on_one_thread(model, name):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(exported(model, name), options)
-
-
-def beside_release(name, target, rules):
-    """The release fits its own model, which is exported here. The two are timed in turn."""
-    path, data = MODELS / f"released-{target}.handrail", Path(os.environ["HANDRAIL_DATA"])
-    command = [sys.executable, "-Wignore", "-c", TIME_RELEASE, data / name, target, rules, path]
-    environment = os.environ | {"PYTHONPATH": os.environ["HANDRAIL_RELEASE"]}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=environment, **pipes) as release:
-
-        def released():
-            print(file=release.stdin, flush=True)
-            return [*map(float, release.stdout.readline().split())]
-
-        released()
-        model, row = handrail.load(path), table(name)[3:4]
-        X = table(name)
-        y = X.pop(target)
-        anew = type(model)(rules, random_state=0).fit(X[::2], y[::2])
-        sessions = {"the same file": on_one_thread(model, target)}
-        sessions[f"a new fit ({anew.likelihood_})"] = on_one_thread(
-            anew.calibrate(X[1::4], y[1::4]), target
-        )
-        for title, session in sessions.items():
-            feed = feed_for(session, row)
-            rounds = [(released(), milliseconds(session.run, None, feed)) for _ in range(25)]
-            (wall, cpu), (onnx_wall, onnx_cpu) = np.median(rounds, axis=0)
-            show(
-                f"{name}, {title}",
-                release_ms=wall,
-                onnx_ms=onnx_wall,
-                times_faster=wall / onnx_wall,
-                release_cpu_ms=cpu,
-                onnx_cpu_ms=onnx_cpu,
-                times_less_cpu=cpu / onnx_cpu,
-            )
-
-
-def speed():
-    if "HANDRAIL_RELEASE" not in os.environ:
-        sys.exit("Set HANDRAIL_RELEASE to the src folder of the release.")
-    beside_release("uci/concrete.csv", "strength", TABLES["normal"][3])
-    beside_release("outcomes/pima_train.csv", "type", 'if glu > 195 then type == "Yes"')
 
 
 def families():
@@ -283,4 +223,4 @@ def families():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", handrail.HandrailWarning)
-    run_named(agreement, fresh, javascript, speed, families)
+    run_named(agreement, fresh, javascript, families)

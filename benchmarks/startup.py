@@ -1,9 +1,4 @@
-"""The time of `handrail predict` on ten rows, beside that of an earlier release. POSIX only.
-
-python benchmarks/startup.py RELEASED_SRC
-
-Each version fits its own model and has its own cache of compiled code. The runs take turns.
-"""
+"""The time of `handrail predict` on ten rows, with compiled code in the cache. POSIX only."""
 
 import os
 import resource
@@ -22,9 +17,9 @@ CASES = {
 }
 
 
-def seconds(source, folder, *arguments):
+def seconds(folder, *arguments):
     """Wall and processor time."""
-    environment = os.environ | {"PYTHONPATH": str(source), "HANDRAIL_CACHE": str(folder)}
+    environment = os.environ | {"HANDRAIL_CACHE": str(folder)}
     command = [sys.executable, "-m", "handrail", *arguments]
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     options = {"cwd": folder, "env": environment, "check": True, "capture_output": True}
@@ -32,27 +27,17 @@ def seconds(source, folder, *arguments):
     return wall, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def compare(name, sources, folders):
-    rows, versions = table(f"everyday/{name}.csv"), list(zip(sources, folders, strict=True))
-    predict = ["predict", "model", "ten.csv"]
-    for source, folder in versions:
-        rows.to_csv(Path(folder, "all.csv"), index=False)
-        rows[:10].to_csv(Path(folder, "ten.csv"), index=False)
-        seconds(source, folder, "fit", "all.csv", *CASES[name], "-o", "model")
-        seconds(source, folder, *predict)  # which fills the cache
-    runs = np.array([[seconds(*version, *predict) for version in versions] for _ in range(RUNS)])
-    (released, now), ratio = np.median(runs, axis=0), np.median(runs[:, 1] / runs[:, 0], axis=0)
-    for index, clock in enumerate(("wall", "processor")):
-        show(f"{name}, {clock}", released=released[index], now=now[index], ratio=ratio[index])
+def measure(name, folder):
+    rows, predict = table(f"everyday/{name}.csv"), ["predict", "model", "ten.csv"]
+    rows.to_csv(Path(folder, "all.csv"), index=False)
+    rows[:10].to_csv(Path(folder, "ten.csv"), index=False)
+    seconds(folder, "fit", "all.csv", *CASES[name], "-o", "model")
+    seconds(folder, *predict)  # which fills the cache
+    wall, processor = np.median([seconds(folder, *predict) for _ in range(RUNS)], axis=0)
+    show(name, wall=wall, processor=processor)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
     for case in CASES:
-        with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
-            compare(
-                case,
-                [Path(sys.argv[1]).resolve(), Path(__file__).resolve().parents[1] / "src"],
-                [old, new],
-            )
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(case, scratch)

@@ -56,7 +56,7 @@ class Data:
         return Data(self.inputs[:, rows], self.targets[:, rows], self.sample_weight[rows])
 
     def weighted(self, factor: Array | float) -> Data:
-        """The same rows, each counting for `factor` times as much."""
+        """A copy whose rows each count for `factor` times as much."""
         return dataclasses.replace(self, sample_weight=self.sample_weight * factor)
 
     def window(self, start: Array, size: int) -> Data:
@@ -138,7 +138,7 @@ class Model:
 
     @property
     def without_rules(self) -> Model:
-        """The same model with the plain prior."""
+        """A copy with the plain prior."""
         return dataclasses.replace(self, terms=())
 
     @property
@@ -148,7 +148,7 @@ class Model:
         return family if isinstance(family, LocationScale) and family.noise == "constant" else None
 
     def with_family(self, family: Family) -> Model:
-        """The same model with a family that has no shared parameters."""
+        """A copy with a family that has no shared parameters."""
         size = self.network.size
         prior = dataclasses.replace(
             self.prior, mean=self.prior.mean[:size], std=self.prior.std[:size]
@@ -156,7 +156,7 @@ class Model:
         return dataclasses.replace(self, family=family, prior=prior)
 
     def with_prior_scaled(self, factor: float) -> Model:
-        """The same model, with the spread of the network's prior chosen after seeing the data."""
+        """A copy with the spread of the network's prior chosen after seeing the data."""
         factors = np.where(np.arange(self.size) < self.network.size, factor, 1).astype(np.float32)
         return dataclasses.replace(
             self, prior=dataclasses.replace(self.prior, std=self.prior.std * factors)
@@ -204,7 +204,7 @@ class Model:
         return rules + _log_likelihood_in_blocks(block, weights, self.without_rules, data)
 
     def log_fit_at_once(self, weights: Array, data: Data) -> Array:
-        """The same, from one pass through the network."""
+        """`log_fit`, from one pass through the network."""
         blocks = [*(term.inputs for term in self.terms), data.inputs]
         ends = np.cumsum([block.shape[1] for block in blocks])
         padding = jnp.zeros((len(data.inputs), -ends[-1] % _VECTOR))

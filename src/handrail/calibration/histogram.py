@@ -47,7 +47,7 @@ class Histogram:
         return np.where(np.isnan(values), -1, found).astype(int)
 
     def refilled(self, values: Floats, weight: Floats) -> Histogram:
-        """The same bins, with these values in them."""
+        """A histogram of these values, in this one's bins."""
         bins = self.bins(values)
         counts = np.bincount(bins[bins >= 0], weight[bins >= 0], len(self.counts)).astype(float)
         missing = float(weight[np.isnan(values)].sum())

@@ -26,7 +26,7 @@ def best_temperature(log_likelihood: Callable[[float], float]) -> float:
 
 
 def nearby_temperature(log_likelihood: Callable[[float], float]) -> float:
-    """The same to three digits, in few steps from 1. The function must have one peak."""
+    """`best_temperature` to three digits, in few steps from 1. The function must have one peak."""
 
     from scipy import optimize
 

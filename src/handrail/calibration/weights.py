@@ -1,4 +1,4 @@
-"""How much evidence weighted rows hold."""
+"""How many rows a weighted table counts for."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def effective_weights(weight: Floats) -> Floats:
     return relative * relative.sum() / (relative**2).sum()
 
 
-def as_evidence(rows: Floats, targets: Targets) -> Targets:
+def with_effective_weights(rows: Floats, targets: Targets) -> Targets:
     """Weights that cannot be counts of identical rows, cut to their effective number of rows.
 
     Shares, which add up to less than two rows, are raised to it.

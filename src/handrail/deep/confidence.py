@@ -35,7 +35,7 @@ class Reservoir:
         self.rows = Batch(example[None][:0], np.zeros(0))
 
     def sampling(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """The same batches."""
+        """Pass the batches on, and keep a sample of their examples."""
         for batch in batches:
             keys = np.append(self._keys, self._rng.random(len(batch.targets)))
             kept = np.argsort(keys)[: self._size]

@@ -16,8 +16,8 @@ from handrail.audit import Audit
 from handrail.audit.auditor import audit
 from handrail.errors import ConvergenceWarning, HandrailError, HandrailWarning, require_flag, warn
 from handrail.estimators.recoding import CallersClasses, callers_classes, require_own_classes
+from handrail.evaluation.assessment import Assessment
 from handrail.evaluation.drift.comparison import drift
-from handrail.evaluation.evidence import Evidence
 from handrail.evaluation.findings import Verdict
 from handrail.evaluation.scores import evaluate
 from handrail.evaluation.suggestions.result import Suggestions
@@ -270,7 +270,7 @@ class BNN(BaseEstimator):
         Args:
             by: A column's name, or (rows,) labels, whose groups are also checked apart.
         """
-        return Evidence.of(self.fitted_model_, X, y, by, sample_weight).verdict
+        return Assessment.of(self.fitted_model_, X, y, by, sample_weight).verdict
 
     def evaluate(
         self, X: Any, y: Any, *, by: Any = None, level: float = 0.9, sample_weight: Any = None
@@ -345,7 +345,7 @@ class BNN(BaseEstimator):
             data_digest = frame_digest(
                 frame, *([] if y is None else [model.task.cells(y, len(frame))])
             )
-        gather = functools.partial(Evidence.of, model, X, y, by, sample_weight)
+        gather = functools.partial(Assessment.of, model, X, y, by, sample_weight)
         write_report(path, gather, self.get_params(deep=False), data_digest)
 
     def save(self, path: PathLike) -> None:

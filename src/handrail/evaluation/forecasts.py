@@ -105,7 +105,7 @@ class Forecasts:
 
     @property
     def scale(self) -> Scale:
-        """That of the outcomes."""
+        """The scale of the outcomes."""
         return _KINDS[self.task][0]
 
     def interval(self, values: np.ndarray, scale: Scale = NUMBER) -> tuple[float, float]:
@@ -117,7 +117,7 @@ class Forecasts:
         return float(np.average(values, weights=self.weight))
 
     def standard_error(self, values: np.ndarray, variance: Floats | float = 0.0) -> float:
-        """That of `mean`; or, if it is larger, the one that the rows' `variance` implies."""
+        """The standard error of `mean`, or any larger one that the rows' `variance` implies."""
         shares = self.weight / self.weight.sum()
         terms = shares * (values - self.mean(values))
         if self.clusters is not None:

@@ -17,9 +17,9 @@ from handrail.audit import Audit
 from handrail.audit.auditor import audit as audit_rules
 from handrail.audit.groups import audit_parity
 from handrail.errors import HandrailWarning, InputError, RuleError, require_count
+from handrail.evaluation.assessment import Assessment
 from handrail.evaluation.challengers import CHALLENGERS, Rows, challengers
 from handrail.evaluation.cross_validation import FoldFit, Table
-from handrail.evaluation.evidence import Evidence
 from handrail.evaluation.findings import Finding, Verdict
 from handrail.evaluation.folds import Fold, forward_folds, read_moments, shuffled_folds
 from handrail.evaluation.forecasts import Forecasts
@@ -55,20 +55,20 @@ class Validation:
     model: Any
     design: str
     rule_effects: pd.DataFrame | None
-    _evidence: Evidence
+    _assessment: Assessment
     _data_digest: str
 
     @property
     def verdict(self) -> Verdict:
         """On the held-out predictions of all the folds together."""
-        return self._evidence.verdict
+        return self._assessment.verdict
 
     def report(self, path: PathLike, *, data_digest: str | None = None) -> None:
         """Write one HTML file for a reviewer. `data_digest` replaces that of the table's values."""
         from handrail.evaluation.report.page import write_report  # Matplotlib is slow to import
 
         digest = data_digest or self._data_digest
-        write_report(path, lambda: self._evidence, self.model.get_params(), digest, self)
+        write_report(path, lambda: self._assessment, self.model.get_params(), digest, self)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
@@ -133,12 +133,12 @@ def validate(
         others = _challengers(table, fits)
         audit = _audit(whole, table, fits)
     further = (*_comparisons(forecasts, others), *_convergence(fits))
-    evidence = Evidence(
+    assessment = Assessment(
         whole, rows, audit, forecasts, groupings_of(whole, X, by, tested), False, further
     )
     effects = _rule_effects(template, whole, table, divided, forecasts) if each_rule else None
     digest = frame_digest(table.X, table.y)
-    return Validation(score_table(forecasts, others), final, design, effects, evidence, digest)
+    return Validation(score_table(forecasts, others), final, design, effects, assessment, digest)
 
 
 def _without_time(model: Any, frame: pd.DataFrame, time: Any) -> Any:

@@ -20,7 +20,7 @@ class FamilyBaseline:
     family: Family
 
     def row_scores(self, targets: Targets, level: float) -> RowScores:
-        """Its own figures for each row."""
+        """The baseline's figures for each row."""
         family, parts = self.family, []
         for start in range(0, len(targets), _BLOCK_ROWS):
             block = targets[start : start + _BLOCK_ROWS]

@@ -95,7 +95,7 @@ class Risk(Mean):
 
 @pytree
 class ClassProbability(Subject):
-    """That of the `chosen` classes. A class family's parameters are log probabilities."""
+    """The probability of the `chosen` classes, from parameters that are log probabilities."""
 
     chosen: Array  # (classes,) bool
 

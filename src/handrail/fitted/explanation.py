@@ -77,7 +77,7 @@ class Explanation:
 
 
 def background_for(model: FittedModel) -> Background:
-    """That in the model; or else a guess, with a warning."""
+    """The model's stored background; or else a guess, with a warning."""
     if model.training.background is not None:
         return model.training.background
     warn(
@@ -103,7 +103,7 @@ def explain(model: FittedModel, X: Any, background: Any = None) -> Explanation:
 def explain_rows(
     model: FittedModel, rows: Floats, background: Floats | None = None, index: Any = None
 ) -> Explanation:
-    """The same for rows that have been read."""
+    """`explain`, for rows that have been read."""
     if not len(rows):
         raise InputError("X holds no rows.")
     if len(model.needed_columns) > MAX_COLUMNS:

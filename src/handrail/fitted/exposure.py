@@ -9,7 +9,7 @@ from handrail.utils.arrays import Bools, Floats
 
 
 def exposed_rows(name: str, exposure: Floats, y: Floats, counted_rows: Bools) -> Bools:
-    """Those of the counted rows that have some exposure. The others must have nothing to show."""
+    """The counted rows that have some exposure. The others must have nothing to show."""
 
     def some(rows: Bools) -> str:
         return f"{counted(int(rows.sum()), 'row')} (first: row {int(rows.argmax()) + 1})"

@@ -17,7 +17,7 @@ from handrail.calibration.familiarity import MAX_VALUE, Familiarity
 from handrail.calibration.level import Shiftable
 from handrail.calibration.overlap import Overlap
 from handrail.calibration.profile import Profile
-from handrail.calibration.weights import as_evidence
+from handrail.calibration.weights import with_effective_weights
 from handrail.errors import DataWarning, HandrailWarning, InputError, counted, require_flag, warn
 from handrail.families import Family
 from handrail.families.tasks import Task
@@ -230,7 +230,7 @@ class FittedModel:
         targets = self.task.read(
             self.schema.outcome, y, len(rows), sample_weight, allow_missing=allow_missing
         )
-        targets, exposure = as_evidence(rows, targets), self.encoder.exposure
+        targets, exposure = with_effective_weights(rows, targets), self.encoder.exposure
         return targets.with_extras(exposure=exposure.relative(rows)) if exposure else targets
 
     def was_trained_on(self, rows: Floats, targets: Targets, errors: float = 3.0) -> bool | None:

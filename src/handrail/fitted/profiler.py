@@ -23,7 +23,7 @@ _PREDICTED_ROWS = 2048
 def with_profile(
     model: FittedModel, rows: Floats, weight: Floats, groups: Ints | None
 ) -> FittedModel:
-    """The same model, with a profile of its training rows."""
+    """A copy of the model with a profile of its training rows."""
     schema, effective = model.schema, effective_weights(weight)
     histograms = {
         index: Histogram.of(rows[:, index], effective, len(column.categories), groups)
@@ -46,7 +46,7 @@ def with_profile(
 
 
 def with_background(model: FittedModel, rows: Floats, weight: Floats) -> FittedModel:
-    """The same model, with made-up rows that stand for these."""
+    """A copy of the model with made-up rows that stand for these."""
 
     def expect(some: Floats) -> Floats:
         offsets = model.schema.rows(pd.DataFrame(), ()).shape[1] - some.shape[1]

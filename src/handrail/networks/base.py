@@ -38,7 +38,7 @@ class Network(ABC):
         """Inputs x rows to outputs x rows."""
 
     def apply_for_gradient(self, arrays: Sequence[Array], inputs: Array) -> Array:
-        """The same, for reverse-mode differentiation only."""
+        """`apply`, for reverse-mode differentiation only."""
         return self.apply(arrays, inputs)
 
     @abstractmethod

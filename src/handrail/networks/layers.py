@@ -80,7 +80,7 @@ def array_positions(shapes: Sequence[tuple[int, ...]]) -> list[Ints]:
 
 
 def arrays_outside(layers: Sequence[Layer], count: int) -> list[int]:
-    """Those of `count` arrays that are in none of the layers, such as a normalisation's scales."""
+    """The positions of the arrays that are in no layer, such as a normalisation's scales."""
     return sorted(set(range(count)).difference(*(layer.arrays for layer in layers)))
 
 
@@ -96,7 +96,7 @@ class Dense(Layer):
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
-        """Those of its weights and its bias."""
+        """The shapes of its weights and its bias."""
         return [(self.units, self.inputs), (self.units,)]
 
     @cached_property

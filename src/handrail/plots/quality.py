@@ -71,7 +71,7 @@ def draw_risk_coverage(model: Scorable, X: Any, y: Any, ax: Axes | None) -> Axes
 
 
 def draw_errors_by_doubt(task: Task, doubts: Floats, losses: Floats, ax: Axes | None) -> Axes:
-    """The same, from each row's `Predictive.doubt` and loss."""
+    """Draw the error against the share answered, from each row's `Predictive.doubt` and loss."""
     rows = len(doubts)
     answered = np.arange(1, rows + 1)
     risk = task.average_errors(np.cumsum(losses[np.argsort(doubts)]) / answered)

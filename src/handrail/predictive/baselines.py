@@ -17,7 +17,7 @@ class Baseline(Protocol):
     """One distribution for all rows, learnt from the training targets."""
 
     def row_scores(self, targets: Targets, level: float) -> RowScores:
-        """Its own figures for each row."""
+        """The baseline's figures for each row."""
 
 
 @dataclass(frozen=True)

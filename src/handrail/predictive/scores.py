@@ -55,7 +55,7 @@ class RowScores(ABC):
         return True
 
     def about(self, positive: int) -> Self:
-        """The same rows, scored for this class of interest."""
+        """A copy that is scored for this class of interest."""
         return self
 
     @abstractmethod
@@ -69,7 +69,7 @@ class RowScores(ABC):
 
     @property
     def point_losses(self) -> tuple[str, Floats]:
-        """The same for a score that any model of this kind of target can be given."""
+        """A loss that any model of this kind of target can be given: its name, and each row's."""
         return self.losses
 
     def _mean_log_prob(self, weight: Floats) -> float | None:

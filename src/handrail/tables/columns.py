@@ -99,7 +99,7 @@ class Column:
         return cls(name, kind, zone=zone, unit=unit).spanning(cells)
 
     def spanning(self, cells: pd.Series) -> Column:
-        """The same numeric or date column, with the range of these cells."""
+        """A copy of a numeric or date column, with the range of these cells."""
         values = self.values(cells)
         values = values[~np.isnan(values)]
         if not len(values):

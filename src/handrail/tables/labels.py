@@ -80,7 +80,7 @@ def are_capitals(labels: Collection[Any]) -> bool:
 
 
 def missing_words(labels: Collection[Any]) -> list[str]:
-    """Those of a column's distinct labels that stand for a missing value.
+    """The distinct labels of a column that stand for a missing value.
 
     A word is a label instead where the others are codes just like it: NA among EU and AS, or Na
     among Ca and Mg.

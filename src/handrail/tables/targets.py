@@ -50,7 +50,7 @@ class Targets:
         return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
 
     def with_extras(self, **extras: Floats) -> Targets:
-        """The same rows, with more known of them."""
+        """A copy with further numbers for each row."""
         return Targets(self.values, self.sample_weight, {**self.extras, **extras})
 
     @property

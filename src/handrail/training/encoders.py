@@ -62,7 +62,7 @@ def with_additive_curves(encoder: Encoder, table: TrainingTable) -> Encoder:
 
 
 def with_shapes(encoder: Encoder, table: TrainingTable) -> Encoder:
-    """The same encoder, with pieces and gates for each column whose rules need them."""
+    """A copy of the encoder, with pieces and gates for each column whose rules need them."""
     rules = table.rules
     tested = {
         column

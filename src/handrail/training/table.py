@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from handrail.calibration.weights import as_evidence
+from handrail.calibration.weights import with_effective_weights
 from handrail.errors import InputError, counted, suggestion
 from handrail.families.tasks import Task, task_of
 from handrail.fitted.exposure import exposed_rows
@@ -194,7 +194,7 @@ def prepare(
         targets = targets[kept]
     features = [i for i in used if i not in hidden and i not in rules.ignored]
     rows = rows if kept.all() else rows[kept]
-    targets = as_evidence(rows, targets)
+    targets = with_effective_weights(rows, targets)
     prepared = TrainingTable(ranged, rows, targets, classes, features, rule_counts=tuple(counts))
     for position in exposed_to:
         typical = Exposure(position, float(np.average(rows[:, position], weights=targets.weight)))

@@ -29,7 +29,7 @@ class Codec:
     def converted(
         self, to_stored: Callable[[Any], Any], from_stored: Callable[[Any], Any]
     ) -> Codec:
-        """The same data, for a value of another type."""
+        """A codec that stores a value of another type as this one's data."""
         return Codec(
             lambda value: self.encode(to_stored(value)),
             lambda plain: from_stored(self.decode(plain)),

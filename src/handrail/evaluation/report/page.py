@@ -13,7 +13,7 @@ import jinja2
 import numpy as np
 
 from handrail.errors import HandrailWarning, warn
-from handrail.evaluation.evidence import Evidence
+from handrail.evaluation.assessment import Assessment
 from handrail.evaluation.forecasts import Forecasts
 from handrail.evaluation.report import figures, tables
 from handrail.evaluation.report.charts import CHARTS
@@ -37,8 +37,10 @@ _UNSHOWN = (
 )
 
 
-def _about_outcomes(evidence: Evidence, forecasts: Forecasts, validation: Any) -> dict[str, Any]:
-    positive = evidence.model.positive
+def _about_outcomes(
+    assessment: Assessment, forecasts: Forecasts, validation: Any
+) -> dict[str, Any]:
+    positive = assessment.model.positive
     column = positive if len(forecasts.names) > 1 else 0
     if validation is None:
         scores = score_table(forecasts, {"baseline": forecasts.baseline})
@@ -55,7 +57,7 @@ def _about_outcomes(evidence: Evidence, forecasts: Forecasts, validation: Any) -
         "deciles": tables.deciles(forecasts, column),
         "groups": [
             tables.groups(forecasts, name, members, column, positive)
-            for name, members in evidence.groupings.items()
+            for name, members in assessment.groupings.items()
         ],
         "referral": tables.referral(forecasts.figures["reason"], forecasts),
     }
@@ -75,20 +77,20 @@ def _title(target: str, event: str | None = None) -> str:
     return target if event is None else f"the risk of “{event}”, with the time in “{target}”"
 
 
-def _content(evidence: Evidence, validation: Any) -> dict[str, Any]:
-    model, rows = evidence.model, evidence.rows
+def _content(assessment: Assessment, validation: Any) -> dict[str, Any]:
+    model, rows = assessment.model, assessment.rows
     content: dict[str, Any] = {"scores": None, "referral": None}
-    if evidence.forecasts is not None:
-        content = _about_outcomes(evidence, evidence.forecasts, validation)
+    if assessment.forecasts is not None:
+        content = _about_outcomes(assessment, assessment.forecasts, validation)
     elif rows is not None:
         reasons = [referrals(model, rows[block], each) for block, each in model.blocks(rows)]
         content["referral"] = tables.referral(np.concatenate(reasons), None)
     return content | {
         "target": _title(*model.schema.outcome.columns),
         "model": model,
-        "evidence": evidence,
+        "evidence": assessment,
         "validation": validation,
-        "drift": evidence.compare() if evidence.compare else None,
+        "drift": assessment.compare() if assessment.compare else None,
         "effects": figures.effects(model, background_for(model).rows if rows is None else rows),
         "columns": tables.columns(model, rows),
         "settings": _settings(model),
@@ -99,7 +101,7 @@ def _content(evidence: Evidence, validation: Any) -> dict[str, Any]:
 
 def write_report(
     path: PathLike,
-    gather: Callable[[], Evidence],
+    gather: Callable[[], Assessment],
     arguments: Mapping[str, Any],
     data_digest: str | None,
     validation: Any = None,

@@ -158,7 +158,7 @@ def _read(curves: _Curves, subject: str, stated: set[str]) -> Iterator[Suggestio
 
 
 def shapes(topic: Topic, rows: Floats) -> Iterator[Suggestion]:
-    """Those of the column with the largest effect come first."""
+    """Suggested shapes, first for the column with the largest effect."""
     model, found = topic.model, []
     sample = rows[np.random.default_rng(0).permutation(len(rows))[:_ROWS]]
     places = {i: _places(model.schema.columns[i], rows[:, i]) for i in model.encoder.columns}

@@ -34,7 +34,7 @@ class Monitor:
     _latest: tuple[Posterior, Diagnosis] | None = field(default=None, init=False)
 
     def diagnosis(self, posterior: Posterior) -> Diagnosis:
-        """That of `diagnose`, worked out once for each posterior."""
+        """The result of `diagnose`, worked out once for each posterior."""
         if self._latest is None or self._latest[0] is not posterior:
             self._latest = posterior, diagnose(self.method, posterior, self.inputs, self.rows)
         return self._latest[1]

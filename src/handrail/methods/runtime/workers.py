@@ -36,7 +36,7 @@ class Loop(NamedTuple):
         return jax.block_until_ready(after)  # waiting keeps each chain on its own worker's core
 
     def on_device(self) -> Loop:
-        """The same, without a copy of the arguments at every call."""
+        """A loop whose arguments are on the device, so that no call copies them."""
         with jax.enable_x64(False):
             return self._replace(arguments=jax.device_put(self.arguments))
 

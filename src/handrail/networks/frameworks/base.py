@@ -56,7 +56,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def function(self, examples: np.ndarray) -> Function:
-        """The same network in JAX, for inputs like these."""
+        """The network as a JAX function, for inputs like these."""
 
     @abstractmethod
     def last_layer(self, examples: np.ndarray) -> LastLayer:

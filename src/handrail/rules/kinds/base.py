@@ -153,7 +153,7 @@ class BoundRule(ABC):
         return holds(self.condition, rows, unknown=True) & ~self.covers(rows)
 
     def doubting(self, labels: Collection[tuple[int, int]]) -> Self:
-        """The same rule, to which these labels are unknown. Each is a position and a code."""
+        """A copy to which these labels are unknown. Each is a position and a code."""
 
         def marked(node: Node) -> Node:
             if not isinstance(node, Cell) or not node.unknown_codes:

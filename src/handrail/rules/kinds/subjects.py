@@ -32,7 +32,7 @@ def bind_subject(subject: Node, binder: Binder) -> Subject:
 
 
 def bind_trend_subject(subject: Node, binder: Binder) -> Subject:
-    """The same; or, for classes that have an order, all of their upper tails."""
+    """The subject of a trend. For classes that have an order, it is all of their upper tails."""
     require_target(subject, binder)
     if isinstance(subject, Name) and (order := binder.schema.target.ranking):
         return UpperTails.of(order)

@@ -36,7 +36,7 @@ _BLANK_WORDS = ("blank", "empty", "null", "na", "nan")
 
 
 def spelt_out(statement: Statement, binder: Binder) -> Statement:
-    """The same rule, with each column and label in full."""
+    """The statement with each column and label in full."""
 
     def named(node: Node) -> Node:
         if isinstance(node, Among) and node.subject == syntax.Outcome():

@@ -23,7 +23,7 @@ class Node:
             )
 
     def with_children(self, change: Callable[[Node], Node]) -> Self:
-        """The same part, with each of those changed."""
+        """A copy with each of its children changed."""
 
         def changed(value: Any) -> Any:
             if isinstance(value, tuple):

@@ -35,7 +35,7 @@ class Format:
 
     @property
     def missing_codes(self) -> tuple[float, ...]:
-        """Those of `missing` that are numbers."""
+        """The entries of `missing` that are numbers."""
         readings = filter(None, map(read_number, self.missing))
         return tuple(each.values["."] for each in readings if "." in each.values)
 

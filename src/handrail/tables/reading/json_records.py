@@ -29,7 +29,7 @@ _SHAPE = 'Give a list of flat records, or one a line, such as {"age": 40, "ward"
 
 @dataclass(frozen=True, eq=False)
 class Records(Sheet):
-    """The same cells as text, and with JSON's own types in `values`."""
+    """A sheet whose cells are text, with JSON's own types in `values`."""
 
     place = "record"
 
@@ -117,7 +117,7 @@ def _texts(cells: list[Any]) -> pa.Array:
 
 
 def _records(text: str) -> Iterator[dict[str, Any]]:
-    """Those of one list, or those that follow each other."""
+    """The records of one list, or records that follow each other."""
     decoder, end, number = json.JSONDecoder(object_pairs_hook=_Pairs), 0, 0
     while start := _NOT_SPACE.search(text, end):
         value, end = decoder.raw_decode(text, start.start())

@@ -222,7 +222,7 @@ def _filled_up_to_two(grid: Grid) -> np.ndarray:
 def _columns(
     grid: Grid, kept: np.ndarray, mended: dict[int, list[str]], width: int
 ) -> list[pa.ChunkedArray]:
-    """Those of the kept rows, with each mended row in its place."""
+    """The columns of the kept rows, with each mended row in its place."""
     if not mended and width == len(grid.columns) and len(kept) and np.ptp(kept) < len(kept):
         return [cells[kept[0] : kept[-1] + 1] for cells in grid.columns]
     places = np.arange(len(grid.lines))
