@@ -13,23 +13,23 @@ QUICK_TESTS = tests/deep/test_deep.py tests/networks/test_own_networks.py tests/
 	-k "kfac or with_nnx or with_equinox or released or large_table or over_blocks or second_predict"
 # What leans most on pandas, Arrow, openpyxl, Typer, Optax and BlackJAX.
 LOWEST_TESTS = tests/tables/test_sources.py tests/tables/test_file_types.py tests/cli/test_cli.py tests/plots/test_plots.py \
-	tests/cli/test_processes.py -m "not slow and not exhaustive" -k "not (published or blocks_of_rows)"
+	tests/cli/test_processes.py -m "not slow" -k "not (published or blocks_of_rows)"
+EXTRAS_TESTS = tests/fitted/test_export.py tests/methods/test_cluster.py tests/diagnostics \
+	-k "(saved_model and v3) or other_rules or standard or cluster or arviz"
 LOWEST_PINS = import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-	print(*(each.replace('>=', '==') for each in project['dependencies']))
+	extras = [each for name in ('arviz', 'cluster', 'onnx') for each in project['optional-dependencies'][name]]; \
+	print(*(each.replace('>=', '==') for each in project['dependencies'] + extras))
 
-.PHONY: demo test test-slow test-exhaustive test-newest test-lowest lint torch benchmark-tools
+.PHONY: demo test test-slow test-newest test-lowest lint torch benchmark-tools
 
 demo: .venv/installed
 	$(BIN)/handrail demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow and not exhaustive"
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist worksteal -m "slow and not exhaustive"
-
-test-exhaustive: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist worksteal -m exhaustive
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
 test-newest: .venv-newest/installed
 	.venv-newest/bin/pytest -q -n 2 --dist worksteal -p no:cacheprovider $(QUICK_TESTS)
@@ -37,6 +37,8 @@ test-newest: .venv-newest/installed
 test-lowest: .venv-lowest/installed
 	.venv-lowest/bin/pytest -q -n 2 --dist worksteal -p no:cacheprovider \
 		-W ignore::DeprecationWarning $(LOWEST_TESTS)
+	.venv-lowest/bin/pytest -q -n 2 --dist worksteal -p no:cacheprovider \
+		-W ignore::DeprecationWarning $(EXTRAS_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

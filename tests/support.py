@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import warnings
 
 import jax
@@ -15,6 +16,7 @@ from handrail.rules.language.grammar import parse
 from handrail.rules.ruleset import RuleSet
 from handrail.training import budget, contest
 
+FUZZ = int(os.environ.get("HANDRAIL_FUZZ", 0))  # how many random cases a long run tries
 GRADES = np.array(["mild", "bad", "worst"])  # not in the order of the alphabet
 QUICK = {
     "hidden": (8,),
@@ -53,12 +55,12 @@ def swap_default(monkeypatch, hidden, method, trials=True):
     monkeypatch.setattr(budget, "budget_for", lambda *_: budget.Budget(method))
 
 
-def cases(every, in_ci, name=lambda case: case):
-    """Parameters of which only some run in CI. `make test-exhaustive` runs the rest."""
+def cases(every, quick, name=lambda case: case):
+    """Parameters of which `make test` runs the `quick` ones, and `make test-slow` the rest."""
     return [
         pytest.param(
             *(case if isinstance(case, tuple) else [case]),
-            marks=() if name(case) in in_ci else pytest.mark.exhaustive,
+            marks=() if name(case) in quick else pytest.mark.slow,
         )
         for case in every
     ]

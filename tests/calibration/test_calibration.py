@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import special
 from sklearn.calibration import calibration_curve
-from support import QUICK, TRIVIAL, cases, ignoring, patients, with_rules
+from support import QUICK, TRIVIAL, ignoring, patients, with_rules
 
 from handrail import BNNClassifier, BNNRegressor, DataWarning, InputError, load
 from handrail.calibration import (
@@ -71,7 +71,7 @@ def test_too_few_rows_give_an_unbounded_answer_and_say_why(regressor, classifier
     np.testing.assert_array_equal(sets.sum(axis=1), 3 - NEW.pregnant)
 
 
-@pytest.mark.parametrize("by", cases([None, "class"], in_ci=["class"]))
+@pytest.mark.parametrize("by", [None, "class"])
 @pytest.mark.slow
 def test_prediction_sets_cover_and_nest(classifier, by):
     # The promise is about the average over calibration sets, so one split cannot test it.

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from support import cases, patients, with_rules
+from support import patients, with_rules
 
 from handrail import load
 
@@ -31,7 +31,7 @@ def test_help_imports_nothing_heavy():
     assert not {"jax", "pandas", "sklearn", "numpy"} & set(printed)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_concrete_from_fit_to_audit(handrail, data_folder):
     table = data_folder / "uci" / "concrete.csv"
     fitted = handrail(
@@ -75,23 +75,19 @@ def test_compas_from_fit_to_referral(handrail, data_folder):
 
 @pytest.mark.parametrize(
     ("name", "target", "rows", "used", "options", "left_out"),
-    cases(
-        [
-            ("auto_mpg.csv", "mpg", 398, 398, [], ["car name"]),
-            ("student_maths.csv", "G3", 395, 395, [], []),
-            ("bank_marketing.csv", "y", 4119, 4119, [], []),
-            ("seoul_bikes.csv", "Rented Bike Count", 8760, 8760, [], []),
-            ("taiwan_credit.csv", "default payment next month", 30_000, 30_000, [], ["ID"]),
-            ("german_credit.csv", "x20", 1000, 1000, ["--no-header"], []),
-            ("algerian_fires.csv", "Classes", 243, 243, ["--bad-lines", "skip"], ["year"]),
-            ("real estate.xlsx", "Y house price of unit area", 414, 414, [], ["No"]),
-            ("ames.csv", "SalePrice", 2930, 2930, [], ["unnamed_1", "Order", "PID"]),
-            ("penguins.csv", "Body Mass (g)", 344, 342, [], ["Region", "Stage", "Individual ID"]),
-            ("nfl_fandom.csv", "Trump 2016 Vote%", 207, 207, [], ["DMA"]),
-        ],
-        ["auto_mpg.csv", "algerian_fires.csv", "real estate.xlsx", "penguins.csv"],
-        lambda case: case[0],
-    ),
+    [
+        ("auto_mpg.csv", "mpg", 398, 398, [], ["car name"]),
+        ("student_maths.csv", "G3", 395, 395, [], []),
+        ("bank_marketing.csv", "y", 4119, 4119, [], []),
+        ("seoul_bikes.csv", "Rented Bike Count", 8760, 8760, [], []),
+        ("taiwan_credit.csv", "default payment next month", 30_000, 30_000, [], ["ID"]),
+        ("german_credit.csv", "x20", 1000, 1000, ["--no-header"], []),
+        ("algerian_fires.csv", "Classes", 243, 243, ["--bad-lines", "skip"], ["year"]),
+        ("real estate.xlsx", "Y house price of unit area", 414, 414, [], ["No"]),
+        ("ames.csv", "SalePrice", 2930, 2930, [], ["unnamed_1", "Order", "PID"]),
+        ("penguins.csv", "Body Mass (g)", 344, 342, [], ["Region", "Stage", "Individual ID"]),
+        ("nfl_fandom.csv", "Trump 2016 Vote%", 207, 207, [], ["DMA"]),
+    ],
 )
 @pytest.mark.usefixtures("brief")
 @pytest.mark.slow

@@ -56,7 +56,7 @@ def test_only_the_latest_programs_are_kept(monkeypatch):
     assert [compiles(n) for n in (1, 2, 1, 3, 1, 2)] == [True, True, False, True, False, True]
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_blocks_of_rows_shrink_as_classes_grow():
     rows = pd.DataFrame({"x": np.arange(400.0)})
     with ignoring():

@@ -102,7 +102,7 @@ def test_the_last_layer_is_bayesian_linear_regression_and_its_evidence_peaks():
         assert near.log_evidence < best.log_evidence
 
 
-@pytest.mark.parametrize("prediction", cases(["linearised", "monte_carlo"], in_ci=["linearised"]))
+@pytest.mark.parametrize("prediction", cases(["linearised", "monte_carlo"], quick=["linearised"]))
 def test_a_classifier_that_fits_its_rows_stays_sure_of_them(prediction, monkeypatch):
     apply, params = network(3)
     pair = apply, params | {"w2": 30 * params["w2"], "b2": 30 * params["b2"]}

@@ -3,7 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from support import LINEAR, THESIS_TOY, cases, ignoring, line, linear_problem, patients, quartic
+from support import LINEAR, THESIS_TOY, ignoring, line, linear_problem, patients, quartic
 
 from handrail import BNNClassifier, BNNRegressor, ConvergenceWarning, InputError, diagnostics
 from handrail.methods import BBB, HMC, NUTS, Laplace
@@ -78,7 +78,6 @@ def test_chains_that_stay_apart_get_more_work_and_an_interval_for_each(exact, mo
 
 
 @pytest.mark.parametrize("method", ["bbb", "svgd", "laplace", "ensemble"])
-@pytest.mark.exhaustive
 def test_short_chains_go_on_until_they_can_tell(method, data_folder):
     reference = pd.read_csv(data_folder / "reference" / "quartic_posterior.csv")
     model, at = fitted(BNNRegressor(method=method, **THESIS_TOY), *quartic()), reference[["x"]]
@@ -99,7 +98,7 @@ def test_psis_passes_an_exact_gaussian_and_fails_a_poor_one(exact, unfinished, r
         diagnostics.psis(regressor, X, Y)
 
 
-@pytest.mark.parametrize("activation", cases(["rbf", "tanh"], in_ci=["rbf"]))
+@pytest.mark.parametrize("activation", ["rbf", "tanh"])
 def test_the_bounds_lie_above_the_true_error(activation):
     settings = THESIS_TOY | {"activation": activation}
     reference = fitted(BNNRegressor(method=HMC(), **settings), *quartic())

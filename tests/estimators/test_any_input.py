@@ -6,13 +6,12 @@ Set HANDRAIL_FUZZ to a number of examples for a long run with fresh randomness.
 import contextlib
 import io
 import json
-import os
 import zipfile
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import patients
+from support import FUZZ, patients
 
 from handrail import HandrailError, load, read_table
 from handrail.families.tasks import CLASSIFICATION, REGRESSION
@@ -21,8 +20,7 @@ from handrail.storage.container import write_members
 from handrail.training.table import prepare
 
 pytestmark = pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
-EXAMPLES = int(os.environ.get("HANDRAIL_FUZZ", 0))
-fuzz = settings(max_examples=EXAMPLES or 200, derandomize=not EXAMPLES)
+fuzz = settings(max_examples=FUZZ or 200, derandomize=not FUZZ)
 X, DOSE, DRUG = patients(40)
 
 cell = st.one_of(

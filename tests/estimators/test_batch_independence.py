@@ -41,7 +41,7 @@ def test_shuffled_and_lone_rows_get_the_same_bits(name):
         np.testing.assert_array_equal(answers(model, NEW.iloc[rows]), expected[rows])
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the kernels named here are x86's")
 def test_that_holds_with_the_kernels_of_an_older_processor():
     older = {"XLA_FLAGS": "--xla_cpu_max_isa=SSE4_2", "OPENBLAS_CORETYPE": "Nehalem"}

@@ -237,7 +237,7 @@ def test_the_command_exits_1_on_drift(handrail, regressor):
     assert "--weight" in handrail("drift", "model", "same.csv", "--weight", "w", status=2).err
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_the_report_shows_drift_with_users_text_as_text(regressor, tmp_path):
     with ignoring():
         regressor.report(tmp_path / "page.html", NEW[:60].assign(ward="<script>x</script>"))

@@ -45,7 +45,7 @@ def test_a_broken_rule_or_overconfidence_is_a_problem(regressor, written):
     assert "It needs calibrating" in page
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_a_table_too_wide_to_explain_still_gets_its_main_effect(written):
     table = np.random.default_rng(0).normal(size=(800, 501))
     model = BNNRegressor(noise=1.0, use=["x40"], **TRIVIAL).fit(table, 5 * table[:, 40])

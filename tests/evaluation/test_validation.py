@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import TRIVIAL, cases, estimator_for, outcome
+from support import TRIVIAL, estimator_for, outcome
 
 from handrail import BNNClassifier, BNNRegressor, InputError, load, validate
 from handrail.evaluation.folds import forward_folds, shuffled_folds
@@ -50,9 +50,7 @@ def test_it_says_when_another_model_is_better_and_what_a_rule_costs():
     assert found.rule_effects.loc["y ignores x", "high"] < 0
 
 
-@pytest.mark.parametrize(
-    "family", cases(["count", "amount", "mixture", "ordered", "survival"], ["count", "survival"])
-)
+@pytest.mark.parametrize("family", ["count", "amount", "mixture", "ordered", "survival"])
 @pytest.mark.slow
 def test_every_family(family, tmp_path):
     X, y = outcome(family)

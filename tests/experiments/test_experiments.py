@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import cases, ignoring
+from support import ignoring
 
 from handrail import InputError, read_table
 from handrail.cli import reproduce
@@ -23,7 +23,7 @@ def test_preparing_propublicas_file_gives_the_reference_table(data_folder):
     )
 
 
-@pytest.mark.parametrize("name", cases(["fair-hiring", "two-modes"], in_ci=["two-modes"]))
+@pytest.mark.parametrize("name", ["fair-hiring", "two-modes"])
 def test_an_experiment_shows_its_claims_and_writes_its_files(name, tmp_path):
     with ignoring():
         reproduce.run(name, [], tmp_path)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from support import QUICK, SHORTER, cases, estimator_for, outcome, swap_default, with_rules
+from support import QUICK, SHORTER, estimator_for, outcome, swap_default, with_rules
 
 from handrail import DataWarning, RuleError, load, plots
 from handrail.families.base import FAMILIES
@@ -95,7 +95,7 @@ def test_a_row_gets_one_answer_alone_in_a_batch_and_after_saving(family, tmp_pat
     assert (twin.likelihood_, twin.get_params()) == (family, model.get_params())
 
 
-@pytest.mark.parametrize("family", cases(BUILT_IN, in_ci=["count", "ordered", "survival"]))
+@pytest.mark.parametrize("family", BUILT_IN)
 def test_calibration_corrects_the_level(family, tmp_path):
     X, y = outcome(family, 1200, seed=4)
     X["x"] -= 0.4  # so that every prediction is too low
@@ -188,7 +188,7 @@ def test_calibrated_intervals_have_the_conformal_rank(family, tmp_path):
     assert (y < lower).sum() == 19 or ((y < lower).sum() < 19 and (y == 0).any())  # zeros tie
 
 
-@pytest.mark.parametrize("family", cases(BUILT_IN, in_ci=["count", "ordered", "survival"]))
+@pytest.mark.parametrize("family", BUILT_IN)
 def test_plots_and_the_report(family, tmp_path):
     model, (X, y) = fitted(family), outcome(family, 150, seed=1)
     curve = plots.effect(model, X, "x", ax=Figure().subplots()).lines[-1].get_ydata()
@@ -222,10 +222,13 @@ def test_a_rule_that_makes_no_sense_is_refused_by_name(family, rule):
 
 @pytest.mark.parametrize(
     ("family", "method"),
-    cases(itertools.product(BUILT_IN, METHODS), [("count", "laplace"), ("survival", "bbb")]),
+    list(itertools.product(BUILT_IN, METHODS)),
 )
 def test_every_method(family, method):
-    rules, method = GUARDS[FAMILIES[family].task], METHODS[method](**SHORTER.get(method, {}))
+    rules, method = (
+        GUARDS[FAMILIES[family].task],
+        METHODS[method](**SHORTER.get(method, {"steps": 1000})),
+    )
     model = estimator_for(family, rules, method=method, hidden=(8,), random_state=0)
     scores = model.fit(*outcome(family)).evaluate(*outcome(family, 500, seed=1))
     assert scores["log_likelihood"] > scores["baseline"]["log_likelihood"] + 0.1

@@ -154,7 +154,7 @@ def test_a_trend_in_every_upper_tail_makes_numbered_classes_ordered():
     assert all(rule.holds and rule.guaranteed for rule in model.audit(points=200).rules)
 
 
-@pytest.mark.parametrize("family", ["count", pytest.param("amount", marks=pytest.mark.exhaustive)])
+@pytest.mark.parametrize("family", ["count", pytest.param("amount", marks=pytest.mark.slow)])
 def test_the_mean_is_exactly_proportional_to_the_exposure(family, brief):
     X, y = outcome(family)
     X["years"] = np.linspace(0.5, 2, len(X))
@@ -185,7 +185,7 @@ def test_amounts_add_up_to_the_training_total(brief):
     assert weight @ model.predict(X) == pytest.approx(weight @ y, rel=1e-5)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_rows_that_are_always_zero_get_a_mean_near_zero(monkeypatch):
     swap_default(monkeypatch, (8,), QUICK["method"])
     X, y = outcome("amount")
@@ -224,7 +224,7 @@ def _targets_of_kind(kind, X, rng):
         *((name, name) for name in ("normal", "count", "amount", "mixture")),
         ("rating", "normal"),
         ("year", "normal"),
-        pytest.param("price", "amount", marks=pytest.mark.exhaustive),
+        pytest.param("price", "amount", marks=pytest.mark.slow),
     ],
 )
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from exported import Exported, assert_agrees, unchecked
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from random_rules import conditions, demands, inputs_near
-from support import TRIVIAL, cases, estimator_for, outcome, patients, with_rules
+from support import FUZZ, TRIVIAL, cases, estimator_for, outcome, patients, with_rules
 
 from handrail import BNNClassifier, BNNRegressor, HandrailError, InputError, ModelFileError
 from handrail.methods import MCLMC
@@ -118,7 +118,7 @@ RULES = {
 }
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 @pytest.mark.parametrize("family", RULES)
 def test_each_family_exports_with_the_default_network_and_hard_rules(family, export):
     method = MCLMC(chains=1, warmup=100, steps=60, draws=12, optimizer_steps=100)
@@ -162,14 +162,9 @@ def test_the_other_families_export_under_other_rules(name, rules, export):
     assert_agrees(export(model), model, X)
 
 
-def examples(in_ci):
-    return pytest.mark.parametrize("count", cases([in_ci, 150], [in_ci]))
-
-
 @pytest.mark.slow
-@examples(15)
-def test_no_exported_number_breaks_a_rule(regressor, count):
-    @settings(max_examples=count)
+def test_no_exported_number_breaks_a_rule(regressor):
+    @settings(max_examples=FUZZ or 30)
     @given(st.lists(st.tuples(conditions(), demands()), min_size=1, max_size=3), st.integers(0, 99))
     def holds(rules, seed):
         model = with_rules(regressor, [condition[1] + demand[0] for condition, demand in rules])
@@ -191,11 +186,10 @@ def test_no_exported_number_breaks_a_rule(regressor, count):
 
 
 @pytest.mark.slow
-@examples(10)
-def test_no_exported_class_breaks_a_rule(classifier, count):
+def test_no_exported_class_breaks_a_rule(classifier):
     labels = st.sampled_from(["none", "aspirin", "statin"])
 
-    @settings(max_examples=count)
+    @settings(max_examples=FUZZ or 30)
     @given(conditions(), st.sets(labels, min_size=1, max_size=2), st.integers(0, 99))
     def holds(condition, forbidden, seed):
         (edge, text, applies), kept = condition, min({*classifier.classes_} - forbidden)
@@ -316,7 +310,7 @@ def test_the_file_is_standard_and_says_what_it_came_from(handrail, export):
     assert not Path("other.onnx").exists()
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_odd_names_and_labels_stay_text(export):
     labels = ['a "b"\n', "=1+1", "naïve ☃", "NA"]
     X = pd.DataFrame({"_0": np.arange(40.0), "a/b (ü)": labels * 10, "_1": [1, "x"] * 20})
@@ -324,7 +318,7 @@ def test_odd_names_and_labels_stay_text(export):
     assert_agrees(export(model), model, X)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_a_users_network_exports_unless_an_operation_has_no_counterpart(export):
     X, y = saved_models.INPUTS, saved_models.NUMBERS
     settings = {"method": TRIVIAL["method"], "random_state": 0}
@@ -343,7 +337,7 @@ def test_without_the_extra_the_error_says_what_to_install(regressor, monkeypatch
         export(regressor)
 
 
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_predicting_does_not_import_onnx():
     script = (
         "import sys, handrail; handrail.load(sys.argv[1]).predict([[0, 1, 2]]);"

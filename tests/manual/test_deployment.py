@@ -14,7 +14,7 @@ from wsgiref.simple_server import make_server
 import numpy as np
 import pandas as pd
 import pytest
-from support import TRIVIAL, cases, ignoring
+from support import TRIVIAL, ignoring
 from test_docs import blocks
 
 from handrail import BNNRegressor
@@ -66,7 +66,7 @@ def test_the_manuals_service_answers(manuals_model, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("language", cases(["python", "js"], ["python"]))
+@pytest.mark.parametrize("language", ["python", "js"])
 def test_the_manuals_runtime_example_needs_nothing_of_ours(manuals_model, language):
     (folder, _, wanted), code = manuals_model, dict(blocks(MANUAL, language))["runtime"]
     if language == "python":

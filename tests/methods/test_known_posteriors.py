@@ -144,7 +144,6 @@ def test_nuts_matches_posteriordbs_sblri(data_folder):
     ],
     ids=["hmc", "nuts"],
 )
-@pytest.mark.exhaustive
 def test_long_chains_match_the_quartic_reference(data_folder, method):
     reference = pd.read_csv(data_folder / "reference" / "quartic_posterior.csv")
     dist = BNNRegressor(method=method, **THESIS_TOY).fit(*quartic()).predict_dist(reference[["x"]])

@@ -27,8 +27,8 @@ NEW, NEW_DOSE, NEW_DRUG = patients(300, seed=1)
 SETTINGS = [cls(**SHORTER.get(name, {})) for name, cls in METHODS.items()]
 
 
-def methods(*in_ci):
-    chosen = cases(SETTINGS, in_ci or METHODS, lambda method: method.name)
+def methods(*quick):
+    chosen = cases(SETTINGS, quick or METHODS, lambda method: method.name)
     return pytest.mark.parametrize("method", chosen, ids=list(METHODS))
 
 
@@ -88,7 +88,7 @@ def test_every_draw_obeys_a_monotone_rule(method):
 
 
 @pytest.mark.parametrize("method", SETTINGS, ids=list(METHODS))
-@pytest.mark.exhaustive
+@pytest.mark.slow
 def test_every_draw_obeys_a_curvature_rule(method):
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, (200, 1))
@@ -103,7 +103,7 @@ def test_every_draw_obeys_a_curvature_rule(method):
 
 @pytest.mark.parametrize(
     "settings",
-    cases([{}, {"curvature": "diag"}, {"weights": "last_layer"}], in_ci=[{}]),
+    [{}, {"curvature": "diag"}, {"weights": "last_layer"}],
 )
 @pytest.mark.slow
 def test_laplace_with_a_hard_trend_is_accurate_unsure_and_survives_saving(settings, tmp_path):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from sklearn.base import clone
-from support import SHORTER, cases, ignoring, line
+from support import SHORTER, ignoring, line
 
 from handrail import BNNClassifier, BNNRegressor, InputError, ModelFileError, RuleError, deep, load
 from handrail.families import Categorical
@@ -141,7 +141,7 @@ Y = 2 * X["x"].to_numpy() + np.random.default_rng(0).normal(0, 0.1, 40)
 RULE = "prefer if x >= 2 and x <= 3 then y <= 1"
 
 
-@pytest.mark.parametrize("name", cases(METHODS, in_ci=["mclmc", "laplace", "dropout"]))
+@pytest.mark.parametrize("name", METHODS)
 def test_every_method_fits_it_and_follows_a_rule(name):
     method = METHODS[name](**SHORTER.get(name, {}))
     with ignoring():

@@ -293,7 +293,6 @@ def test_a_variational_prior_is_extended_from_where_it_stood(same_sign_prior):
         model.set_params(hidden=(3,)).fit_prior(*SAME_SIGN)
 
 
-@pytest.mark.exhaustive
 def test_a_fit_that_breaks_a_learnt_rule_says_why_and_the_advice_works():
     table, y = pd.DataFrame({"x": [-3.5, -2, 2, 3.5]}), [-1, 0.25, 3.5, 4.5]
 

@@ -108,7 +108,7 @@ def answers(model, X):
     return model.predict_dist(X).interval(0.999)[1], decided["prediction"], decided["refer"]
 
 
-@pytest.mark.parametrize("seed", cases(range(6), in_ci=[0]))
+@pytest.mark.parametrize("seed", cases(range(6), quick=[0]))
 def test_every_form_gives_the_same_answers_and_breaks_no_rule(seed, tmp_path):
     X, y, rules, tops = random_case(seed)
     model, rng = BNNRegressor(rules, noise=2, **TRIVIAL).fit(X, y), np.random.default_rng(seed)
