@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 from sklearn.base import clone
-from support import SHORTER, cases, ignoring, patients
+from support import SHORTER, ignoring, patients
 
 from handrail import (
     BNNClassifier,
@@ -27,9 +27,7 @@ NEW, NEW_DOSE, NEW_DRUG = patients(300, seed=1)
 SETTINGS = [cls(**SHORTER.get(name, {})) for name, cls in METHODS.items()]
 
 
-def methods(*quick):
-    chosen = cases(SETTINGS, quick or METHODS, lambda method: method.name)
-    return pytest.mark.parametrize("method", chosen, ids=list(METHODS))
+every_method = pytest.mark.parametrize("method", SETTINGS, ids=list(METHODS))
 
 
 def restored(model, folder):
@@ -37,7 +35,7 @@ def restored(model, folder):
     return load(folder / "model.handrail")
 
 
-@methods()
+@every_method
 @pytest.mark.slow
 def test_regression_follows_a_prefer_rule_repeats_and_survives_saving(method, tmp_path):
     rule = "prefer if weight >= 160 then dose <= 20"
@@ -59,7 +57,7 @@ def test_regression_follows_a_prefer_rule_repeats_and_survives_saving(method, tm
         assert twin.method == method
 
 
-@methods("laplace", "dropout")
+@every_method
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.slow
 def test_classification(method, classes, tmp_path):
@@ -73,7 +71,7 @@ def test_classification(method, classes, tmp_path):
     )
 
 
-@methods("laplace", "dropout", "bbb")
+@every_method
 @pytest.mark.slow
 def test_every_draw_obeys_a_monotone_rule(method):
     method = dataclasses.replace(method, draws=20) if method.name == "laplace" else method
@@ -119,7 +117,7 @@ def test_laplace_with_a_hard_trend_is_accurate_unsure_and_survives_saving(settin
         model.set_params(method=Laplace(curvature="kron")).fit(X, DOSE)
 
 
-@methods()
+@every_method
 def test_settings_are_frozen_and_checked(method):
     with pytest.raises(dataclasses.FrozenInstanceError):
         method.steps = 1
