@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 
 import numpy as np
-import pandas as pd
 
 from handrail.calibration.background import background_of
 from handrail.calibration.histogram import Histogram
@@ -49,8 +48,7 @@ def with_background(model: FittedModel, rows: Floats, weight: Floats) -> FittedM
     """A copy of the model with made-up rows that stand for these."""
 
     def expect(some: Floats) -> Floats:
-        offsets = model.schema.rows(pd.DataFrame(), ()).shape[1] - some.shape[1]
-        return np.asarray(expectations(model, np.pad(some, [(0, 0), (0, offsets)]), False)[0])
+        return np.asarray(expectations(model, some, False)[0])
 
     background = background_of(model.schema, rows, weight, expect)
     training = dataclasses.replace(model.training, background=background)
