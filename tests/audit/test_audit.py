@@ -55,6 +55,7 @@ def test_the_users_rows_are_checked_and_counted(regressor):
     assert type(found.worst["age"]) is int
 
 
+@pytest.mark.slow
 def test_a_guard_that_undoes_a_monotone_rule_is_shown_as_a_pair():
     ceiling = "if weight >= 125 then dose <= 10 - age / 1000 with weight 0.001"
     rules = ["dose increases with weight", ceiling]

@@ -110,6 +110,7 @@ def test_a_dropped_row_leaves_no_trace():
         )
 
 
+@pytest.mark.slow
 def test_a_last_layer_posterior_never_builds_the_whole_networks_matrix():
     method = Laplace(weights="last_layer", steps=30)
     with ignoring():

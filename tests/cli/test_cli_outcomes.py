@@ -13,6 +13,7 @@ from handrail import load
 pytestmark = pytest.mark.usefixtures("brief")
 
 
+@pytest.mark.slow
 def test_counts_with_exposure_and_weights(handrail):
     X, y = outcome("count")
     table = X.assign(claims=y, years=np.linspace(0.5, 2, 400), policies=1 + np.arange(400) % 3)

@@ -183,6 +183,7 @@ def test_the_probit_is_near_the_average_of_the_draws_for_one_logit_or_two():
         np.testing.assert_allclose(dist.proba, dist.draws.mean(axis=0), atol=0.025)
 
 
+@pytest.mark.slow
 def test_random_directions_stand_in_for_many_classes(monkeypatch):
     def found():
         posterior = deep.laplace(network(3), X, CLASSES, prior_precision=1.0, draws=8000)

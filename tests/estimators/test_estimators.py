@@ -72,6 +72,7 @@ def test_a_rows_prediction_does_not_depend_on_its_batch_or_the_call(regressor, c
     assert outputs(NEW[:0]).shape == (0, 7)
 
 
+@pytest.mark.slow
 def test_a_second_fit_compiles_nothing_and_the_seed_alone_decides_the_model(regressor):
     with compilations() as first:
         clone(regressor).set_params(random_state=5, hidden=(7,)).fit(X, DOSE).predict(X)

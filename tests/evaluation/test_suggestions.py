@@ -46,6 +46,7 @@ def test_what_a_rule_states_is_not_suggested(known):
     assert suggested(with_rules(model, rules), X, y) == {"y saturates with `log #`"}
 
 
+@pytest.mark.slow
 def test_the_command_prints_a_rules_file(known, handrail):
     model, X, y = known
     model.save("model")

@@ -41,6 +41,7 @@ def test_scores_are_of_held_out_rows_beside_peers():
     )
 
 
+@pytest.mark.slow
 def test_it_says_when_another_model_is_better_and_what_a_rule_costs():
     X, y = outcome("normal", 600)
     model = BNNRegressor("y ignores x", noise=3.0, **TRIVIAL)

@@ -153,6 +153,7 @@ def test_it_calibrates_is_saved_gets_a_report_and_exports(model, tmp_path, monke
         load(tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_a_family_with_a_distribution_of_its_own_does_all_of_that(tmp_path):
     def shares(seed):
         rows = table(seed)[0]

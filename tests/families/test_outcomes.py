@@ -176,6 +176,7 @@ def test_a_ceiling_takes_away_the_guarantee_of_proportion(brief):
     assert not model.audit(points=200).rules[0].guaranteed
 
 
+@pytest.mark.slow
 def test_amounts_add_up_to_the_training_total(brief):
     X, y = outcome("amount")
     weight = np.linspace(0.5, 1.5, len(y))

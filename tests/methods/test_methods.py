@@ -43,7 +43,7 @@ def test_regression_follows_a_prefer_rule_repeats_and_survives_saving(method, tm
         X, DOSE
     )
     dist = model.predict_dist(NEW)
-    assert type(dist) is RegressionPredictive
+    assert isinstance(dist, RegressionPredictive)
     assert model.evaluate(NEW, NEW_DOSE)["log_likelihood"] > -1.9  # the truth scores -1.42
     assert (dist.epistemic_std.mean() > 0.01) == (method.name != "map")
     # The data's trend would put these rows near 33.

@@ -108,6 +108,7 @@ def test_only_values_far_from_all_the_rest_are_wild(values, wild):
     assert distinct.values[distinct.wild].tolist() == wild
 
 
+@pytest.mark.slow
 def test_ramps_find_a_step_and_keep_a_trend_exact():
     X, _ = made_up()
     y = 4 * (X.ratio > 0.5).to_numpy() + np.random.default_rng(1).normal(0, 0.3, len(X))

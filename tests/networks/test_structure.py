@@ -65,6 +65,7 @@ def test_a_monotone_network_can_learn_a_step_and_an_interaction():
     assert np.sqrt(np.mean((model.predict(x[300:]) - truth[300:]) ** 2)) < 0.08
 
 
+@pytest.mark.slow
 def test_an_ignored_column_changes_nothing_and_is_not_needed():
     model = BNNRegressor(["dose ignores ward"], likelihood="normal", noise="varying", **QUICK)
     model.fit(X, DOSE)

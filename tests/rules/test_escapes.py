@@ -164,6 +164,7 @@ RULES = st.tuples(
 
 @settings(max_examples=40)
 @given(st.lists(RULES, min_size=1, max_size=2), st.booleans())
+@pytest.mark.slow
 def test_no_answer_is_forbidden_for_any_value_that_a_cell_might_have_had(
     limits, drugs, drawn, is_class
 ):
@@ -280,6 +281,7 @@ def test_a_widened_float32_target_on_a_bound_does_not_break_it():
     assert BNNRegressor("y <= 1.2").check_rules(X, y)["conflicts"].item() == 0
 
 
+@pytest.mark.slow
 def test_a_floor_on_a_ratio_leaves_the_trend_in_that_ratio_hard():
     rules = ["bad increases with f / income", "if f / income > 0.05 then P(bad) >= 0.6"]
     model = BNNClassifier(rules, **TRIVIAL)

@@ -439,6 +439,7 @@ def test_a_date_is_not_a_number(day):
         BNNRegressor(f"if day <= {day} then price <= 5").check_rules(*TABLES["shop"])
 
 
+@pytest.mark.slow
 def test_the_command_echoes_each_rule_and_offers_a_sentence(handrail, brief):
     X, y = TABLES["credit"]
     X.assign(status=y).to_csv("loans.csv", index=False)

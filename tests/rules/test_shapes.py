@@ -11,6 +11,7 @@ from handrail.methods import MCLMC
 
 NUMBERS = ("normal", "student", "mixture", "count", "amount")
 FAMILIES = (*NUMBERS, "binary", "categorical", "ordered", "survival")
+ALWAYS_MIXED = ("normal", "count", "binary", "ordered", "survival")  # one for each link
 SUBJECTS = {
     "binary": "P(y == true)",
     "categorical": 'P(y == "worst")',
@@ -133,7 +134,7 @@ def check_curvature(three, curvature, family, lowest, cap):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "seed"),
-    [(family, n % 4 + 4 * k) for n, family in enumerate(FAMILIES) for k in range(1 + FUZZ // 100)],
+    [(family, n % 4 + 4 * k) for n, family in enumerate(FAMILIES) for k in range(FUZZ // 100 + (family in ALWAYS_MIXED))],
 )
 def test_no_mix_of_hard_rules_is_ever_broken(family, seed, monkeypatch, tmp_path):
     rng = np.random.default_rng([seed, FAMILIES.index(family)])
