@@ -87,7 +87,9 @@ class Auditor:
             found = self._audit_pointwise(rule, rows)
         conflicts = (
             int(self.model.rules.conflicts(rule, rows, y).sum())
-            if y is not None and isinstance(rule, RestrictionRule)
+            if y is not None
+            and isinstance(rule, RestrictionRule)
+            and rule.schema.outcome.is_observed
             else None
         )
         return dataclasses.replace(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from handrail.predictive.base import Predictive
-from handrail.tables.columns import Column
+from handrail.tables.columns import UNSEEN, Column
 from handrail.tables.encoding import Encoder, Feature
 from handrail.tables.robust import Distinct
 from handrail.tables.schema import Schema
@@ -18,7 +18,7 @@ from handrail.utils.symbolic import distinct, may_hold
 
 MAX_VALUE = 1e100
 _MAX_COLUMNS = 300
-_MAX_ROWS = 50_000
+_MAX_ROWS, _PREDICTED_ROWS = 50_000, 512
 _RIDGE = 0.01  # keeps columns that move together in training from making any slip look huge
 _DISTANCE_ROOM, _SPREAD_ROOM = 1.5, 2.5  # times the training rows' 99th percentile
 _FALSE_ALARMS = 0.005  # the share of ordinary rows that may fall outside some column's bounds
@@ -35,6 +35,7 @@ class Familiarity:
         features: The numeric columns on their robust scales, where distance is measured.
         limit: Of the squared distance.
         spread_limit: Of `spread_of_draws`.
+        new_label_limit: It stands in where a random effect's label is new or blank.
     """
 
     bounds: Floats
@@ -43,10 +44,11 @@ class Familiarity:
     whitening: Floats
     limit: float
     spread_limit: float
+    new_label_limit: float
 
     @classmethod
     def of(
-        cls, schema: Schema, encoder: Encoder, rows: Floats, predictive: Predictive
+        cls, schema: Schema, encoder: Encoder, rows: Floats, predict: Callable[[Floats], Predictive]
     ) -> Familiarity:
         """Summarise the training rows, and the model's answer for some of them."""
         bounds, features = np.array([[c.low, c.high] for c in schema.columns]), []
@@ -62,8 +64,12 @@ class Familiarity:
                 features.append(feature)
         chosen = tuple(features[:_MAX_COLUMNS])
         values = _robust_values(chosen, rows[:: -(-len(rows) // _MAX_ROWS)])
-        spread_limit = _SPREAD_ROOM * float(np.quantile(spread_of_draws(predictive), 0.99))
-        return cls(bounds, chosen, *_ellipsoid(values), spread_limit)
+        some = rows[np.random.default_rng(0).permutation(len(rows))[:_PREDICTED_ROWS]]
+        limit = for_new_labels = _spread_limit(predict(some))
+        if encoder.effects:
+            some[:, [effect.column for effect in encoder.effects]] = UNSEEN
+            for_new_labels = max(limit, _spread_limit(predict(some)))
+        return cls(bounds, chosen, *_ellipsoid(values), limit, for_new_labels)
 
     def doubts(
         self, schema: Schema, encoder: Encoder, rows: Floats, predictive: Predictive
@@ -92,7 +98,10 @@ class Familiarity:
                 reason = f"{name} is unusual beside the row's other values"
                 yield reason, is_unusual & (culprit == position)
         reason = "the model's draws disagree far more than on training rows"
-        yield reason, spread_of_draws(predictive) > self.spread_limit
+        limit: Floats | float = self.spread_limit
+        for effect in encoder.effects:
+            limit = np.where(effect.slot(rows) < effect.labels, limit, self.new_label_limit)
+        yield reason, spread_of_draws(predictive) > limit
         if (exposure := encoder.exposure) is not None:
             yield from self._outside(schema.columns[exposure.column], exposure.column, rows)
 
@@ -102,9 +111,13 @@ class Familiarity:
             yield f"{column.name} is far outside its training range ({column.summary})", is_outside
 
 
+def _spread_limit(predictive: Predictive) -> float:
+    return _SPREAD_ROOM * float(np.quantile(spread_of_draws(predictive), 0.99))
+
+
 def spread_of_draws(predictive: Predictive) -> Floats:
     """(rows,): the standard deviation of the mean, the risk, or the least settled probability."""
-    draws = predictive.uncalibrated.expectation_draws
+    draws = predictive.uncalibrated.as_fitted.expectation_draws
     spread = (draws - draws[0]).std(axis=0)  # exactly 0 if they are equal
     return spread if spread.ndim == 1 else spread.max(axis=1)
 

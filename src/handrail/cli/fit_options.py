@@ -79,7 +79,7 @@ def _options(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="For a number: auto, normal, student, count, amount or mixture.",
+            help="For a number: auto, normal, student, count, amount, proportion or mixture.",
         ),
     ] = None,
     exposure: Annotated[
@@ -96,6 +96,20 @@ def _options(
     censored: Annotated[
         str | None,
         typer.Option(metavar="LABEL", help="The value of --event for a censored row."),
+    ] = None,
+    cause: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LABEL", help="Of the competing causes in --event, the one to predict."
+        ),
+    ] = None,
+    horizon: Annotated[
+        float | None,
+        typer.Option(metavar="TIME", help="The time that risks are by. By default, the median."),
+    ] = None,
+    random: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Give each label, such as a centre, a pooled effect."),
     ] = None,
     positive: Annotated[
         str | None,
@@ -115,10 +129,12 @@ def _options(
         "exposure": exposure,
         "positive_class": positive,
         "censored": censored,
+        "cause": cause,
+        "horizon": horizon,
     }
     arguments |= {name: value for name, value in for_one_task.items() if value is not None}
     roles = {"target": target, "drop": drop or [], "use": use or [], "group": group}
-    special = {"exposure": exposure, "weight": weight, "event": event}
+    special = {"exposure": exposure, "weight": weight, "event": event, "random": random or []}
     return Fitting(roles | special, [*(rules or []), *(rule or [])], task, arguments)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -46,6 +46,7 @@ class Roles:
     exposure: str | None = None
     weight: str | None = None
     event: str | None = None
+    random: list[str] = field(default_factory=list)
 
     def found_in(self, table: RawTable) -> Roles:
         """These roles, with each name spelt as the table spells it."""
@@ -57,7 +58,7 @@ class Roles:
 
         found = Roles(**{option: find(option, names) for option, names in vars(self).items()})
         for name in found.targets:
-            if name in found.unseen or found.event == found.target:
+            if name in (*found.unseen, *found.random) or found.event == found.target:
                 raise InputError(
                     f"{name!r} is the target, so it cannot be dropped or have another role."
                 )
@@ -98,7 +99,7 @@ def read_training_table(
     statements = read_rules(rules, waits=True)
     table = RawTable.open(data, ReadOptions(**reading), [roles.target])
     roles = roles.found_in(table)
-    hidden = roles.unseen
+    hidden = {name: role for name, role in roles.unseen.items() if name not in roles.random}
     names = names_of(statements)
     in_rules = {found for name in names for found in match_names([name], table.names).values()}
     named = {option: table.find(name, f"--{option}") for option, name in also.items() if name}
@@ -108,8 +109,11 @@ def read_training_table(
     X, y = with_target(table.frame(read), *roles.targets)
     _require_plain_classes(y)
     beside = {option: (X if name in X else pd.DataFrame(y))[name] for option, name in named.items()}
-    columns = {name: Column.of(name, cells) for name, cells in X.items()}
-    unnamed = [name for name in columns if name not in {*in_rules, *roles.use}]
+    columns = {
+        name: Column.of(name, cells.astype("category") if name in roles.random else cells)
+        for name, cells in X.items()
+    }
+    unnamed = [name for name in columns if name not in {*in_rules, *roles.use, *roles.random}]
     if "time" in named and named["time"] in unnamed:
         hidden.setdefault(named["time"], _TIME)
     hidden = unusable_columns(X[unnamed]) | hidden
@@ -135,7 +139,11 @@ def read_training_table(
         groups = pd.Series(identifier_codes(X[identifier]), X.index, name=identifier)
     use = [name for name in roles.use if name in features]
     estimator = ESTIMATORS[task](
-        statements, rule_only=rule_only or None, use=use or None, **arguments
+        statements,
+        rule_only=rule_only or None,
+        use=use or None,
+        random_effects=roles.random or None,
+        **arguments,
     )
     return Training(estimator, X[needed], y, groups, weights, beside)
 

@@ -65,6 +65,7 @@ class BNN(BaseEstimator):
         conflicts: str = "keep",
         rule_only: Sequence[str] | None = None,
         use: Sequence[str] | None = None,
+        random_effects: Sequence[str] | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | None = None,
@@ -85,6 +86,7 @@ class BNN(BaseEstimator):
         self.conflicts = conflicts
         self.rule_only = rule_only
         self.use = use
+        self.random_effects = random_effects
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

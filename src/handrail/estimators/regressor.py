@@ -33,7 +33,8 @@ class BNNRegressor(RegressorMixin, BNN):
             ``"varying"`` to learn one for each row; or ``"auto"``.
         likelihood: ``"normal"``; ``"student"`` for data with outliers; ``"count"`` for whole
             numbers from 0; ``"amount"`` for skewed numbers from 0, which may often be exactly 0;
-            ``"mixture"`` for noise of any shape; or ``"auto"`` to choose by the training targets.
+            ``"proportion"`` for a number between two ends; ``"mixture"`` for noise of any shape;
+            or ``"auto"`` to choose by the training targets.
         standardize: Whether the network sees columns and target at mean 0 and variance 1.
         rule_prior: ``"conditional"``, ``"variational"``, a settings object from
             `handrail.priors`, or a `VOCP` learnt earlier.
@@ -42,6 +43,8 @@ class BNNRegressor(RegressorMixin, BNN):
         rule_only: Columns that rules may use but that the network is not shown.
         use: Columns that are inputs although they look like identifiers, or seem to give the
             target away. An identifier's labels are then kept in the model's file.
+        random_effects: Columns whose labels, such as centres, each get a partly pooled effect. A
+            new label gets a wider interval. An input with over 100 labels gets this unasked.
         random_state: The seed. The same one gives the same model whatever `n_jobs` is.
         n_jobs: Chains run at once; by default, one for each core.
         verbose: Whether to show progress; by default, on a terminal only.
@@ -76,6 +79,7 @@ class BNNRegressor(RegressorMixin, BNN):
         conflicts: str = "keep",
         rule_only: Sequence[str] | None = None,
         use: Sequence[str] | None = None,
+        random_effects: Sequence[str] | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | None = None,
@@ -98,6 +102,7 @@ class BNNRegressor(RegressorMixin, BNN):
             conflicts=conflicts,
             rule_only=rule_only,
             use=use,
+            random_effects=random_effects,
             random_state=random_state,
             n_jobs=n_jobs,
             verbose=verbose,

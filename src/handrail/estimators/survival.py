@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from handrail.errors import InputError
+from handrail.errors import InputError, require_between
 from handrail.estimators.base import BNN
 from handrail.evaluation.scores import evaluate
 from handrail.families.tasks import SURVIVAL
+from handrail.fitted.model import FittedModel
 from handrail.fitted.vocp import VOCP
 from handrail.methods import Method
 from handrail.predictive import SurvivalPredictive
@@ -34,6 +35,10 @@ class BNNSurvival(BNN):
     Args:
         censored: The event column's value for a row whose event was not seen. By default it is no,
             false or 0; a column that is named for censoring needs it to be given.
+        cause: Where the event column names competing causes, the one that ``risk`` is the
+            cumulative incidence of.
+        horizon: The time that predictions, scores and bounds on ``risk`` speak of. By default it
+            is the median training time. It can be changed after fitting.
     """
 
     _task = SURVIVAL
@@ -52,6 +57,7 @@ class BNNSurvival(BNN):
         conflicts: str = "keep",
         rule_only: Sequence[str] | None = None,
         use: Sequence[str] | None = None,
+        random_effects: Sequence[str] | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: bool | None = None,
@@ -61,6 +67,8 @@ class BNNSurvival(BNN):
         time_budget: float | None = None,
         scheduler: Any = None,
         censored: Any = None,
+        cause: Any = None,
+        horizon: float | None = None,
     ) -> None:
         super().__init__(
             rules,
@@ -74,6 +82,7 @@ class BNNSurvival(BNN):
             conflicts=conflicts,
             rule_only=rule_only,
             use=use,
+            random_effects=random_effects,
             random_state=random_state,
             n_jobs=n_jobs,
             verbose=verbose,
@@ -84,6 +93,14 @@ class BNNSurvival(BNN):
             scheduler=scheduler,
         )
         self.censored = censored
+        self.cause = cause
+        self.horizon = horizon
+
+    @property
+    def _fitted(self) -> FittedModel:
+        if self.horizon is not None:
+            require_between("horizon", self.horizon)
+        return super()._fitted.with_outcome(horizon=self.horizon and float(self.horizon))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -91,14 +108,17 @@ class BNNSurvival(BNN):
         return tags
 
     def predict(self, X: Any) -> Floats:
-        """(rows,): a score that rises with the risk. It is the risk by the median training time."""
+        """(rows,): the chance of the event by the horizon."""
         return self.fitted_model_.summarised(X, lambda predictive: predictive.prediction)
 
-    def predict_risk(self, X: Any, at: float) -> Floats:
-        """(rows,): the chance of the event by the time `at`, in the units of the training times."""
+    def predict_risk(self, X: Any, at: float, cause: Any = None) -> Floats:
+        """(rows,): the chance of the event by the time `at`, in the units of the training times.
+
+        With competing causes it is the cumulative incidence of `cause`; by default, the model's.
+        """
         if np.ndim(at):
             raise InputError("at is one time. For several, use predict_dist(X).survival(times).")
-        return self.fitted_model_.summarised(X, lambda predictive: predictive.risk(at))
+        return self.fitted_model_.summarised(X, lambda predictive: predictive.risk(at, cause))
 
     def predict_dist(self, X: Any) -> SurvivalPredictive:
         """The whole distribution of each row's time, with its survival curve and its risks."""
@@ -128,6 +148,6 @@ class BNNSurvival(BNN):
         """As for the other estimators, with scores that allow for censoring.
 
         Args:
-            at: The time by which risks are scored; by default, the median training time.
+            at: The time by which risks are scored; by default, the horizon.
         """
         return evaluate(self.fitted_model_, X, y, by, level, sample_weight, at)

@@ -11,13 +11,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import ensemble, linear_model
+from sklearn import ensemble, linear_model, preprocessing
 from sklearn.base import clone
 
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
 from handrail.fitted.model import FittedModel
+from handrail.predictive.censoring import AalenJohansen
+from handrail.predictive.hazards import FirstEvent
+from handrail.predictive.intervals import Intervals
 from handrail.predictive.scores import ClassScores, RowScores
-from handrail.predictive.survival import SurvivalPredictive, time_at_risk
+from handrail.predictive.survival import Horizons, SurvivalPredictive
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Floats
 
@@ -35,10 +38,32 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, model: FittedModel, rows: Floats, targets: Targets) -> Rows:
-        """As the model's network sees them, but with each number kept straight."""
+        """As the model's network sees them, but with each number kept straight.
+
+        The codes of any random effects come last, for `_with_labels_encoded`.
+        """
         encoder = model.encoder.straightened
-        inputs = encoder.inputs(rows)
-        return cls(inputs[: encoder.width].T.astype(float), targets)
+        inputs = encoder.inputs(rows)[: encoder.width].astype(float)
+        codes = [effect.slot(rows) for effect in model.encoder.effects]
+        return cls(np.vstack([inputs, *codes]).T, targets)
+
+
+def _with_labels_encoded(model: FittedModel, train: Rows, test: Rows) -> tuple[Rows, Rows]:
+    """A label of a random effect becomes its shrunk mean outcome among other training rows."""
+    if not (count := len(model.encoder.effects)):
+        return train, test
+    observed = model.task.observed_expectations(model.schema.target, train.targets)
+    means: list[list[Floats]] = [[], []]
+    for outcome in np.atleast_2d(observed.T):
+        encoder = preprocessing.TargetEncoder(target_type="continuous", random_state=0)
+        outcome = (outcome - outcome.mean()) / (outcome.std() or 1)
+        means[0].append(encoder.fit_transform(train.inputs[:, -count:], outcome))
+        means[1].append(encoder.transform(test.inputs[:, -count:]))
+    train, test = (
+        rows._replace(inputs=np.hstack([rows.inputs[:, :-count], *encoded]))
+        for rows, encoded in zip((train, test), means, strict=True)
+    )
+    return train, test
 
 
 def challengers(
@@ -47,6 +72,7 @@ def challengers(
     """Each one's scores on the test rows, where `ours` are the model's."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a weak penalty may not converge, and then loses
+        train, test = _with_labels_encoded(model, train, test)
         return {name: _FITS[model.task](name, model, train, test, ours) for name in CHALLENGERS}
 
 
@@ -131,32 +157,40 @@ def _of_number(name: str, model: FittedModel, train: Rows, test: Rows, ours: Any
 
 
 def _of_time(name: str, model: FittedModel, train: Rows, test: Rows, ours: Any) -> RowScores:
-    """A Poisson regression, with a row for each stretch of time that each row was at risk in."""
+    """For each cause, a Poisson regression with a row for each cell that a row was at risk in."""
     family: Any = model.family
-    starts, times = family.starts, train.targets.values
+    times, event, weight = train.targets.values, train.targets.extras["event"], train.targets.weight
+    curves, hazards = AalenJohansen.of(times, event, weight), []
 
-    def design(inputs: Floats, stretch: np.ndarray) -> Floats:
-        marks = (
-            5 * np.eye(len(starts))[stretch] if name == "linear" else stretch
-        )  # 5 eases the penalty
+    def design(inputs: Floats, cells: np.ndarray, count: int) -> Floats:
+        marks = 5 * np.eye(count)[cells] if name == "linear" else cells  # 5 eases the penalty
         return np.column_stack([inputs, marks])
 
-    at_risk = time_at_risk(starts, times) / family.horizon
-    stretch, row = np.nonzero(at_risk)
-    events = train.targets.extras["event"][row] * (
-        stretch == np.searchsorted(starts[1:], times)[row]
+    for cause, timeline in enumerate(family.timelines, 1):
+        count, units = len(timeline.starts), np.where(timeline.is_jump, 1, family.unit)[:, None]
+        is_event = (event == cause) & (np.arange(count)[:, None] == timeline.cell_of(times))
+        at_risk = timeline.at_risk(times) - is_event * timeline.is_jump[:, None] / 2
+        # As in Fine and Gray (1999), a row of a later cause stays at risk until it is censored.
+        rest = timeline.at_risk(np.full(1, family.follow_up)) - at_risk
+        middles = timeline.starts + np.minimum(timeline.widths, family.follow_up) / 2
+        staying = curves.followed(middles)[:, None] * curves.event_weights(times, event > cause)
+        at_risk = (at_risk + rest * np.minimum(staying, 1)) * ((event == 0) | (event >= cause))
+        cell, row = np.nonzero(at_risk)
+        exposure = (at_risk / units)[cell, row]
+        rates = is_event[cell, row] / exposure
+        each = [design(test.inputs, np.full(len(test.inputs), k), count) for k in range(count)]
+        found = np.full((count, len(test.inputs)), 1e-9)
+        if rates.any():
+            X = design(train.inputs[row], cell, count)
+            fit = _rate_model(name, 1, X, rates, exposure * weight[row])
+            found = np.stack([*map(fit.predict, each)])
+        hazards.append((found / units)[:, :, None])
+    events, rows = (
+        FirstEvent(family.timelines, tuple(hazards), np.inf),
+        np.ones(len(test.inputs), bool),
     )
-    exposure = at_risk[stretch, row]
-    fit = _rate_model(
-        name,
-        1,
-        design(train.inputs[row], stretch),
-        events / exposure,
-        exposure * train.targets.weight[row],
-    )
-    each = [design(test.inputs, np.full(len(test.inputs), k)) for k in range(len(starts))]
-    hazards = np.stack([*map(fit.predict, each)])[:, :, None] / family.horizon
-    predictive = SurvivalPredictive(hazards, starts, ours.horizon, np.inf, 0)
+    horizons = Horizons(ours.horizon, ours.horizon)
+    predictive = SurvivalPredictive(events, horizons, Intervals.everything(rows), ~rows, 0)
     return predictive.row_scores(test.targets, 0.9)
 
 

@@ -155,7 +155,8 @@ def _of_number(predictive: Any, targets: Targets) -> Figures:
 
 def _of_time(predictive: Any, targets: Targets) -> Figures:
     horizon = targets.extras.get("horizon", [predictive.horizon])[0]
-    return {"curve": predictive.survival(np.minimum(horizon * CURVE_POINTS, predictive.follow_up))}
+    times = np.minimum(horizon * CURVE_POINTS, predictive.follow_up)
+    return {"curve": np.column_stack([predictive.risk(at) for at in times])}
 
 
 _KINDS: dict[Task, tuple[Scale, Callable[[Any, Targets], Figures]]] = {

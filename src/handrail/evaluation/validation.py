@@ -198,6 +198,7 @@ def _template(model: Any, whole: FittedModel) -> Any:
     # Naming a column in `use` would also make a fold take its codes for missing as values.
     plain = [names[i] for i in sorted(shown) if not whole.schema.columns[i].missing_codes]
     settings["use"] = [*names_in(whole.arguments["use"]), *plain]
+    settings["random_effects"] = [names[effect.column] for effect in whole.encoder.effects]
     settings["rule_only"] = [name for index, name in enumerate(names) if index not in shown]
     return clone(model).set_params(**settings)
 

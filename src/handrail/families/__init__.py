@@ -11,6 +11,7 @@ from handrail.families.mixture import Mixture
 from handrail.families.normal import Normal
 from handrail.families.number import NumberFamily
 from handrail.families.ordered import Ordered
+from handrail.families.proportion import Proportion
 from handrail.families.student import Student
 from handrail.families.survival import Survival
 
@@ -23,6 +24,7 @@ __all__ = [
     "Normal",
     "NumberFamily",
     "Ordered",
+    "Proportion",
     "Student",
     "Survival",
 ]

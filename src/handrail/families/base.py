@@ -12,6 +12,7 @@ from handrail.predictive.base import Predictive
 from handrail.predictive.baselines import Baseline
 from handrail.predictive.intervals import Intervals
 from handrail.tables.encoding import Scaling
+from handrail.tables.outcome import Outcome
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, Ints
 from handrail.utils.codecs import NUMBER, Codec, record
@@ -33,6 +34,7 @@ class FamilyOptions(NamedTuple):
         order: The classes' codes from the lowest to the highest, if they have an order.
         link_gain: How far one unit of the first output moves the log of a mean or a hazard.
         shape_gain: How far one unit of a further output moves the shape.
+        outcome: For any ends, causes or horizon that the user stated.
     """
 
     target_name: str
@@ -42,6 +44,7 @@ class FamilyOptions(NamedTuple):
     order: tuple[int, ...] = ()
     link_gain: float = 1.0
     shape_gain: float = 0.3
+    outcome: Outcome | None = None
 
 
 class Draws(NamedTuple):
@@ -80,6 +83,7 @@ class Family(ABC):
     task: ClassVar[Task]
     stored_fields: ClassVar[dict[str, Codec]]  # its part of the file schema
     takes_exposure: ClassVar[bool] = False
+    keeps_curvature: ClassVar[bool] = True  # whether it has a variant `for_curvature`
     # Whether the outputs are the mean or the logits themselves, as the thesis's variational prior
     # and bounds assume.
     has_plain_outputs: ClassVar[bool] = False
@@ -132,6 +136,11 @@ class Family(ABC):
         """How many outputs the network needs."""
 
     @property
+    def level_outputs(self) -> tuple[int, ...]:
+        """The outputs that set the level of the prediction, to which a random effect is added."""
+        return (0,)
+
+    @property
     def outputs_in_words(self) -> str:
         """`outputs`, as an error message puts it to the author of a network."""
         return str(self.outputs)
@@ -154,6 +163,14 @@ class Family(ABC):
 
     def for_additivity(self) -> Self:
         """The variant in which outputs that are additive in a column make the link so too."""
+        return self
+
+    def for_bounded_trends(self) -> Self:
+        """The variant in which the guard's bounds leave every hard trend as it is."""
+        return self
+
+    def for_outcome(self, outcome: Outcome) -> Self:
+        """A copy that follows a change to the outcome after the fit, such as a new horizon."""
         return self
 
     def for_curvature(self) -> Self:

@@ -76,6 +76,10 @@ class Categorical(Family):
         return 1 if self.classes == 2 else self.classes
 
     @property
+    def level_outputs(self) -> tuple[int, ...]:
+        return tuple(range(self.outputs))
+
+    @property
     def outputs_in_words(self) -> str:
         return f"a logit for each of the {self.classes} classes"
 

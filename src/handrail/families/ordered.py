@@ -63,6 +63,10 @@ class Ordered(Categorical):
         return self.classes if self.gain else 1
 
     @property
+    def level_outputs(self) -> tuple[int, ...]:
+        return (0,)
+
+    @property
     def outputs_in_words(self) -> str:
         return "one number, which rises with the class"
 

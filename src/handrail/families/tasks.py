@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -11,12 +12,19 @@ import pandas as pd
 
 from handrail.errors import InputError, counted, listing
 from handrail.predictive.baselines import Baseline, NormalBaseline, SharesBaseline
-from handrail.predictive.censoring import KaplanMeier
+from handrail.predictive.censoring import AalenJohansen
 from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.intervals import Intervals
 from handrail.tables.columns import Column
 from handrail.tables.dtypes import as_written
-from handrail.tables.events import read_events, read_times, time_and_event, with_censored
+from handrail.tables.events import (
+    read_events,
+    read_times,
+    require_followed,
+    time_and_event,
+    with_causes,
+    with_censored,
+)
 from handrail.tables.frames import as_series
 from handrail.tables.labels import as_label
 from handrail.tables.outcome import Outcome
@@ -86,6 +94,10 @@ class Task(ABC):
     @abstractmethod
     def plotted(self, target: Column, positive: int) -> tuple[str, dict[int, str]]:
         """An axis's title, and which entries of an expectation to draw, with their labels."""
+
+    def for_calibration(self, outcome: Outcome, targets: Targets) -> Targets:
+        """The targets that a correction of the level is fitted to."""
+        return targets
 
     def outcome_name(self, target: Column, label: str) -> str:
         """What one of the `plotted` entries is an expectation of, in words."""
@@ -209,7 +221,8 @@ class Classification(Task):
 class TimeToEvent(Regression):
     """A time, and whether the event was seen then. Rules and plots speak of the risk.
 
-    Its targets' extras are `event`, and the `event_weight` that makes up for the censored rows.
+    Its targets' extras are `event`, which is 0 for a censored row, 1 for the event and higher for a
+    competing one; and the `event_weight` that makes up for the censored rows.
     """
 
     name = "survival"
@@ -227,7 +240,23 @@ class TimeToEvent(Regression):
         time = Column.of("risk", (cells := self.cells(y, rows)).iloc[:, 0])
         target = Column("risk", high=1.0, unit=time.unit)
         outcome = Outcome(self.name, target, tuple(map(str, cells.columns)))
-        return with_censored(outcome, arguments.get("censored")), np.zeros(0)
+        outcome = with_censored(outcome, arguments.get("censored"))
+        outcome = with_causes(outcome, cells.iloc[:, 1], arguments.get("cause"))
+        if (horizon := arguments.get("horizon")) is not None:
+            require_followed(horizon, float(self.read(outcome, cells, rows).values.max()))
+            outcome = dataclasses.replace(outcome, horizon=float(horizon))
+        return outcome, np.zeros(0)
+
+    def any_output(self, target: Column, rows: int) -> Intervals:
+        return Intervals(np.zeros((rows, 1)), np.ones((rows, 1)))
+
+    def for_calibration(self, outcome: Outcome, targets: Targets) -> Targets:
+        """Follow-up is cut at a horizon that the user chose, so that the risk by then is right."""
+        if outcome.horizon is None:
+            return targets
+        event = targets.extras["event"] * (targets.values <= outcome.horizon)
+        cut = dataclasses.replace(targets, values=np.minimum(targets.values, outcome.horizon))
+        return cut.with_extras(event=event)
 
     def read(
         self,
@@ -244,23 +273,24 @@ class TimeToEvent(Regression):
         targets = super().read(outcome, cells, rows, sample_weight, allow_missing=allow_missing)
         times, event = (
             np.nan_to_num(targets.values),
-            np.nan_to_num(read_events(cells.iloc[:, 1], outcome.censored)),
+            np.nan_to_num(read_events(cells.iloc[:, 1], outcome)),
         )
         if not rows:
             return targets.with_extras(event=event, event_weight=event)
-        weights = KaplanMeier.of(times, event, targets.weight).event_weights(times, event)
+        weights = AalenJohansen.of(times, event, targets.weight).event_weights(times, event == 1)
         return targets.with_extras(event=event, event_weight=weights)
 
     def _values(self, outcome: Outcome, cells: pd.DataFrame) -> Floats:
-        event = read_events(cells.iloc[:, 1], outcome.censored)
+        event = read_events(cells.iloc[:, 1], outcome)
         times = read_times(Column(outcome.columns[0], unit=outcome.target.unit), cells.iloc[:, 0])
         return np.where(np.isnan(event), np.nan, times)
 
     def observed_expectations(self, target: Column, targets: Targets) -> Floats:
         """Events seen less those expected, as in the log-rank test."""
         times, event = targets.values, targets.extras["event"]
-        spared = 1 - KaplanMeier.of(times, event, targets.weight).risk(times)
-        return event + np.log(np.maximum(spared, 1 / len(times)))
+        until = np.where(event > 1, np.inf, times)  # a competing event leaves a row at risk
+        spared = 1 - AalenJohansen.of(times, event, targets.weight).risk(until)
+        return (event == 1) + np.log(np.maximum(spared, 1 / len(times)))
 
     def average_errors(self, mean_losses: Floats) -> Floats:
         return mean_losses

@@ -62,6 +62,7 @@ def calibrate(
     else:
         name, (labels, codes) = by or "", model.groups(X, by)
     order = np.random.default_rng(0).permutation(np.flatnonzero(targets.weight))
+    targets = model.task.for_calibration(schema.outcome, targets)
     rows, targets, codes = rows[order], targets[order], codes[order]
     held: list[tuple[Shiftable, Targets]] = []
 

@@ -97,6 +97,7 @@ _TRAINING = record(
         whitening=ARRAY,
         limit=NUMBER,
         spread_limit=NUMBER,
+        new_label_limit=NUMBER,
     ),
     overlap=optional(record(Overlap, sketch=ARRAY, by_chance=NUMBER, has_targets=BOOLEAN)),
     formats=named(
@@ -245,6 +246,8 @@ def _check(fitted: FittedModel) -> None:
         and all(0 <= column < len(schema.columns) for column in encoder.read_columns)
         and all(schema.columns[column].kind != "unused" for column in encoder.columns)
         and all(feature.column in encoder.columns for feature in encoder.straight)
+        and all(e.labels == len(schema.columns[e.column].categories) for e in encoder.effects)
+        and tuple(each.slots for each in encoder.effects) == getattr(model.network, "slots", ())
         and (encoder.exposure is None or 0 < encoder.exposure.typical < np.inf)
         and (background is None or background.rows.shape == (len(background.weight), width))
         and (overlap is None or len(overlap.sketch) > 0)

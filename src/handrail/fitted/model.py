@@ -20,6 +20,7 @@ from handrail.calibration.profile import Profile
 from handrail.calibration.weights import with_effective_weights
 from handrail.errors import DataWarning, HandrailWarning, InputError, counted, require_flag, warn
 from handrail.families import Family
+from handrail.families.baseline import FamilyBaseline
 from handrail.families.tasks import Task
 from handrail.fitted.interest import class_of_interest
 from handrail.fitted.plan import Plan
@@ -115,6 +116,29 @@ class FittedModel:
             calibration = None
         return dataclasses.replace(
             self, calibration=calibration, guard=bool(guard), threads=threads, name=name
+        )
+
+    def with_outcome(self, **changes: Any) -> FittedModel:
+        """A copy with those fields of its `Outcome` changed that need no new fit.
+
+        Each has the name of the estimator's argument that sets it.
+        """
+        outcome = dataclasses.replace(self.schema.outcome, **changes)
+        if outcome == self.schema.outcome:
+            return self
+        replace, inner = dataclasses.replace, self.posterior.model
+        posterior = replace(
+            self.posterior, model=replace(inner, family=self.family.for_outcome(outcome))
+        )
+        rules, baseline = self.rules.with_outcome(outcome), self.training.baseline
+        if isinstance(baseline, FamilyBaseline):
+            baseline = FamilyBaseline(baseline.family.for_outcome(outcome))
+        return replace(
+            self,
+            arguments={**self.arguments, **changes},
+            predictor=replace(self.predictor, rules=rules, posterior=posterior),
+            training=replace(self.training, baseline=baseline),
+            file_digest=None,
         )
 
     @property

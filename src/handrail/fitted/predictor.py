@@ -115,7 +115,8 @@ class Predictor:
             if may_hold(mask := ~shape.defined(rows)):
                 advice = f"It holds only {shape.scope}. Check those rows by hand."
                 yield Flag(f"rule not checked: {shape.text}", mask, advice, RuleWarning)
-        for index in sorted(self.needed_columns(guard)):
+        pooled = {effect.column for effect in self.encoder.effects}  # a new label is expected
+        for index in sorted(self.needed_columns(guard) - pooled):
             column = self.schema.columns[index]
             if column.kind == "category" and may_hold(mask := rows[:, index] == UNSEEN):
                 advice = (

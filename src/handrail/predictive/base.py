@@ -147,6 +147,14 @@ class Predictive(ABC):
         return wrapper
 
     @property
+    def as_fitted(self) -> Self:
+        """The distribution without settings that were changed after the fit, such as a horizon.
+
+        It is what summaries of the training rows can be compared with.
+        """
+        return self
+
+    @property
     def uncalibrated(self) -> Self:
         """The distribution as the posterior gave it."""
         inner: Self = self if self._uncalibrated is None else self._uncalibrated

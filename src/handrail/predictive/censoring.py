@@ -8,45 +8,57 @@ import numpy as np
 
 from handrail.predictive.risk_scores import NEWTON_STEPS, log_hazard_of
 from handrail.predictive.scores import RowScores, Scores
-from handrail.utils.arrays import Floats
+from handrail.utils.arrays import Bools, Floats
 
 _TIED_RISK = 1e-8  # as in scikit-survival
 
 
 @dataclass(frozen=True, eq=False)
-class KaplanMeier:
-    """The product-limit estimates of the times of events, and of those of censoring.
+class AalenJohansen:
+    """The product-limit estimates of each cause's incidence, and of the times of censoring.
 
-    At one time, events come before censoring.
+    With one cause they are Kaplan and Meier's. At one time, events come before censoring. Each
+    curve has a value before the first of the `times`, and one after each.
     """
 
     times: Floats
-    free_of_event: Floats  # before the first time, and then after each
+    incidences: Floats  # a curve for each cause
     uncensored: Floats
 
     @classmethod
-    def of(cls, times: Floats, event: Floats, weight: Floats) -> KaplanMeier:
-        """All three are (rows,)."""
+    def of(cls, times: Floats, event: Floats, weight: Floats) -> AalenJohansen:
+        """All three are (rows,). `event` is 0 for a censored row, and else its cause, from 1."""
         distinct, position = np.unique(times, return_inverse=True)
-        events, censored = (np.bincount(position, weight * each) for each in (event, 1 - event))
+        codes = range(max(int(event.max(initial=0)), 1) + 1)
+        censored, *causes = (np.bincount(position, weight * (event == code)) for code in codes)
+        events = sum(causes, 0 * censored)
         later = np.append((events + censored)[:0:-1].cumsum()[::-1], 0)
 
         def curve(leaving: np.ndarray, staying: np.ndarray) -> Floats:
             return np.cumprod([1, *(1 - leaving / np.maximum(leaving + staying, 1e-300))])
 
-        return cls(distinct, curve(events, later + censored), curve(censored, later))
+        steps = -np.diff(curve(events, later + censored)) * causes / np.maximum(events, 1e-300)
+        return cls(distinct, np.pad(steps.cumsum(axis=1), [(0, 0), (1, 0)]), curve(censored, later))
 
     def risk(self, at: Floats | float) -> Floats:
-        """The share with an event by each time."""
-        return np.asarray(1 - self.free_of_event[np.searchsorted(self.times, at, "right")])
+        """The share with an event of the first cause by each time."""
+        return np.asarray(self.incidences[0, np.searchsorted(self.times, at, "right")])
 
-    def event_weights(self, times: Floats, event: Floats) -> Floats:
+    def followed(self, times: Floats | float) -> Floats:
+        """The chance of not being censored before each time."""
+        return np.asarray(self.uncensored[np.searchsorted(self.times, times)])
+
+    def event_weights(self, times: Floats, is_seen: Bools) -> Floats:
         """How many rows each seen event stands for, the censored ones included."""
-        return event / np.maximum(self.uncensored[np.searchsorted(self.times, times)], 1e-300)
+        return is_seen / np.maximum(self.followed(times), 1e-300)
 
 
 def concordance(times: Floats, event: Floats, risk: Floats, weight: Floats) -> float | None:
-    """Harrell's C: of the pairs whose order is known, the share that `risk` puts in that order."""
+    """Harrell's C: of the pairs whose order is known, the share that `risk` puts in that order.
+
+    A row with a competing event is known never to have the first cause's (Wolbers et al., 2009).
+    """
+    times, event = np.where(event > 1, np.inf, times), 1.0 * (event == 1)
     later = 2 * np.unique(times, return_inverse=True)[1] + (event == 0)
     levels, rank = np.unique(risk, return_inverse=True)
     under = np.searchsorted(levels, risk - _TIED_RISK)
@@ -67,27 +79,39 @@ def concordance(times: Floats, event: Floats, risk: Floats, weight: Floats) -> f
 
 
 def cox_slope(
-    times: Floats, event: Floats, x: Floats, weight: Floats
+    times: Floats, event: Floats, x: Floats, weight: Floats, horizon: float
 ) -> tuple[float, Floats] | None:
     """The coefficient of `x` in a Cox model with Breslow's ties; None if the rows do not decide it.
 
     With it comes each row's influence, whose weighted mean has the coefficient's sampling error.
+    Rows with a competing event stay at risk, as in Fine and Gray (1999).
     """
     position, slope, x = np.unique(times, return_inverse=True)[1], 0.0, x - x.mean()
+    curves = AalenJohansen.of(times, event, weight)
+    staying, followed = curves.event_weights(times, event > 1), curves.uncensored[:-1]
+    event = 1.0 * ((event == 1) & (times <= horizon))
     events = np.bincount(position, weight * event)
+
+    def among_at_risk(values: Floats) -> Floats:
+        left = np.bincount(position, values * staying)
+        return np.bincount(position, values)[::-1].cumsum()[::-1] + followed * (
+            left.cumsum() - left
+        )
+
+    def while_at_risk(values: Floats) -> Floats:
+        later = (followed * values).sum() - (followed * values).cumsum()
+        return values.cumsum()[position] + staying * later[position]
+
     for _ in range(NEWTON_STEPS):
         hazard = np.exp(slope * x - np.max(slope * x))
-        at_risk, first, second = (
-            np.bincount(position, weight * hazard * x**power)[::-1].cumsum()[::-1]
-            for power in range(3)
-        )
+        at_risk, first, second = (among_at_risk(weight * hazard * x**power) for power in range(3))
         at_risk = np.maximum(at_risk, 1e-300)
         mean, jumps = first / at_risk, events / at_risk
         if (information := events @ (second / at_risk - mean**2)) < 1e-7:
             return None
         step = ((weight * event) @ x - events @ mean) / information
         if abs(step) < 1e-9:
-            due = x * jumps.cumsum()[position] - (jumps * mean).cumsum()[position]
+            due = x * while_at_risk(jumps) - while_at_risk(jumps * mean)
             scores = event * (x - mean[position]) - hazard * due
             return slope, scores * weight.sum() / information
         slope += float(np.clip(step, -1, 1))
@@ -96,7 +120,10 @@ def cox_slope(
 
 @dataclass(frozen=True, eq=False)
 class SurvivalScores(RowScores):
-    """`y` holds times. `score` ranks the rows; `risk` is the chance of the event by `horizon`."""
+    """`y` holds times. `score` ranks the rows; `risk` is the chance of the event by `horizon`.
+
+    `event` is 0 for a censored row, 1 for the event, and higher for a competing one.
+    """
 
     event: Floats
     score: Floats
@@ -113,23 +140,24 @@ class SurvivalScores(RowScores):
 
     def outcomes(self, weight: Floats) -> tuple[Floats, Floats]:
         """Each event is weighted to stand for the censored rows too."""
-        cases = KaplanMeier.of(self.y, self.event, weight).event_weights(self.y, self.event)
+        cases = AalenJohansen.of(self.y, self.event, weight).event_weights(self.y, self.event == 1)
         return (cases * (self.y <= self.horizon))[:, None], self.risk[:, None]
 
     def slope(self, weight: Floats) -> tuple[float, Floats] | None:
         """`cox_slope` of the predicted log hazards, up to the horizon (McLernon et al., 2023)."""
-        seen = self.event * (self.y <= self.horizon)
-        return cox_slope(self.y, seen, log_hazard_of(self.risk), weight)
+        return cox_slope(self.y, self.event, log_hazard_of(self.risk), weight, self.horizon)
 
     def averages(self, weight: Floats) -> Scores:
         """Brier's score is Graf et al.'s (1999), with the censoring of these rows."""
-        times, curves = self.y, KaplanMeier.of(self.y, self.event, weight)
+        times, curves = self.y, AalenJohansen.of(self.y, self.event, weight)
         observed, expected = float(curves.risk(self.horizon)), np.average(self.risk, weights=weight)
         # A row that is censored at the horizon itself is known to be free of the event by then.
-        followed = curves.uncensored[np.searchsorted(curves.times, self.horizon)]
+        followed = float(curves.followed(self.horizon))
         is_free = (times > self.horizon) | ((times == self.horizon) & (self.event == 0))
-        cases = curves.event_weights(times, self.event) * (times <= self.horizon)
-        errors = cases * (1 - self.risk) ** 2 + is_free * self.risk**2 / (followed or 1)
+        seen = curves.event_weights(times, (self.event > 0) & (times <= self.horizon))
+        errors = seen * ((self.event == 1) - self.risk) ** 2 + is_free * self.risk**2 / (
+            followed or 1
+        )
         slope = self.slope(weight)
         is_known = self.is_observed
         return {

@@ -9,6 +9,8 @@ import numpy as np
 from handrail.predictive.intervals import Intervals
 from handrail.utils.arrays import Bools, Floats
 
+_LAST_BITS = 2.0**-48
+
 
 @dataclass(frozen=True)
 class Support:
@@ -34,9 +36,12 @@ class Support:
         return (is_end & self.has_mass_at_ends) | self.is_whole
 
     def just_below(self, values: Floats) -> Floats:
-        """Where the cdf is P(Y < value), for values under the maximum."""
+        """Where the cdf is P(Y < value)."""
         if self.is_whole:
             return np.ceil(values) - 1
+        if self.has_mass_at_ends and self.maximum < np.inf:
+            step = _LAST_BITS * max(abs(self.maximum), self.maximum - self.minimum)
+            values = np.where(values == self.maximum, self.maximum - step, values)
         return np.where(values == self.minimum, -np.inf, values)
 
     def narrowed(self, values: Intervals) -> Intervals:

@@ -3,183 +3,145 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from handrail.errors import DataWarning, InputError, require_between, warn
 from handrail.predictive.base import ConfidenceChecks, Predictive, Thresholds
-from handrail.predictive.bounded import Bounded
 from handrail.predictive.censoring import SurvivalScores
-from handrail.predictive.distributions import Distribution
+from handrail.predictive.hazards import FirstEvent
 from handrail.predictive.intervals import Intervals
 from handrail.predictive.metrics import confidence_bins
 from handrail.predictive.regression import RegressionPredictive
 from handrail.predictive.scores import RowScores
-from handrail.predictive.support import Support
+from handrail.tables.events import cause_position
+from handrail.tables.labels import Label
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Bools, Floats
+from handrail.utils.arrays import Bools, Floats, log_sum_exp
+from handrail.utils.symbolic import may_hold
+
+_MIN_RISK = 1e-15  # and its distance from 1, where a bound sets the hazards
 
 
-def time_at_risk(starts: Floats, times: Floats) -> Floats:
-    """Stretches x the shape of `times`: how much of each stretch comes before each time."""
-    starts = starts.reshape(-1, *[1] * times.ndim)
-    return np.clip(times - starts, 0, np.diff(starts, axis=0, append=np.inf))
+class Horizons(NamedTuple):
+    """The time that the model speaks of, and the one that it spoke of when it was fitted."""
 
-
-@dataclass(frozen=True, eq=False)
-class PiecewiseExponential(Distribution):
-    """`hazards` has the stretches along its first axis, and `starts` says where each begins."""
-
-    support = Support(minimum=0.0)
-
-    hazards: Floats
-    starts: Floats
-
-    @classmethod
-    def of(cls, hazards: Floats, starts: Floats) -> PiecewiseExponential:
-        """The distribution, with its mean worked out."""
-        unplaced = cls(None, hazards, starts)
-        return unplaced.with_mean(unplaced._limited_mean(unplaced._totals))
-
-    def take(self, *index: Any) -> Self:
-        return type(self)(self.mean[index], self.hazards[:, *index], self.starts)
-
-    @property
-    def _totals(self) -> Floats:
-        """The cumulative hazard of each whole stretch."""
-        return self.hazards * np.diff(self.starts, append=np.inf)[:, None, None]
-
-    @property
-    def _reaching(self) -> Floats:
-        """The chance of reaching each stretch."""
-        passed = self._totals[:-1].cumsum(axis=0)
-        return np.exp(-np.concatenate([np.zeros_like(self.hazards[:1]), passed]))
-
-    def _limited_mean(self, spent: Floats) -> Floats:
-        """E[min(Y, y)], where `spent` is each stretch's cumulative hazard up to y."""
-        return (self._reaching * -np.expm1(-spent) / self.hazards).sum(axis=0)
-
-    def _limited_square(self, spent: Floats) -> Floats:
-        """E[min(Y, y)^2], where `spent` is each stretch's cumulative hazard up to y."""
-        within = self.starts[:, None, None] * -np.expm1(-spent)
-        within = within + special.gammainc(2, spent) / self.hazards
-        return 2 * (self._reaching * within / self.hazards).sum(axis=0)
-
-    @property
-    def variance(self) -> Floats:
-        return np.maximum(self._limited_square(self._totals) - self.mean**2, 0)
-
-    def partial_mean(self, y: Floats) -> Floats:
-        limited = self._limited_mean(self.hazards * time_at_risk(self.starts, y))
-        return limited - y + (y - self.mean) * self.cdf(y)
-
-    def partial_variance(self, y: Floats) -> Floats:
-        spent, mean = self.hazards * time_at_risk(self.starts, y), self.mean
-        limited = self._limited_square(spent) - 2 * mean * self._limited_mean(spent) + mean**2
-        return limited - (y - mean) ** 2 * (1 - self.cdf(y))
-
-    def cumulative_hazard(self, y: Floats) -> Floats:
-        """Minus the log of the chance of no event by y."""
-        return (self.hazards * time_at_risk(self.starts, np.atleast_2d(y))).sum(axis=0)
-
-    def cdf(self, y: Any) -> Any:
-        return -np.expm1(-self.cumulative_hazard(y))
-
-    def log_prob(self, y: Any) -> Any:
-        stretch = np.searchsorted(self.starts[1:], y)[None]
-        return np.log(np.take_along_axis(self.hazards, stretch, 0)[0]) - self.cumulative_hazard(y)
-
-    def sample(self, rng: np.random.Generator) -> Floats:
-        totals = self._totals
-        passed = np.concatenate([np.zeros_like(totals[:1]), totals[:-1].cumsum(axis=0)])
-        spent = np.clip(rng.exponential(size=self.mean.shape) - passed, 0, totals)
-        return np.asarray((spent / self.hazards).sum(axis=0))
-
-    def tempered(self, temperature: float) -> Any:
-        return self.of(temperature * self.hazards, self.starts)
+    now: float
+    fitted: float
 
 
 class SurvivalPredictive(RegressionPredictive):
     """p(time | x, data) for each row, in the units of the training times.
 
-    `cdf(t)` is the risk by time t. Past the longest follow-up the last hazard is assumed to go on,
-    so `mean`, `std` and late quantiles rest on that where many rows were censored.
+    The time is that of the first event, whatever its cause. A quantile that lies past the longest
+    follow-up is NaN. `mean`, `std` and `sample` assume that the last hazard goes on from there.
 
     Attributes:
-        horizon: The median training time, at which `predict` gives the risk.
+        horizon: The time by which `predict` gives the risk.
     """
 
     def __init__(
-        self, hazards: Floats, starts: Floats, horizon: float, follow_up: float, seed: int
+        self,
+        events: FirstEvent,
+        horizons: Horizons,
+        allowed: Intervals,
+        unchecked: Bools,
+        seed: int,
+        causes: tuple[Label, ...] = (),
     ) -> None:
-        """`hazards` is stretches x rows x draws."""
-        self._hazards, self._starts, self.follow_up = hazards, starts, follow_up
-        self.horizon, self.unchecked = horizon, np.zeros(len(self), bool)
-        self._deviance_power, self._rng = None, np.random.default_rng(seed)
+        """`events` is before the guard, and `allowed` has each row's risks by the horizon."""
+        self._events, self._allowed, self._causes = events, allowed, causes
+        (self.horizon, self._fitted_horizon), self.follow_up = horizons, events.follow_up
+        self.unchecked, self._rng = unchecked, np.random.default_rng(seed)
+
+    def __len__(self) -> int:
+        return len(self._events.hazards[0][0])
+
+    def __repr__(self) -> str:
+        return f"SurvivalPredictive(rows={len(self)}, draws={self._events.hazards[0].shape[2]})"
 
     @property
     def _is_guarded(self) -> Bools:
-        return np.zeros(len(self), bool)
-
-    def __len__(self) -> int:
-        return len(self._hazards[0])
-
-    def __repr__(self) -> str:
-        return f"SurvivalPredictive(rows={len(self)}, draws={self._hazards.shape[2]})"
-
-    @property
-    def _unplaced(self) -> PiecewiseExponential:
-        return PiecewiseExponential(None, self._hazards, self._starts)
+        return np.zeros(len(self), bool)  # no rule bounds the time
 
     @cached_property
-    def _bounded(self) -> Bounded:
-        each = PiecewiseExponential.of(self._hazards, self._starts)
-        return Bounded(each, each.support.narrowed(Intervals.everything(~self.unchecked)))
+    def _bounded(self) -> FirstEvent:  # type: ignore[override]
+        """A draw whose risk passes a bound has its hazards scaled, so that it meets the bound."""
+        if not may_hold((self._allowed.lowest > 0) | (self._allowed.upper[:, 0] < 1)):
+            return self._events
+        hazard = self._events.cumulative_hazard(np.full(1, self.horizon))
+        nearest = self._allowed.nearest(risk := -np.expm1(-hazard))
+        wanted = -np.log1p(-np.clip(nearest, _MIN_RISK, 1 - _MIN_RISK))
+        return self._events.with_first_scaled(np.where(nearest == risk, 1, wanted / hazard))
+
+    @property
+    def as_fitted(self) -> Self:
+        earlier = copy.copy(self)
+        earlier.horizon = self._fitted_horizon
+        vars(earlier).pop("_bounded", None)
+        return earlier
 
     @property
     def draws(self) -> Floats:
         """(draws, rows): the expected time under each posterior draw."""
-        return np.array(self._bounded.each.mean.T)
+        return np.array(self._bounded.mean_and_square[0].T)
 
     @property
     def mean(self) -> Floats:
         """(rows,): the expected time."""
-        return np.asarray(self._bounded.each.mean.mean(axis=1))
+        return self._bounded.moments.mean
 
-    def _risks(self, at: ArrayLike) -> Floats:
+    def _holding_guarded_mean(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        return lower, upper
+
+    def _risks(self, at: ArrayLike, cause: Any) -> Floats:
         times = self._per_row(at, "at")
         if np.any(times < 0):
             raise InputError("at is a time, so it cannot be negative.")
         if np.any(times > self.follow_up):
             warn(
-                f"No training row was followed past {self.follow_up:g}. Later risks assume that "
-                "the last hazard goes on. Check the unit of time.",
+                f"No training row was followed past {self.follow_up:g}, so later risks are a "
+                "guess. Check the unit of time.",
                 DataWarning,
             )
-        return self._unplaced.cdf(times[:, None])
+        risks = self._bounded.incidence(times, cause_position(self._causes, cause))
+        return self._within_bounds(risks, at, cause)
 
-    def risk(self, at: ArrayLike) -> Floats:
-        """(rows,): the chance of the event by one time, or by one time for each row."""
-        return self._risks(at).mean(axis=1)
+    def _within_bounds(self, risks: Floats, at: ArrayLike, cause: Any) -> Floats:
+        """Rounding, or a gap between two allowed ranges, could leave a risk just outside."""
+        is_ruled = self._per_row(at, "at") == self.horizon
+        if cause_position(self._causes, cause) or not is_ruled.any():
+            return risks
+        nearest = self._allowed.nearest(risks)
+        return nearest if is_ruled.all() else np.where(is_ruled, nearest.T, risks.T).T
 
-    def risk_draws(self, at: ArrayLike) -> Floats:
+    def risk(self, at: ArrayLike, cause: Any = None) -> Floats:
+        """(rows,): the chance of the event by one time, or by one time for each row.
+
+        With competing causes it is the cumulative incidence of `cause`; by default, the model's.
+        """
+        return self._within_bounds(self._risks(at, cause).mean(axis=1), at, cause)
+
+    def risk_draws(self, at: ArrayLike, cause: Any = None) -> Floats:
         """(draws, rows): that chance under each posterior draw."""
-        return self._risks(at).T
+        return self._risks(at, cause).T
 
-    def risk_interval(self, at: ArrayLike, level: float = 0.9) -> tuple[Floats, Floats]:
+    def risk_interval(
+        self, at: ArrayLike, level: float = 0.9, cause: Any = None
+    ) -> tuple[Floats, Floats]:
         """(lower, upper), each (rows,): the model's doubt about that chance."""
         require_between("level", level, 0, 1)
-        lower, upper = np.quantile(self._risks(at), [(1 - level) / 2, (1 + level) / 2], axis=1)
-        return lower, upper
+        ends = np.quantile(self._risks(at, cause), [(1 - level) / 2, (1 + level) / 2], axis=1)
+        return self._within_bounds(ends[0], at, cause), self._within_bounds(ends[1], at, cause)
 
     def survival(self, times: ArrayLike) -> Floats:
-        """(rows, times): the chance of no event by each time."""
-        return 1 - np.column_stack([self.risk(at) for at in np.ravel(times)])
+        """(rows, times): the chance of no event, of any cause, by each time."""
+        causes = self._causes or [None]
+        risks = [sum(self.risk(at, cause) for cause in causes) for at in np.ravel(times)]
+        return np.maximum(1 - np.column_stack(risks), 0)
 
     @property
     def expectation_draws(self) -> Floats:
@@ -202,6 +164,10 @@ class SurvivalPredictive(RegressionPredictive):
         """The Brier score that the model expects of itself."""
         return self.expectation * (1 - self.expectation)
 
+    def probability(self, event: Intervals) -> Floats:
+        """Rules speak of the risk, so this is the share of the draws whose risk is in the event."""
+        return event.contains(self.expectation_draws.T).mean(axis=1)
+
     def _outcomes(self, targets: Targets) -> Floats:
         """Whether the event came by the horizon, weighted to make up for the censored rows."""
         return targets.extras["event_weight"] * (targets.values <= self.horizon)
@@ -211,10 +177,11 @@ class SurvivalPredictive(RegressionPredictive):
         return self._outcomes(targets) * (1 - 2 * risk) + risk**2
 
     def log_likelihood(self, targets: Targets) -> Floats:
-        y, each = targets.values[:, None], self._unplaced
-        is_event = targets.extras["event"][:, None] > 0
-        terms = np.where(is_event, each.log_prob(y), -each.cumulative_hazard(y))
-        return np.asarray(special.logsumexp(terms, axis=1) - np.log(terms.shape[1]))
+        times, event, events = targets.values, targets.extras["event"][:, None], self._bounded
+        terms = np.where(event == 0, events.log_free(times), -np.inf)
+        for cause in range(len(events.hazards)):
+            terms = np.where(event == cause + 1, events.log_density(times, cause), terms)
+        return log_sum_exp(terms, axis=1) - np.log(terms.shape[1])
 
     def nonconformity(self, targets: Targets) -> Floats:
         """There is none: a censored time cannot say whether an interval held the event."""
@@ -248,10 +215,10 @@ class SurvivalPredictive(RegressionPredictive):
         return columns
 
     def tempered(self, temperature: float) -> SurvivalPredictive:
-        """Every hazard is multiplied, which corrects the level of risk and keeps its order."""
+        """The cause's hazards are multiplied, which corrects the level of risk."""
         tempered = copy.copy(self)
         vars(tempered).pop("_bounded", None)
-        vars(tempered).update(_hazards=temperature * self._hazards)
+        vars(tempered).update(_events=self._events.with_first_scaled(temperature))
         return tempered
 
     def calibrated(self, temperature: float, thresholds: Thresholds, original: Predictive) -> Any:

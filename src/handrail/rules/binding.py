@@ -76,8 +76,7 @@ def _bound(statement: Statement, schema: Schema) -> BoundRule:
             rule.statement = statement  # which, unlike `in_full`, does not depend on the table
             return rule
     raise binder.error(
-        "a risk depends on its horizon, so a rule cannot bound it or give its value. It can have "
-        "a trend ('risk increases with age'), ignore a column, or have parity."
+        "a risk is a probability already. Write it without P(...), as in 'risk <= 0.3'."
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -25,6 +26,7 @@ from handrail.rules.kinds.shapes import ShapeRule, Stretch
 from handrail.rules.language.logic import holds
 from handrail.rules.language.printer import name_text
 from handrail.rules.language.syntax import TARGET, Statement
+from handrail.tables.outcome import Outcome
 from handrail.tables.schema import Schema
 from handrail.utils.arrays import Bools, Floats
 
@@ -49,6 +51,10 @@ class RuleSet:
             for rule in ruleset.rules
         )
         return cls(tuple(held), schema)
+
+    def with_outcome(self, outcome: Outcome) -> RuleSet:
+        """A copy for an outcome with the same target, so that no rule needs binding again."""
+        return RuleSet(self.rules, dataclasses.replace(self.schema, outcome=outcome))
 
     @property
     def statements(self) -> list[Statement]:
@@ -168,7 +174,7 @@ class RuleSet:
         """The rows whose target the rule's guards would not give as an answer."""
         forbidden = np.zeros(len(rows), bool)
         for guard in self.guards_of(rule):
-            if isinstance(guard, RestrictionRule):
+            if isinstance(guard, RestrictionRule) and self.schema.outcome.is_observed:
                 forbidden |= ~holds(guard.implication, rows, {TARGET: y})
         return forbidden
 

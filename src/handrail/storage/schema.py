@@ -24,6 +24,7 @@ from handrail.methods.curvature.gaussian import Gaussian
 from handrail.methods.posterior import Posterior, Trace
 from handrail.model import Model
 from handrail.networks.adaptive import AdaptiveMLP
+from handrail.networks.effects import WithEffects
 from handrail.networks.mlp import MLP
 from handrail.networks.monotone import CurvedTower, MonotoneMLP
 from handrail.networks.user import UserNetwork
@@ -35,7 +36,15 @@ from handrail.rules.language.syntax import Custom, Statement
 from handrail.rules.ruleset import RuleSet
 from handrail.tables import times
 from handrail.tables.columns import Column
-from handrail.tables.encoding import INPUT_KINDS, Encoder, Exposure, Feature, InputGroup, Piece
+from handrail.tables.encoding import (
+    INPUT_KINDS,
+    Effect,
+    Encoder,
+    Exposure,
+    Feature,
+    InputGroup,
+    Piece,
+)
 from handrail.tables.outcome import Outcome
 from handrail.tables.schema import Schema
 from handrail.utils.codecs import (
@@ -81,7 +90,14 @@ COLUMN = record(
     missing_codes=sequence(NUMBER),
 )
 _OUTCOME = record(
-    Outcome, task=choice(*TASKS), target=COLUMN, columns=sequence(TEXT), censored=optional(LABEL)
+    Outcome,
+    task=choice(*TASKS),
+    target=COLUMN,
+    columns=sequence(TEXT),
+    censored=optional(LABEL),
+    causes=sequence(LABEL),
+    horizon=optional(NUMBER),
+    ends=sequence(optional(NUMBER)),
 )
 SCHEMA = record(Schema, columns=sequence(COLUMN), outcome=_OUTCOME, named=BOOLEAN)
 _PIECE = record(
@@ -115,6 +131,7 @@ ENCODER = record(
     max_input=NUMBER,
     exposure=optional(record(Exposure, column=INTEGER, typical=NUMBER)),
     straight=sequence(FEATURE),
+    effects=sequence(record(Effect, column=INTEGER, labels=INTEGER)),
 )
 
 
@@ -224,6 +241,10 @@ _ADAPTIVE_MLP = record(
     shape_outputs=INTEGER,
     additive=sequence(INTEGER),
 )
+_OWN_NETWORKS = {**_PERCEPTRONS, "adaptive_mlp": (AdaptiveMLP, _ADAPTIVE_MLP)}
+_WITH_EFFECTS = record(
+    WithEffects, body=one_of(_OWN_NETWORKS), slots=sequence(INTEGER), moved=sequence(INTEGER)
+)
 _OUTLINE = record(
     dict, inputs=INTEGER, binary=BOOLEAN, shapes=sequence(sequence(INTEGER)), probe=ARRAY
 )
@@ -235,8 +256,8 @@ def network_codec(users_network: Any) -> Codec:
     outline = _OUTLINE.converted(UserNetwork.outline, lambda stored: matching(**stored))
     return one_of(
         {
-            **_PERCEPTRONS,
-            "adaptive_mlp": (AdaptiveMLP, _ADAPTIVE_MLP),
+            **_OWN_NETWORKS,
+            "with_effects": (WithEffects, _WITH_EFFECTS),
             "user_network": (UserNetwork, outline),
         }
     )

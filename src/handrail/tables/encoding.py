@@ -27,6 +27,8 @@ _CYCLES_IN_DAYS = (365.2425, 7.0, 1.0)
 # The longer a column's tail, the sooner it is compressed, to bring the tail within this value.
 _KNEES, _MAX_TAIL = np.array([0.5, 0.75, 1, 1.5, 2, 3, 4]), 3.5
 
+SLOT_STEP = 2.0**-24  # a slot's input stays below 1, and is exact in single precision
+
 INPUT_KINDS = ("value", "ramps", "code")
 
 
@@ -257,11 +259,30 @@ class Exposure:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """A column of labels that each have a random effect. Its one input is the label's slot."""
+
+    column: int
+    labels: int
+
+    @property
+    def slots(self) -> int:
+        """One for each label, one for a blank, and one for any new label."""
+        return self.labels + 2
+
+    def slot(self, rows: Floats) -> Floats:
+        """(rows,): whole numbers."""
+        codes = rows[:, self.column]
+        return np.where(np.isnan(codes), self.labels, np.where(codes < 0, self.labels + 1, codes))
+
+
+@dataclass(frozen=True)
 class Encoder:
     """Rows in the user's units to the network's inputs, and then the log of any exposure.
 
     Attributes:
-        straight: Numbers that `features` compress, again in proportion. Their inputs come last.
+        straight: Numbers that `features` compress, again in proportion. Their inputs come next.
+        effects: Their inputs come last.
         gates: Tests of rows, which mute some features. They come from the rules, and are not saved.
     """
 
@@ -270,6 +291,7 @@ class Encoder:
     exposure: Exposure | None = None
     straight: tuple[Feature, ...] = ()
     gates: Mapping[int, Callable[[Floats], Bools]] = field(default_factory=dict, compare=False)
+    effects: tuple[Effect, ...] = ()
 
     @classmethod
     def of(
@@ -288,7 +310,8 @@ class Encoder:
     @property
     def columns(self) -> list[int]:
         """The columns that the network sees."""
-        return list(dict.fromkeys(feature.column for feature in self.features))
+        singly = dict.fromkeys(feature.column for feature in self.features)
+        return [*singly, *(effect.column for effect in self.effects)]
 
     @property
     def sources(self) -> list[Feature]:
@@ -303,7 +326,8 @@ class Encoder:
     @property
     def width(self) -> int:
         """The number of inputs. Without any feature there is one, always zero."""
-        return max(1, sum(feature.width for feature in (*self.features, *self.straight)))
+        widths = (feature.width for feature in (*self.features, *self.straight))
+        return max(1, sum(widths)) + len(self.effects)
 
     @property
     def groups(self) -> tuple[InputGroup, ...]:
@@ -313,12 +337,12 @@ class Encoder:
 
     @property
     def straightened(self) -> Encoder:
-        """With each number as one input, in proportion to it."""
+        """With each number as one input, in proportion to it, and without the effects."""
         features = (
             dataclasses.replace(f, knee=0.0, knots=(), pieces=f.pieces if f.ranks else ())
             for f in self.features
         )
-        return dataclasses.replace(self, features=tuple(features), straight=())
+        return dataclasses.replace(self, features=tuple(features), straight=(), effects=())
 
     def inputs(self, rows: Floats) -> Floats:
         """float32, inputs x rows: the layout in which the network's products run fastest."""
@@ -340,3 +364,4 @@ class Encoder:
             for part in feature.inputs(rows[:, feature.column], self.max_input):
                 gates = (is_met[gate] for gate in feature.muted_by if gate in is_met)
                 yield functools.reduce(lambda kept, met: np.where(met, 0.0, kept), gates, part)
+        yield from (effect.slot(rows)[None] * SLOT_STEP for effect in self.effects)

@@ -8,12 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from handrail.errors import InputError, counted, listing
+from handrail.errors import (
+    DataWarning,
+    InputError,
+    counted,
+    listing,
+    require_between,
+    suggestion,
+    warn,
+)
 from handrail.tables.columns import Column
 from handrail.tables.frames import as_frame
-from handrail.tables.labels import Label, as_label, spelling, truth_of
+from handrail.tables.labels import Label, as_label, label_order, spelling, truth_of
 from handrail.tables.outcome import Outcome
 from handrail.utils.arrays import Floats
+
+MAX_CAUSES = 10
 
 
 def time_and_event(y: Any, rows: int) -> tuple[pd.Series, pd.Series]:
@@ -47,12 +57,63 @@ def with_censored(outcome: Outcome, censored: Any) -> Outcome:
     return dataclasses.replace(outcome, censored=None if censored is None else as_label(censored))
 
 
-def read_events(cells: pd.Series, censored: Label | None) -> Floats:
-    """1 where the event was seen, 0 where the row was censored, and NaN where that is missing."""
-    positions, distinct = pd.factorize(cells)
+def _key(label: Any) -> str | bool:
+    """Labels with one key mean the same, as 0, "no" and False do."""
+    truth = truth_of(label)
+    return spelling(label) if truth is None else truth
+
+
+def with_causes(outcome: Outcome, cells: pd.Series, cause: Any) -> Outcome:
+    """The outcome with every label of the event column but the censored one as a cause."""
+    if cause is None:
+        return outcome
+    labels = {_key(label): as_label(label) for label in cells.dropna().unique()}
+    if labels.pop(False if outcome.censored is None else _key(outcome.censored), None) is None:
+        marks_censoring = any("censor" in spelling(label) for label in labels.values())
+        if outcome.censored is None or marks_censoring:
+            raise InputError(
+                f"No row of {cells.name!r} is {outcome.censored or 0!r}. Give the value that marks "
+                f"a censored row as censored (--censored): it holds {listing(labels.values())}."
+            )
+        warn(
+            f"No row of {cells.name!r} is {outcome.censored!r}, so none is censored, and each of "
+            f"{listing(labels.values())} is a cause. Check censored (--censored).",
+            DataWarning,
+        )
+    if len(labels) > MAX_CAUSES:
+        raise InputError(
+            f"{cells.name!r} has {len(labels):,} causes, and a model takes {MAX_CAUSES}. Merge the "
+            "rare ones, and check that the time comes before the event."
+        )
+    causes = sorted(labels.values(), key=label_order)
+    chosen = causes.pop(cause_position(tuple(causes), cause))
+    return dataclasses.replace(outcome, causes=(chosen, *causes))
+
+
+def cause_position(causes: tuple[Label, ...], cause: Any) -> int:
+    """The place of the cause that the user named; 0 for None."""
+    if cause is None:
+        return 0
+    if not causes:
+        raise InputError(f"There is no cause {cause!r}: the event column names no causes.")
+    if (key := _key(cause)) not in (keys := [*map(_key, causes)]):
+        raise InputError(f"There is no cause {cause!r}. {suggestion(cause, causes)}")
+    return keys.index(key)
+
+
+def read_events(cells: pd.Series, outcome: Outcome) -> Floats:
+    """0 where the row was censored, and else the event's cause, from 1; NaN if it is missing."""
+    (positions, distinct), censored = pd.factorize(cells), outcome.censored
+    if outcome.causes:
+        free = False if censored is None else _key(censored)
+        causes = (
+            0 if _key(label) == free else 1 + cause_position(outcome.causes, as_label(label))
+            for label in distinct
+        )
+        return np.array([*causes, np.nan], float)[positions]
     seen = [truth_of(value) for value in distinct]
     if censored is not None:
-        keys = [spelling(v) if truth_of(v) is None else truth_of(v) for v in (*distinct, censored)]
+        keys = [*map(_key, (*distinct, censored))]
         seen = [key != keys[-1] if len(set(keys)) <= 2 else None for key in keys[:-1]]
     if unread := [as_label(value) for value, s in zip(distinct, seen, strict=True) if s is None]:
         wanted = (
@@ -61,9 +122,20 @@ def read_events(cells: pd.Series, censored: Label | None) -> Floats:
         raise InputError(
             f"The event column, {cells.name!r}, must be {wanted}, but it holds "
             f"{listing(unread, 3)}. Put it after the time, and give the value that marks a "
-            "censored row as censored (--censored)."
+            "censored row as censored (--censored). For competing events, also name the one to "
+            "predict as cause (--cause)."
         )
     return np.array([*seen, np.nan], float)[positions]
+
+
+def require_followed(horizon: Any, follow_up: float) -> None:
+    """Refuse a horizon that is no time, or one that no training row was followed to."""
+    require_between("horizon", horizon)
+    if horizon > follow_up:
+        raise InputError(
+            f"The horizon is {horizon:g}, but no training row was followed past {follow_up:g}. "
+            "Give it in the units of the times."
+        )
 
 
 def read_times(column: Column, cells: pd.Series) -> Floats:

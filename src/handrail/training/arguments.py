@@ -30,7 +30,7 @@ from handrail.utils.threads import threads_for
 
 _RULE_PRIORS = {"conditional": Conditional, "variational": Variational}
 
-_COLUMN_LISTS = ("rule_only", "use")
+_COLUMN_LISTS = ("rule_only", "use", "random_effects")
 
 
 @dataclass(frozen=True, eq=False)

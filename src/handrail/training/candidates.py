@@ -36,6 +36,7 @@ from handrail.training.encoders import (
     with_shapes,
     without_wild_scales,
 )
+from handrail.training.random_effects import with_effects
 from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Ints
 
@@ -109,7 +110,7 @@ def may_be_linear(request: Request, table: TrainingTable) -> bool:
     """Whether a linear model in closed form may stand in for the network."""
     guarded = [rule for rule in left_to_guard(request, table.rules) if rule.condition == ALWAYS]
     shaping = [rule for rule in table.rules.rules if rule.has_penalty and rule not in guarded]
-    is_open = request.leaves_network_open and request.method is None
+    is_open = request.leaves_network_open and request.method is None and not table.effects
     return is_open and request.noise in (None, "constant") and not shaping + table.rules.shapes
 
 
@@ -133,10 +134,11 @@ def candidate_for(
         hidden = request.hidden
     noise, why_noise = _noise(option, request, table, defaults.varying_noise and bool(hidden))
     family, network = _family_and_network(option.family, noise, hidden, request, table, encoder)
-    if request.prior_std is None:
-        std, is_tunable = network.prior_std(defaults.prior_gain), not request.leaves_network_open
-    else:
-        std, is_tunable = [np.full(shape, request.prior_std) for shape in network.shapes], False
+    body, (encoder, network) = network, with_effects(encoder, network, family, table)
+    std, is_tunable = network.prior_std(defaults.prior_gain), not request.leaves_network_open
+    if request.prior_std is not None:
+        std[: len(body.shapes)] = [np.full(shape, request.prior_std) for shape in body.shapes]
+        is_tunable = False
 
     choices = [Choice("family", family.name, option.reason)]
     if table.task is REGRESSION:
@@ -145,9 +147,9 @@ def candidate_for(
         choices.append(Choice("network", "a linear model", "no network predicted as well"))
     elif request.leaves_network_open:
         reason = f"the default, sized for {independent_rows:,} independent rows"
-        choices.append(Choice("network", f"{network}, on {encoder.width:,} inputs", reason))
+        choices.append(Choice("network", f"{body}, on {body.inputs:,} inputs", reason))
     else:
-        choices.append(Choice("network", str(network), "your settings describe a plain network"))
+        choices.append(Choice("network", str(body), "your settings describe a plain network"))
     return Candidate(encoder, Model.of(network, family, std, is_tunable), chosen, choices)
 
 
@@ -160,7 +162,8 @@ def _encoder(
                 "The learnt prior uses a column that this model hides. Learn a new prior."
             )
         return dataclasses.replace(earlier.encoder, exposure=table.exposure)
-    known = table.schema, table.rows, table.features, request.standardize
+    singly = [column for column in table.features if column not in table.effects]
+    known = table.schema, table.rows, singly, request.standardize
     encoder = Encoder.of(*known, table.targets.sample_weight, table.exposure)
     if request.leaves_network_open:
         numbers = sum(not feature.levels for feature in encoder.features)
@@ -206,6 +209,7 @@ def _family_and_network(
     target, given = table.schema.target, earlier.network if earlier else imported
     scaling = earlier.target_scaling if earlier else None if request.standardize else Scaling()
     options = FamilyOptions(target.name, table.classes, scaling, noise, target.ranking)
+    options = options._replace(outcome=table.schema.outcome)
     if given is None and hidden:
         options = options._replace(link_gain=LINK_GAIN, shape_gain=SHAPE_GAIN)
     family = kind.of(table.targets, options)
@@ -216,6 +220,7 @@ def _family_and_network(
         require_outputs(imported, family)
     family = family.for_curvature() if table.rules.curves else family
     family = family.for_additivity() if table.rules.additive else family
+    family = family.for_bounded_trends() if table.rules.guards and table.rules.trends else family
     network: Network
     if request.leaves_network_open or (table.rules.additive and hidden):
         seen = dataclasses.replace(encoder, straight=())

@@ -107,7 +107,7 @@ def _contest(
         linear = _trial(Option(Normal, "", "constant", is_linear=True), request, table, folds, run)
         if linear.rmse < forest_rmse:
             trials.append(linear)
-    challengers = _challengers(families, table.targets, means)
+    challengers = _challengers(families, table, means)
     if run.deadline is not None:
         reason = "it suits a quick forest's errors best, and a time budget allows no trial fits"
         return [Option(family, reason) for family in challengers]
@@ -116,7 +116,7 @@ def _contest(
     trials.append(_trial(Option(families[0], ""), request, table, folds, run))
     if trials[-1].rmse < forest_rmse:  # its errors are then nearer to the noise itself
         earlier = challengers if trials[-1].misses else []
-        challengers = _challengers(families, table.targets, trials[-1].means) or earlier
+        challengers = _challengers(families, table, trials[-1].means) or earlier
     trials += [_trial(Option(family, ""), request, table, folds, run) for family in challengers]
     best, *others = ranked = _ranked(trials, table.targets)
     # A network that is not far behind may only have needed a longer trial.
@@ -135,7 +135,7 @@ def _z_score(values: Floats, weight: Floats) -> float:
 
 
 def _challengers(
-    families: list[type[Family]], targets: Targets, means: Floats
+    families: list[type[Family]], table: TrainingTable, means: Floats
 ) -> list[type[Family]]:
     """The families that suit the errors of these means best, and clearly better than the first.
 
@@ -143,11 +143,12 @@ def _challengers(
     """
     if len(families) == 1:
         return []
+    targets = table.targets
     y, centre = targets.values, np.average(targets.values, weights=targets.weight)
     inner = centre + _INWARD * (np.array([y.min(), y.max()]) - centre)
     means = np.clip(means, *inner)  # a count or an amount cannot have a mean of 0 or less
     kinds = [family for family in families if issubclass(family, NumberFamily)]
-    scores = np.array([noise_scores(kind, targets, means) for kind in kinds])
+    scores = np.array([noise_scores(kind, table.schema.outcome, targets, means) for kind in kinds])
     best = np.argsort(-scores @ targets.weight)[: 2 if len(means) > _LONG_TABLE else 1]
     return [kinds[i] for i in best if _z_score(scores[i] - scores[0], targets.weight) > 1]
 

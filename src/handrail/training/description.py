@@ -25,7 +25,6 @@ from handrail.rules.language.syntax import (
 )
 from handrail.tables import times
 from handrail.tables.columns import Column
-from handrail.tables.encoding import MAX_ENCODED_CATEGORIES
 from handrail.tables.reading.formats import EXACT, Format
 from handrail.tables.schema import Schema, find_name
 from handrail.training.identifiers import reason_to_leave_out
@@ -134,13 +133,6 @@ def without_identifiers(
             warn(
                 f"Column {column.name!r} was left out: it looks like {reason}. If it holds numbers "
                 "or dates as text, convert it. To have it as an input anyway, name it in use.",
-                DataWarning,
-            )
-        elif index not in hidden and len(column.categories) > MAX_ENCODED_CATEGORIES:
-            warn(
-                f"Column {column.name!r} has {len(column.categories):,} categories. The network "
-                f"tells apart the {MAX_ENCODED_CATEGORIES} commonest and treats the rest as one. "
-                "Group them to choose how.",
                 DataWarning,
             )
         if reason or (index in hidden and index not in mentioned):

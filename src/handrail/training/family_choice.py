@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from handrail.errors import InputError
+from handrail.errors import InputError, RuleError
 from handrail.families import (
     Amount,
     Categorical,
@@ -14,14 +14,17 @@ from handrail.families import (
     Normal,
     NumberFamily,
     Ordered,
+    Proportion,
     Student,
     Survival,
 )
 from handrail.families.base import FamilyOptions
+from handrail.families.proportion import ends_of
 from handrail.families.tasks import CLASSIFICATION, SURVIVAL
 from handrail.predictive.regression import RegressionPredictive
 from handrail.priors import Variational
 from handrail.tables.encoding import Encoder
+from handrail.tables.outcome import Outcome
 from handrail.tables.targets import Targets
 from handrail.training.architecture import can_build_shapes
 from handrail.training.arguments import Request
@@ -30,6 +33,7 @@ from handrail.training.table import TrainingTable
 from handrail.utils.arrays import Floats
 
 _MAX_BANDS, _BAND_ROWS = 4, 150
+_MIN_PILE, _NEAR_ONE = 3, 0.9
 
 
 def supported(request: Request, table: TrainingTable) -> tuple[list[type[Family]], str]:
@@ -45,6 +49,12 @@ def supported(request: Request, table: TrainingTable) -> tuple[list[type[Family]
         raise InputError(
             f"An exposure needs likelihood='count' or 'amount', not {families[0].name!r}. Leave "
             "one out."
+        )
+    for rule in () if families[0].keeps_curvature else table.rules.curves:
+        raise RuleError(
+            f"The hard rule {rule.text!r} cannot be kept with likelihood={families[0].name!r}, "
+            "whose mean bends toward its ends. Put 'prefer' before it.",
+            suggestion=f"prefer {rule.standard_form}",
         )
     if isinstance(request.points, Variational) and not families[0].has_plain_outputs:
         raise InputError(
@@ -82,7 +92,21 @@ def _for_number(request: Request, table: TrainingTable) -> tuple[list[type[Famil
     # Near 0, a positive mean loses its curvature. That is worth it only to give exact zeros.
     has_amounts = y.min() == 0 or (y.min() > 0 and not table.rules.curves)
     amounts: list[type[Family]] = [Amount] if has_amounts else []
-    return [Normal, Student, Mixture, *counts, *amounts], "no other suits the noise clearly better"
+    shares: list[type[Family]] = [Proportion] if _has_ends(table) else []
+    families: list[type[Family]] = [Normal, Student, Mixture, *counts, *amounts, *shares]
+    return families, "no other suits the noise clearly better"
+
+
+def _has_ends(table: TrainingTable) -> bool:
+    """Whether the targets lie between two ends, of which the upper is more than a guess.
+
+    Many quantities merely happen to stay under 100, and a proportion could never predict past it.
+    """
+    outcome, y = table.schema.outcome, table.targets.values
+    low, high = ends_of(outcome)
+    is_shown = np.count_nonzero(y == high) >= _MIN_PILE or (high == 1 and y.max() > _NEAR_ONE)
+    is_inside = low <= y.min() and y.max() <= high
+    return bool(is_inside and (outcome.ends[1] is not None or is_shown) and not table.rules.curves)
 
 
 def log_scores(predictive: RegressionPredictive, y: Floats, resolution: float) -> Floats:
@@ -99,7 +123,9 @@ def resolution_of(y: Floats) -> float:
     return float(np.median(np.diff(np.unique(y))))
 
 
-def noise_scores(kind: type[NumberFamily], targets: Targets, means: Floats) -> Floats:
+def noise_scores(
+    kind: type[NumberFamily], outcome: Outcome, targets: Targets, means: Floats
+) -> Floats:
     """(rows,): the `log_scores` of a family around given means, less Akaike's price of its shape.
 
     The shape is fitted to each band of the means, since the noise may change with them.
@@ -108,7 +134,7 @@ def noise_scores(kind: type[NumberFamily], targets: Targets, means: Floats) -> F
     bands = int(np.clip(len(means) // _BAND_ROWS, 1, _MAX_BANDS))
     for band in np.array_split(np.argsort(means, kind="stable"), bands):
         own = Targets(targets.values[band], targets.weight[band])
-        family = kind.of(own, FamilyOptions("y", np.zeros(0), None, "constant"))
+        family = kind.of(own, FamilyOptions("y", np.zeros(0), None, "constant", outcome=outcome))
         outputs = np.zeros((family.outputs, len(band)))
         outputs[0] = family.level_link(means[band]) - family.level_link(means[band].mean())
         fitted = family.with_likeliest_shape(outputs, family.encode(own), own.weight)

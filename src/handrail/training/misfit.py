@@ -98,6 +98,6 @@ def _pile(y: Floats, replicates: Floats, share: Floats) -> str | None:
     return (
         f"misses a pile: {shares[top]:.0%} of the training targets are {values[top]:.6g}, where it "
         f"simulates {replicated.mean():.0%}, so its intervals will be wrong. For a pile at 0 with "
-        "nothing below it, use likelihood='count' or 'amount'. Otherwise predict the pile with a "
-        "classifier, and fit the other rows apart."
+        "nothing below it, use likelihood='count' or 'amount'; for one at either of two ends, "
+        "'proportion'. Otherwise predict the pile with a classifier, and fit the other rows apart."
     )

@@ -32,6 +32,7 @@ from handrail.training.candidates import Candidate, defaults_for, left_to_guard
 from handrail.training.means import with_sound_means
 from handrail.training.misfit import training_misfits
 from handrail.training.noise import cross_validate_noise, cross_validate_shape
+from handrail.training.random_effects import with_new_labels
 from handrail.training.rule_points import RulePoints
 from handrail.training.table import TrainingTable
 from handrail.training.tempering import temper
@@ -119,6 +120,7 @@ def fit(
         posterior = infer(method, problem, groups, run)
     diagnosis, missed = monitor.diagnosis(posterior), {}
     if not prior_only:
+        posterior = with_new_labels(posterior, encoder, table)
         posterior, corrections = with_sound_means(posterior, table, data)
         choices = [*choices, *corrections]
         missed = training_misfits(predictor(posterior), table, request.guard)

@@ -19,8 +19,9 @@ from handrail.fitted.exposure import exposed_rows
 from handrail.rules.consistency import check_together, require_sound
 from handrail.rules.contradictions import warn_of_conflicts
 from handrail.rules.gates import with_gates
+from handrail.rules.kinds.ranges import RangeRule
 from handrail.rules.language.logic import holds
-from handrail.rules.language.syntax import TARGET, Statement
+from handrail.rules.language.syntax import ALWAYS, TARGET, Statement
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.columns import Column
 from handrail.tables.encoding import Exposure
@@ -51,6 +52,7 @@ class TrainingTable:
 
     Attributes:
         rule_counts: For each rule, how many of the given rows meet its condition, and break it.
+        effects: The `features` whose labels get random effects.
     """
 
     rules: RuleSet
@@ -60,6 +62,7 @@ class TrainingTable:
     features: list[int]
     exposure: Exposure | None = None
     rule_counts: tuple[tuple[int, int], ...] = ()
+    effects: tuple[int, ...] = ()
 
     def subset(self, rows: Ints | Bools) -> TrainingTable:
         """Some of its rows."""
@@ -110,6 +113,7 @@ def prepare(
     task: Task,
     rule_only: Collection[str] = (),
     use: Collection[str] = (),
+    random_effects: Collection[str] = (),
     conflicts: str | None = "keep",
     earlier: tuple[Schema, np.ndarray] | None = None,
     exposure: str | None = None,
@@ -137,8 +141,13 @@ def prepare(
         _require_apart(frame, pd.DataFrame(cells))
         targets = task.read(outcome, cells, len(frame), sample_weight)
         vouched = set(match_names(use, list(frame.columns)).values())
+        pooled = set(match_names(random_effects, list(frame.columns)).values())
         columns = (
-            describe_column(name, frame[name], targets.values, statements, formats, name in vouched)
+            describe_column(
+                name,
+                _as_labels(frame[name]) if name in pooled else frame[name],
+                *(targets.values, statements, formats, name in vouched | pooled),
+            )
             for name in frame
         )
         schema = on_shared_clocks(Schema(tuple(columns), outcome, named), frame, statements)
@@ -161,10 +170,10 @@ def prepare(
         rules.columns | exposed_to,
         _positions("rule_only", rule_only, schema) | exposed_to,
     )
+    effects = tuple(sorted(_positions("random_effects", random_effects, schema)))
     if earlier is None:
-        schema = without_identifiers(
-            schema, frame, mentioned, hidden, _positions("use", use, schema)
-        )
+        vouched_for = {*_positions("use", use, schema), *effects}
+        schema = without_identifiers(schema, frame, mentioned, hidden, vouched_for)
     used = [i for i, column in enumerate(schema.columns) if column.kind != "unused"]
     rules, rows = RuleSet.of(statements, schema), schema.rows(frame, used)
     kept = targets.weight > 0
@@ -195,12 +204,33 @@ def prepare(
     features = [i for i in used if i not in hidden and i not in rules.ignored]
     rows = rows if kept.all() else rows[kept]
     targets = with_effective_weights(rows, targets)
-    prepared = TrainingTable(ranged, rows, targets, classes, features, rule_counts=tuple(counts))
+    prepared = TrainingTable(
+        _with_ends(ranged), rows, targets, classes, features, None, tuple(counts), effects
+    )
     for position in exposed_to:
         typical = Exposure(position, float(np.average(rows[:, position], weights=targets.weight)))
         targets = targets.with_extras(exposure=typical.relative(prepared.rows))
         prepared = dataclasses.replace(prepared, targets=targets, exposure=typical)
     return prepared, kept
+
+
+def _as_labels(cells: pd.Series) -> pd.Series:
+    """Centres are often numbered."""
+    if cells.dtype.kind in "mMc" or (cells.dtype.kind == "f" and (cells.dropna() % 1).any()):
+        raise InputError(
+            f"A random effect needs labels or whole numbers, which {cells.name!r} does not hold."
+        )
+    return cells.astype("category") if cells.dtype.kind in "iufb" else cells
+
+
+def _with_ends(rules: RuleSet) -> RuleSet:
+    """The rules, with an outcome that holds the bounds which they set on every row."""
+    always = (r for r in rules.guarded if isinstance(r, RangeRule) and r.condition == ALWAYS)
+    bounds = [each for rule in always if (each := rule.fixed_bounds()) is not None]
+    low = max((float(each.lowest[0]) for each in bounds), default=-np.inf)
+    high = min((float(each.highest[0]) for each in bounds), default=np.inf)
+    ends = tuple(end if np.isfinite(end) else None for end in (low, high))
+    return rules.with_outcome(dataclasses.replace(rules.schema.outcome, ends=ends))
 
 
 def _require_apart(frame: pd.DataFrame, targets: pd.DataFrame) -> None:

@@ -38,8 +38,8 @@ def stated_task(
         implied["classification"] = "--positive"
     if len(targets) > 1:
         implied["survival"] = "--event"
-    elif "censored" in arguments:
-        raise InputError("--censored is a value of the event's column, so it needs --event.")
+    elif options := sorted({"censored", "cause", "horizon"} & arguments.keys()):
+        raise InputError(f"--{options[0]} is for a time until an event, so it needs --event.")
     for statement in statements:
         match statement.demand:
             case Proportion():

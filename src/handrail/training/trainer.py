@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import time
 from collections.abc import Iterator
 from importlib import metadata
@@ -52,11 +53,11 @@ from handrail.training.fallback import buildable
 from handrail.training.family_choice import supported
 from handrail.training.identifiers import MIN_GROUPS, identifier_codes, repeating_identifier
 from handrail.training.leaks import leaking_columns
+from handrail.training.random_effects import effect_choices, with_random_effects
 from handrail.training.table import TrainingTable, in_standard_order, prepare
 from handrail.training.variational_prior import with_rules_of
 from handrail.utils.arrays import Bools, Ints
 
-_SAMPLED_ROWS = 512
 _LEEWAY = 0.25  # the share of a time budget by which a fit may overrun without a warning
 
 
@@ -97,14 +98,13 @@ def training(
     if deadline is not None:
         _warn_if_late(time.monotonic() - deadline, arguments["time_budget"])
     schema, encoder, family = table.schema, fit.predictor.encoder, fit.predictor.family
-    some = table.rows[np.random.default_rng(0).permutation(len(table.rows))[:_SAMPLED_ROWS]]
     formats = formats_of(y) | formats_of(X)
     summary = TrainingSummary(
         rows=len(given.rows),
         baseline=family.baseline(table.targets),
         margin=request.points.margin,
         familiarity=Familiarity.of(
-            schema, encoder, table.rows, fit.predictor.predictive(some, guard=False)
+            schema, encoder, table.rows, functools.partial(fit.predictor.predictive, guard=False)
         ),
         overlap=Overlap.of(given.rows[:, encoder.columns]),
         formats={n: formats[n] for n in (*schema.outcome.columns, *schema.names) if n in formats},
@@ -115,9 +115,8 @@ def training(
         log_unit=float(table.targets.weight @ family.log_unit_of(table.targets)),
     )
     as_given = Choice("data", "every row, as given", "no wild value or duplicate was found")
-    plan = Plan(
-        tuple(sorted([*(choices or [as_given]), *fit.choices], key=lambda c: PARTS.index(c.part)))
-    )
+    choices = [*(choices or [as_given]), *fit.choices, *effect_choices(table, stored)]
+    plan = Plan(tuple(sorted(choices, key=lambda choice: PARTS.index(choice.part))))
     model = FittedModel(
         stored, fit.method, fit.predictor, fit.diagnosis, plan, summary, fit.learnt_prior
     )
@@ -143,14 +142,17 @@ def checked_table(
         raise InputError(f"The learnt prior is not one for {task.name}.")
     require_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
     stored = kept_arguments(arguments, statements, request)
-    rule_only = names_in(stored["rule_only"])
+    rule_only, pooled = names_in(stored["rule_only"]), names_in(stored["random_effects"])
+    if isinstance(groups, str) and not match_names([groups], pooled):
+        rule_only.append(groups)
     table, kept = prepare(
         X,
         y,
         with_rules_of(earlier, statements) if earlier else statements,
         task=task,
-        rule_only=[*rule_only, groups] if isinstance(groups, str) else rule_only,
+        rule_only=rule_only,
         use=names_in(stored["use"]),
+        random_effects=pooled,
         conflicts=None if prior_only else arguments["conflicts"],
         earlier=None if earlier is None else (earlier.schema, earlier.classes),
         exposure=request.exposure,
@@ -159,7 +161,7 @@ def checked_table(
     )
     if arguments.get("positive_class") is not None:
         class_code(table.schema.target, arguments["positive_class"], "positive_class")
-    return stored, table, kept
+    return stored, with_random_effects(table, request), kept
 
 
 def _best_fit(

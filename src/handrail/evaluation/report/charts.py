@@ -12,7 +12,7 @@ from handrail.evaluation.forecasts import CURVE_POINTS, Forecasts
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
 from handrail.plots.quality import draw_errors_by_doubt
 from handrail.plots.style import BASELINE, COLOURS, MODEL, axes
-from handrail.predictive.censoring import KaplanMeier
+from handrail.predictive.censoring import AalenJohansen
 from handrail.predictive.risk_scores import net_benefit
 
 _MAX_DOTS, _ROWS_A_BAND = 600, 25
@@ -64,16 +64,16 @@ def _pit(forecasts: Forecasts, column: int, ax: Axes) -> None:
 
 
 def _risk_groups(forecasts: Forecasts, column: int, ax: Axes) -> None:
-    axes(ax, "time", "share with no event")
+    axes(ax, "time", "share with the event")
     for colour, rows in zip(COLOURS, forecasts.bands(4), strict=False):
         part: Any = forecasts[rows]
         times, end = part.scores.horizon * CURVE_POINTS, np.quantile(part.scores.y, 0.95)
         curve = np.average(part.figures["curve"], axis=0, weights=part.weight)
         ax.plot(times[times <= end], curve[times <= end], "--", color=colour)
         steps = np.linspace(0, min(end, times[-1]), 200)
-        seen = KaplanMeier.of(part.scores.y, part.scores.event, part.weight)
-        ax.step(steps, 1 - seen.risk(steps), where="post", color=colour, linewidth=1)
-    ax.set_ylim(0, 1.02)
+        seen = AalenJohansen.of(part.scores.y, part.scores.event, part.weight)
+        ax.step(steps, seen.risk(steps), where="post", color=colour, linewidth=1)
+    ax.set_ylim(bottom=0)
 
 
 def _errors_by_doubt(forecasts: Forecasts, column: int, ax: Axes) -> None:
@@ -112,8 +112,9 @@ CHARTS: dict[Task, list[Chart]] = {
         _CALIBRATION,
         (
             _risk_groups,
-            "Survival by quarter of risk",
-            "Dashed lines are predicted. They should follow the steps, which are Kaplan-Meier's.",
+            "Incidence by quarter of risk",
+            "Dashed lines are predicted. They should follow the steps, which are observed "
+            "(Aalen-Johansen; with one cause, that is Kaplan-Meier).",
         ),
         _DECISIONS,
     ],

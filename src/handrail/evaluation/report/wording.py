@@ -16,7 +16,7 @@ SCORE_NAMES = {
     "gini": "Gini (twice the AUC, less 1)",
     "ks": "Separation (KS; 0 is none, 1 is perfect)",
     "brier": "Error of the probabilities (Brier; lower is better)",
-    "observed": "Share with the event by the horizon (Kaplan-Meier)",
+    "observed": "Share with the event by the horizon (Aalen-Johansen)",
     "expected": "Share predicted to have it",
     "observed_over_expected": "Observed over expected (should be near 1)",
     "calibration_intercept": "Calibration intercept (should be near 0)",

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from handrail.errors import InputError
+from handrail.fitted.export.graph import ML_DOMAIN
 from handrail.fitted.export.tensor import Tensor, Value
 from handrail.fitted.model import FittedModel
 from handrail.tables.columns import UNSEEN, Column
@@ -16,6 +17,9 @@ from handrail.tables.labels import MISSING, spelling
 from handrail.tables.schema import find_name
 from handrail.utils.arrays import Floats
 from handrail.utils.symbolic import table_rows
+
+# More spellings are found by a hash table, which only ONNX's machine learning operators have.
+_MAX_COMPARED = 3000
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,10 @@ def spellings(column: Column) -> dict[str, float]:
 def _coded(
     cells: Tensor, codes: Mapping[str, float] | Mapping[float, float], other: float
 ) -> Value:
+    if len(codes) > _MAX_COMPARED and cells.dtype == object:
+        options = {"keys_strings": [*codes], "values_int64s": [*range(len(codes))]}
+        found = cells.then("LabelEncoder", dtype=np.int64, domain=ML_DOMAIN, **options)
+        return table_rows(np.array([*codes.values(), other], float), found)  # -1 if it is not found
     keys = np.array([*codes], cells.dtype)
     matches = np.concatenate([cells[:, None] == keys, np.ones((1, 1), bool)], axis=1)
     table: Floats = np.array([*codes.values(), other], float)

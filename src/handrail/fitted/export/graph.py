@@ -12,6 +12,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 OPSET, IR_VERSION = 19, 9  # the first in which Equal compares strings
+ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
 
 
 class Node(NamedTuple):
@@ -49,6 +50,7 @@ class Graph:
         self.scopes: list[list[Node]] = [[]]
         self.rows = ""
         self._names = (name for n in itertools.count() if (name := f"_{n}") not in taken)
+        self._has_ml_nodes = False
         self._depths: dict[str, int] = {}
         self._known: dict[Any, str] = {}
         self._constants: dict[str, np.ndarray] = {}
@@ -62,6 +64,7 @@ class Graph:
     def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
         """The name of the node's first output."""
         key = operator, inputs, repr(attributes)
+        self._has_ml_nodes |= attributes.get("domain") == ML_DOMAIN
         if key not in self._known:
             name = self._known[key] = next(self._names)
             self._depths[name] = max(self._depths.get(each, 0) for each in inputs)
@@ -99,6 +102,7 @@ class Graph:
             if name in needed
         )
         opsets = [helper.make_opsetid("", OPSET)]
+        opsets += [helper.make_opsetid(ML_DOMAIN, ML_OPSET)] if self._has_ml_nodes else []
         return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
 
 

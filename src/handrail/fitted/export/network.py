@@ -77,7 +77,7 @@ def _run(program: Any, arguments: Sequence[Value]) -> list[Value]:
         else:
             shapes = (_shape(variable.aval.shape) for variable in step.invars)
             whole = [_whole(*pair, beside) for pair in zip(given, shapes, strict=True)]
-            if name in _MOVES:
+            if name in _MOVES and (name != "gather" or isinstance(whole[1], Tensor)):
                 result = _MOVES[name](*whole, **step.params)
             elif not any(isinstance(each, Tensor) for each in whole):
                 result = jax.tree.map(np.asarray, step.primitive.bind(*whole, **step.params))
@@ -102,6 +102,8 @@ def _select(which: Value, otherwise: Value, chosen: Value) -> Value:
 
 
 def _convert(value: Value, new_dtype: Any, **_: Any) -> Value:
+    if isinstance(value, Tensor) and np.dtype(new_dtype).kind == "i":
+        return np.sign(value) * np.floor(abs(value))
     if isinstance(value, Tensor) and np.dtype(new_dtype).kind != "f":
         raise NotExpressibleError(f"a conversion to {new_dtype}")
     return value.astype(float if isinstance(value, Tensor) else new_dtype)
@@ -132,6 +134,21 @@ def _dot(a: Value, b: Value, dimension_numbers: Any, **_: Any) -> Value:
         as_matrices(value, summed[side], batch[side], not side) for side, value in enumerate((a, b))
     )
     return np.reshape(left @ right, (*(a.shape[axis] for axis in batch[0]), *of_left, *of_right))
+
+
+def _gather(
+    table: Value, indices: Value, dimension_numbers: Any, slice_sizes: Any, **_: Any
+) -> Value:
+    """Only whole slices along one axis, as `take` makes them."""
+    numbers, [axis, *others] = dimension_numbers, dimension_numbers.start_index_map
+    is_whole = np.delete(slice_sizes, axis).tolist() == np.delete(table.shape, axis).tolist()
+    if others or indices.ndim != 2 or not is_whole or numbers.collapsed_slice_dims != (axis,):
+        raise NotExpressibleError("gather")
+    positions = np.clip(indices[:, 0], 0, table.shape[axis] - 1)
+    table = lifted(positions.graph, table, float)
+    order = [each for each in range(table.ndim) if each != axis]
+    [place] = set(range(table.ndim)) - set(numbers.offset_dims)
+    return np.transpose(np.take(table, positions, axis), [*order[:place], axis, *order[place:]])
 
 
 def _slice(value: Value, start_indices: Any, limit_indices: Any, strides: Any) -> Value:
@@ -183,6 +200,7 @@ _ELEMENTWISE: dict[str, Callable[..., Value]] = {
 }
 _MOVES: dict[str, Callable[..., Value]] = {
     "dot_general": _dot,
+    "gather": _gather,
     "slice": _slice,
     "reshape": _reshape,
     "transpose": lambda x, permutation: np.transpose(x, permutation),

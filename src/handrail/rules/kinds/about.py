@@ -5,9 +5,9 @@ from __future__ import annotations
 import jax
 import numpy as np
 
-from handrail.families.tasks import CLASSIFICATION, SURVIVAL, Task
+from handrail.families.tasks import CLASSIFICATION, Task
 from handrail.rules.kinds.base import BoundRule, Predict, Term, TermContext, answers
-from handrail.rules.kinds.subjects import require_target
+from handrail.rules.kinds.subjects import require_risks, require_target
 from handrail.rules.language.binder import Binder
 from handrail.rules.language.logic import value
 from handrail.rules.language.syntax import About, Chance, Number, Statement
@@ -51,6 +51,7 @@ class AboutRule(BoundRule):
             binder.without_target(binder.expression(part), "after 'about'")
             for part in (*demand.values, demand.tolerance)
         )
+        require_risks([each.value for each in self.centres if isinstance(each, Number)], binder)
         if isinstance(self.tolerance, Number) and self.tolerance.value <= 0:
             raise binder.error("'within' must be above 0. For an exact value, use ==.")
         self.columns = self.columns.union(
@@ -60,8 +61,7 @@ class AboutRule(BoundRule):
     @classmethod
     def accepts(cls, statement: Statement, task: Task) -> bool:
         demand = statement.demand
-        is_value = isinstance(demand, About) and not isinstance(demand.subject, Chance)
-        return is_value and task is not SURVIVAL
+        return isinstance(demand, About) and not isinstance(demand.subject, Chance)
 
     def _targets(self, rows: Floats) -> tuple[Floats, Floats]:
         """The centres (components x rows) and the tolerance, which is NaN where undefined."""

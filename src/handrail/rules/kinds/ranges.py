@@ -11,13 +11,22 @@ import jax.numpy as jnp
 import numpy as np
 
 from handrail.families import NumberFamily
-from handrail.families.tasks import REGRESSION, Task
+from handrail.families.tasks import CLASSIFICATION, Task
 from handrail.predictive.intervals import Intervals
 from handrail.rules.kinds.base import WALL_WIDTH, Predict, Term, TermContext, answers, soft_hinge
 from handrail.rules.kinds.restriction import GuardRule, RestrictionRule
+from handrail.rules.kinds.subjects import require_risks
 from handrail.rules.language.binder import Binder
 from handrail.rules.language.solver import NotSolvableError, solve
-from handrail.rules.language.syntax import TARGET, Cell, Compare, Number, Restriction, Statement
+from handrail.rules.language.syntax import (
+    TARGET,
+    Cell,
+    Chance,
+    Compare,
+    Number,
+    Restriction,
+    Statement,
+)
 from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array, pytree
 
@@ -90,6 +99,8 @@ class RangeRule(RestrictionRule[Intervals]):
                 f"cannot solve it for {self.schema.target.name!r}. {error.advice}"
             ) from None
         bounds = self.fixed_bounds()
+        if bounds is not None:
+            require_risks([*bounds.lower[bounds.present], *bounds.upper[bounds.present]], binder)
         self._fixes_value = bounds is not None and np.array_equal(bounds.lower, bounds.upper[:, :1])
 
     @property
@@ -102,7 +113,9 @@ class RangeRule(RestrictionRule[Intervals]):
 
     @classmethod
     def accepts(cls, statement: Statement, task: Task) -> bool:
-        return isinstance(statement.demand, Restriction) and task is REGRESSION
+        demand = statement.demand
+        has_chance = any(isinstance(node, Chance) for node, _ in demand.walk())
+        return isinstance(demand, Restriction) and task is not CLASSIFICATION and not has_chance
 
     def sides(self) -> list[GuardRule[Intervals]]:
         if (bounds := self.fixed_bounds()) is None or bounds.present.sum() != 1:
@@ -122,8 +135,8 @@ class RangeRule(RestrictionRule[Intervals]):
     def term(self, rows: Floats, context: TermContext) -> Term:
         allowed = self.allowed(rows)
         allowed = allowed | Intervals.everything(allowed.is_empty)  # no output to pull toward
-        assert isinstance(context.family, NumberFamily)
-        allowed = context.family.range_of_mean(allowed)
+        if isinstance(context.family, NumberFamily):
+            allowed = context.family.range_of_mean(allowed)
         inputs, extrapolation = context.inputs(rows)
         strength = np.float32(context.gamma * self.weight / len(rows))
         bounds = context.target(allowed.lower.T), context.target(allowed.upper.T)

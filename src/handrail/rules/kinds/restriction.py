@@ -65,4 +65,5 @@ class RestrictionRule(GuardRule[Allowed]):
         return all(test.columns == {TARGET} for test in tests if TARGET in test.columns)
 
     def conflicts(self, rows: Floats, y: Floats) -> Bools:
-        return ~holds(self.implication, rows, {TARGET: y}, unknown=True)
+        is_broken = ~holds(self.implication, rows, {TARGET: y}, unknown=True)
+        return is_broken & self.schema.outcome.is_observed  # no one row can contradict a risk

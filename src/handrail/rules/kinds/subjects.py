@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from handrail.families.subjects import ClassProbability, Mean, Risk, Subject, UpperTails
@@ -18,6 +20,13 @@ def require_target(subject: Node, binder: Binder) -> None:
         raise binder.error(f"it must be about the target, {binder.schema.target.name!r}.")
     if isinstance(subject, Chance) and binder.condition(subject.event).columns != {TARGET}:
         raise binder.error("P(...) must hold a condition on the target and on nothing else.")
+
+
+def require_risks(values: Iterable[float], binder: Binder) -> None:
+    """If the target is a risk, refuse a number that cannot be one."""
+    is_risk = not binder.schema.outcome.is_observed
+    if is_risk and any(np.isfinite(value) and not -1e-9 < value < 1 + 1e-9 for value in values):
+        raise binder.error("a risk lies between 0 and 1. Write 30% as 0.3.")
 
 
 def bind_subject(subject: Node, binder: Binder) -> Subject:

@@ -114,6 +114,11 @@ def _as_chance(subject: Node, binder: Binder, of_target: bool) -> Node:
     return Chance(subject) if is_chance else subject
 
 
+def _is_risk(node: Node, binder: Binder) -> bool:
+    is_target = isinstance(node, Name) and binder.find(node.value) == TARGET
+    return is_target and not binder.schema.outcome.is_observed
+
+
 def _share(node: Node) -> Node:
     return Number(node.share) if isinstance(node, syntax.Percent) else node
 
@@ -129,7 +134,11 @@ def _demand(node: Node, binder: Binder) -> Node:
             if operator[0] in "<>" and not (isinstance(left, Name) and isinstance(right, Name)):
                 has_percent = syntax.Percent in (type(left), type(right))
                 left, right = (_as_chance(side, binder, has_percent) for side in (left, right))
-            if Chance in (type(left), type(right)):
+            if (
+                Chance in (type(left), type(right))
+                or _is_risk(left, binder)
+                or _is_risk(right, binder)
+            ):
                 return Compare(_share(left), operator, _share(right))
         case Trend(subject, sign, Name() as name, None) if (column := _column(name, binder)) and (
             not column.ranking and affirmative(column) is not None

@@ -3,7 +3,7 @@
 That network's intercept is no longer multiplied by the scale of its output. Rules gain gates,
 partial orders, additive columns and values for blanks, and their grammar has more words. The
 summary of the training table gains leaks, the grouping, weights for its made-up rows, and bounds
-for the exposure. The schema gains the outcome.
+for the exposure. The schema gains the outcome, and survival gains jumps and causes.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ def migrate(kind: str, content: Record) -> Record:
     elif kind not in ("checkpoint", "deep"):
         model = content["model"]
         model["plan"], model["diagnosis"]["temperature"] = {"choices": []}, None
-        model["predictor"]["encoder"]["straight"] = []
+        model["predictor"]["encoder"] |= {"straight": [], "effects": []}
         model["predictor"]["sampling_seed"] = model["predictor"]["seed"]
         _training(model["training"], model["predictor"]["encoder"]["exposure"])
         _posterior(model["predictor"]["posterior"])
@@ -49,13 +49,15 @@ def migrate(kind: str, content: Record) -> Record:
 
 
 def _nested(part: Any) -> None:
-    """Schemas, columns, formats, features and statements, wherever they are."""
+    """Schemas, columns, families, formats, features and statements, wherever they are."""
     if isinstance(part, dict):
         if {"columns", "target", "named"} == part.keys():
             _schema(part)
         elif {"kind", "categories", "observed_as"} <= part.keys():
             del part["observed_as"]
             part |= {"missing_as": None, "missing_codes": []}
+        elif {"log_rates", "loadings", "starts"} <= part.keys():
+            _survival(part)
         elif {"kind", "style", "unit"} == part.keys():
             part["missing"] = []
         elif {"levels", "marks_missing", "ranks"} <= part.keys():
@@ -75,10 +77,21 @@ def _schema(schema: Record) -> None:
         "target": target,
         "columns": target["observed_as"] or [target["name"]],
         "censored": None,
+        "causes": [],
+        "horizon": None,
+        "ends": [None, None],
     }
     for column in schema["columns"]:
         if column["zone"] == "unrecorded":  # saved again from version 1 or 2, which read UTC
             column["zone"] = "UTC"
+
+
+def _survival(family: Record) -> None:
+    """It has one cause, and no jumps."""
+    cells, outputs = family["loadings"].shape
+    family |= {"whole": np.zeros(cells, np.float32), "is_jump": np.zeros(cells, bool)}
+    family |= {"cells": [cells], "cause_outputs": [outputs], "causes": []}
+    family |= dict.fromkeys(["unit", "fitted_horizon"], family["horizon"])
 
 
 def _unmistakable(token: re.Match[str]) -> str:
@@ -90,8 +103,11 @@ def _unmistakable(token: re.Match[str]) -> str:
 
 def _training(training: Record, exposure: Record | None) -> None:
     training |= {"leaks": [], "grouped_by": None}
-    if training["familiarity"]["spread_limit"] is None:
-        training["familiarity"]["spread_limit"] = _NO_LIMIT
+    limit = training["familiarity"]["spread_limit"]
+    limits = dict.fromkeys(
+        ["spread_limit", "new_label_limit"], _NO_LIMIT if limit is None else limit
+    )
+    training["familiarity"] |= limits
     training["overlap"]["has_targets"] = True
     if (rows := training["background"]) is not None:
         count = len(rows["values"])
@@ -102,7 +118,7 @@ def _training(training: Record, exposure: Record | None) -> None:
 
 
 def _learnt_prior(prior: Record) -> None:
-    prior["encoder"]["straight"] = []
+    prior["encoder"] |= {"straight": [], "effects": []}
 
 
 def _posterior(posterior: Record) -> None:
