@@ -17,7 +17,7 @@ def halves(rows, targets, share=0.7):
 
 
 def tied_times():
-    """The largest gap from Kaplan-Meier's curve of 20,000 new rows, on and beside each pile."""
+    """The largest gap from Kaplan-Meier's curve of 5,000 new rows, on and beside each pile."""
     from statsmodels.duration.survfunc import SurvfuncRight
 
     def followed(kind, rows, seed):
@@ -31,14 +31,20 @@ def tied_times():
         times = np.where((kind == "one date") & (chance < 1 / 3), 2.5, times)
         return X, pd.DataFrame({"time": np.minimum(times, ends), "event": times <= ends})
 
-    for kind in ("whole years", "time 0", "one date"):
-        model = handrail.BNNSurvival(random_state=0).fit(*followed(kind, 2000, 0))
-        X, y = followed(kind, 20_000, 1)
-        curve, dist = SurvfuncRight(y["time"], y["event"]), model.predict_dist(X[:4000])
-        times = np.arange(0, 12.1, 0.5)
-        times = np.concatenate([times, times[1:] - 1e-6, times + 1e-6])
-        seen = 1 - np.append(1, curve.surv_prob)[np.searchsorted(curve.surv_times, times, "right")]
-        show(kind, largest_gap=abs([dist.risk(at).mean() for at in times] - seen).max())
+    def curve(y):
+        fitted = SurvfuncRight(y["time"], y["event"])
+        return (
+            1 - np.append(1, fitted.surv_prob)[np.searchsorted(fitted.surv_times, times, "right")]
+        )
+
+    times = np.arange(0, 12.1, 0.5)
+    times = np.concatenate([times, times[1:] - 1e-6, times + 1e-6])
+    for seed, kind in enumerate(("whole years", "time 0", "one date") * 2):
+        (X, y), (new, new_y) = followed(kind, 2000, seed), followed(kind, 5000, 100)
+        dist = handrail.BNNSurvival(random_state=0).fit(X, y).predict_dist(new)
+        gaps = [dist.risk(at).mean() for at in times], curve(y)
+        ours, training = abs(gaps - curve(new_y)).max(axis=1)
+        show(kind, largest_gap=ours, of_the_training_curve=training)
 
 
 def competing_risks():
@@ -105,7 +111,10 @@ def contraception():
     fixed = pd.get_dummies(rows[["livch", "age", "urban"]], drop_first=True, dtype=float)
     fixed, labels = fixed.assign(one=1.0), pd.get_dummies(rows["district"], dtype=float)
     losses = {}
-    for name, design in {"mixed": fixed, "with_age_squared": fixed.assign(sq=fixed.age**2 / 100)}.items():
+    for name, design in {
+        "mixed": fixed,
+        "with_age_squared": fixed.assign(sq=fixed.age**2 / 100),
+    }.items():
         inputs = 1.0 * (y == "Y"), design.loc[X.index], labels.loc[X.index].to_numpy()
         peer = BinomialBayesMixedGLM(*inputs, np.zeros(labels.shape[1], int)).fit_vb()
         odds = design.loc[new.index] @ peer.fe_mean + labels.loc[new.index] @ peer.vc_mean
@@ -115,7 +124,10 @@ def contraception():
 
 def stores(rows, labels, seed=0, first=0):
     """Each store's effect has a standard deviation of 3, and the noise one of 0.5."""
-    rng, effects = np.random.default_rng(seed), np.random.default_rng(9).normal(0, 3, first + labels)
+    rng, effects = (
+        np.random.default_rng(seed),
+        np.random.default_rng(9).normal(0, 3, first + labels),
+    )
     store = first + rng.integers(labels, size=rows)
     X = pd.DataFrame(rng.normal(size=(rows, 3)), columns=list("abc"))
     y = 2 * X["a"] - X["b"] + effects[store] + rng.normal(0, 0.5, rows)

@@ -121,6 +121,21 @@ def estimators():
             ],
             method=methods.MCLMC(**chain),
         ).fit(X, dose),
+        "proportion": lambda: regressor(
+            ["dose <= 22"],
+            likelihood="proportion",
+            random_effects=["age"],
+            method=methods.MCLMC(**chain),
+        ).fit(X, dose.clip(upper=22)),
+        "causes": lambda: handrail.BNNSurvival(
+            ["if pregnant then risk <= 0.1"],
+            cause="statin",
+            censored="none",
+            horizon=4,
+            hidden=(3,),
+            method=methods.MCLMC(**chain),
+            random_state=0,
+        ).fit(X, pd.DataFrame({"years": dose // 5, "drug": drug})),
         "hmc": lambda: regressor(
             method=methods.HMC(leapfrog_steps=5, **chain), likelihood="student", activation="tanh"
         ).fit(X, dose),

@@ -99,6 +99,16 @@ def outcome(family, rows=400, seed=0):
     if family == "survival":
         times, followed = rng.weibull(1.5, rows) * 10 / mean, rng.uniform(0, 40, rows)
         return X, pd.DataFrame({"time": np.minimum(times, followed), "died": times <= followed})
+    if family == "causes":  # in whole years
+        relapse, death = rng.exponential(12 / mean), rng.exponential(20, rows)
+        times = np.ceil([rng.uniform(0, 40, rows), relapse, death])
+        first = (times + np.array([[0.5], [0], [0.1]])).argmin(axis=0)
+        status = np.array(["censored", "relapse", "death"])[first]
+        return X, pd.DataFrame({"time": times.min(axis=0), "status": status})
+    if family == "centres":
+        ward = rng.integers(30, size=rows)
+        y = 10 + 2 * signal + np.sin(ward) + rng.normal(size=rows)
+        return X.assign(ward=ward), pd.Series(y, name="y")
     targets = {
         "normal": 10 + 2 * signal + rng.normal(size=rows),
         "student": 10 + 2 * signal + rng.standard_t(4, rows) / 2,
@@ -108,10 +118,15 @@ def outcome(family, rows=400, seed=0):
         "categorical": GRADES[np.digitize(latent, [-1, 1.5])],
         "ordered": pd.Categorical.from_codes(np.digitize(latent, [-1, 1.5]), GRADES, ordered=True),
     }
+    targets["proportion"] = np.clip(80 + 15 * signal + rng.normal(0, 10, rows), 0, 100)
     return X, pd.Series(targets[family], name="y")
 
 
 def estimator_for(family, rules=None, **settings):
+    if family == "causes":
+        return BNNSurvival(rules, cause="relapse", censored="censored", horizon=5, **settings)
+    if family == "centres":
+        return BNNRegressor(rules, likelihood="normal", random_effects=["ward"], **settings)
     if family in ("categorical", "ordered", "survival"):
         return (BNNSurvival if family == "survival" else BNNClassifier)(rules, **settings)
     return BNNRegressor(rules, likelihood=family, **settings)

@@ -51,7 +51,9 @@ def test_it_says_when_another_model_is_better_and_what_a_rule_costs():
     assert found.rule_effects.loc["y ignores x", "high"] < 0
 
 
-@pytest.mark.parametrize("family", ["count", "amount", "mixture", "ordered", "survival"])
+@pytest.mark.parametrize(
+    "family", ["count", "amount", "proportion", "ordered", "causes", "centres"]
+)
 @pytest.mark.slow
 def test_every_family(family, tmp_path):
     X, y = outcome(family)

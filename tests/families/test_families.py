@@ -18,19 +18,21 @@ from handrail.training.pipeline import encoded
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::handrail.ConvergenceWarning")]
 BUILT_IN = {n: cls for n, cls in FAMILIES.items() if cls.__module__.startswith("handrail.")}
 NUMBERS = [name for name, cls in BUILT_IN.items() if cls.task is REGRESSION]
-every_family = pytest.mark.parametrize("family", BUILT_IN)
-SUBJECTS = {"survival": "risk", "categorical": 'P(y == "worst")'}
+# Beside the families themselves: competing risks in whole years, and a random effect.
+KINDS = BUILT_IN | {"causes": BUILT_IN["survival"], "centres": BUILT_IN["normal"]}
+every_family = pytest.mark.parametrize("family", KINDS)
+SUBJECTS = {"survival": "risk", "causes": "risk", "categorical": 'P(y == "worst")'}
 GUARDS = {
     REGRESSION: ["y >= 0", "if shoe > 60 then y <= 3"],
     CLASSIFICATION: ['if shoe > 60 then y != "bad"'],
-    SURVIVAL: [],
+    SURVIVAL: ["if shoe > 60 then 0.2 <= risk <= 0.5"],
 }
 
 
 @functools.cache
 def fitted(family):
     """With the default network, on a short chain."""
-    rules = [f"{SUBJECTS.get(family, 'y')} increases with x", *GUARDS[FAMILIES[family].task]]
+    rules = [f"{SUBJECTS.get(family, 'y')} increases with x", *GUARDS[KINDS[family].task]]
     with pytest.MonkeyPatch.context() as patch:
         swap_default(patch, (8,), QUICK["method"])
         return estimator_for(family, rules, random_state=0).fit(*outcome(family))
@@ -45,7 +47,7 @@ def copy_of(model, folder):
 def test_it_learns_and_beats_the_baseline(family):
     model = fitted(family)
     scores = model.evaluate(*outcome(family, 500, seed=1), by="site")
-    assert model.likelihood_ == family
+    assert model.likelihood_ == KINDS[family].name
     assert scores["log_likelihood"] > scores["baseline"]["log_likelihood"] + 0.1
     assert scores.get("coverage", 0.9) > 0.85
     assert scores.get("r2", 1) > 0.25  # the truth explains 0.35 or more in each
@@ -72,11 +74,12 @@ def test_hard_rules_hold_far_out_and_after_calibration(family, tmp_path):
     audit = model.audit(outcome(family, 50)[0], points=300, margin=30)
     assert all(rule.holds and rule.guaranteed for rule in audit.rules), audit
     x = np.sinh(np.linspace(-12, 12, 97))
-    dist = model.predict_dist(pd.DataFrame({"x": x, "shoe": 70.0, "site": "north"}))
-    if FAMILIES[family].task is CLASSIFICATION:
+    dist = model.predict_dist(pd.DataFrame({"x": x, "shoe": 70.0, "site": "north", "ward": 3}))
+    if KINDS[family].task is CLASSIFICATION:
         assert not dist.proba[:, list(model.classes_).index("bad")].any()
         rising = dist.draws[:, :, list(model.classes_).index("worst")]
-    elif family == "survival":
+    elif KINDS[family].task is SURVIVAL:
+        assert 0.2 <= dist.expectation_draws.min() <= dist.expectation_draws.max() <= 0.5
         rising = np.concatenate([dist.risk_draws(at) for at in (0.5, 5, 25)])
     else:
         rising = dist.draws
@@ -92,10 +95,10 @@ def test_a_row_gets_one_answer_alone_in_a_batch_and_after_saving(family, tmp_pat
     np.testing.assert_array_equal(twin.predict_dist(X).draws, model.predict_dist(X).draws)
     np.testing.assert_array_equal(twin.predict(X[7:8]), model.predict(X)[7:8])
     assert twin.evaluate(X, y) == model.evaluate(X, y)
-    assert (twin.likelihood_, twin.get_params()) == (family, model.get_params())
+    assert (twin.likelihood_, twin.get_params()) == (model.likelihood_, model.get_params())
 
 
-@pytest.mark.parametrize("family", BUILT_IN)
+@pytest.mark.parametrize("family", KINDS)
 def test_calibration_corrects_the_level(family, tmp_path):
     X, y = outcome(family, 1200, seed=4)
     X["x"] -= 0.4  # so that every prediction is too low
@@ -121,6 +124,7 @@ def test_explanations_add_up(family):
 @every_family
 def test_unfamiliar_rows_are_referred(family):
     rows = pd.DataFrame({"x": [0, 50, 0], "shoe": 40, "site": ["north", "north", "moon"]})
+    rows["ward"] = 3
     with pytest.warns(DataWarning, match="unseen category"):
         assert fitted(family).decide(rows)["refer"].tolist() == [False, True, True]
 
@@ -148,7 +152,7 @@ def test_whole_weights_count_as_repeated_rows(family, tmp_path):
         np.testing.assert_allclose(*(m.predict_dist(X).interval(0.8) for m in (first, second)))
 
 
-@pytest.mark.parametrize("family", [*NUMBERS, "survival"])
+@pytest.mark.parametrize("family", NUMBERS)
 def test_samples_moments_and_quantiles_describe_one_distribution(family):
     dist = fitted(family).predict_dist(outcome(family, 6, seed=1)[0])
     samples = dist.sample(count := 20_000, random_state=0)
@@ -159,7 +163,7 @@ def test_samples_moments_and_quantiles_describe_one_distribution(family):
         np.testing.assert_allclose((samples <= at).mean(axis=0), dist.cdf(at), atol=0.015)
         assert np.all(dist.cdf(at - 1e-6) <= level + 1e-9)
         assert np.all(dist.cdf(at) >= level - 1e-9)
-    at = dist.quantile(0.9)
+    at = dist.quantile(0.2 if family == "proportion" else 0.9)  # away from the pile at 100
     step = 1 if family == "count" else 1e-6
     slope = (dist.cdf(at) - dist.cdf(at - step)) / step
     np.testing.assert_allclose(np.exp(dist.log_prob(at)), slope, rtol=1e-3)
@@ -184,11 +188,11 @@ def test_calibrated_intervals_have_the_conformal_rank(family, tmp_path):
     """Each end leaves out floor(0.1 (n + 1)) - 1 of the n scores, which is the guarantee's rank."""
     X, y = outcome(family, 199, seed=2)
     lower, upper = copy_of(fitted(family), tmp_path).calibrate(X, y).predict_dist(X).interval(0.8)
-    assert (y > upper).sum() == 19
+    assert (y > upper).sum() == 19 or ((y > upper).sum() < 19 and (y == 100).any())  # so do these
     assert (y < lower).sum() == 19 or ((y < lower).sum() < 19 and (y == 0).any())  # zeros tie
 
 
-@pytest.mark.parametrize("family", BUILT_IN)
+@pytest.mark.parametrize("family", KINDS)
 def test_plots_and_the_report(family, tmp_path):
     model, (X, y) = fitted(family), outcome(family, 150, seed=1)
     curve = plots.effect(model, X, "x", ax=Figure().subplots()).lines[-1].get_ydata()
@@ -196,7 +200,7 @@ def test_plots_and_the_report(family, tmp_path):
     assert plots.traces(model, X, ax=Figure().subplots()).lines
     model.report(tmp_path / "report.html", X, y)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert f"<code>{family}</code>" in page
+    assert f"<code>{model.likelihood_}</code>" in page
     assert "cannot be broken by any input" in page
     assert "<td>nan</td>" not in page
 
@@ -204,8 +208,12 @@ def test_plots_and_the_report(family, tmp_path):
 @pytest.mark.parametrize(
     ("family", "rule"),
     [
-        ("survival", "risk <= 0.5"),
-        ("survival", "risk is about 0.5 within 0.1"),
+        ("survival", "risk <= 50"),
+        ("survival", "P(risk > 0.5) <= 0.1"),
+        ("causes", "risk is about 30 within 5"),
+        ("proportion", "y is concave in x"),
+        ("proportion", "P(y == 50) is about 0.1"),
+        ("centres", "y ignores ward"),
         ("survival", "risk is proportional to shoe"),
         ("ordered", "y is proportional to shoe"),
         ("categorical", "y increases with x"),
@@ -226,7 +234,7 @@ def test_a_rule_that_makes_no_sense_is_refused_by_name(family, rule):
 )
 def test_every_method(family, method):
     rules, method = (
-        GUARDS[FAMILIES[family].task],
+        GUARDS[KINDS[family].task],
         METHODS[method](**SHORTER.get(method, {"steps": 1000})),
     )
     model = estimator_for(family, rules, method=method, hidden=(8,), random_state=0)

@@ -98,7 +98,8 @@ RULES = {
         "if dose is missing then y <= 12",
         "y >= 7",
     ],
-    "student": ["y is convex in x", "y increases with x", "y <= 11 or y >= 12"],
+    "centres": ["y is convex in x", "y increases with x", "y <= 11 or y >= 12"],
+    "proportion": ["y increases with x", "if flag then y <= 90", "if dose > 4 then y >= 50"],
     "mixture": ["y saturates with x", "if flag then y <= 11 or y == 12"],
     "count": ["y saturates with x", "y is proportional to years", "if flag then y <= 9"],
     "amount": [*shapes("y"), "y increases with x", "y is proportional to years", "y <= 2000"],
@@ -114,7 +115,7 @@ RULES = {
         'if flag then y != "bad"',
         'if shoe > 45 and not flag then P(y == "worst") <= 0.3',
     ],
-    "survival": [*shapes("risk"), "risk increases with x"],
+    "causes": [*shapes("risk"), "risk increases with x", "if flag then 0.1 <= risk <= 0.4"],
 }
 
 
@@ -128,7 +129,7 @@ def test_each_family_exports_with_the_default_network_and_hard_rules(family, exp
     X.loc[:3, "years"], X.loc[4:5, "grade"], X.loc[6, "day"], X.loc[7, "x"] = 0, "?", None, 9
     assert_agrees(unchecked(model), model, X)
     options = {"max_error": 0.45} if hasattr(model, "classes_") else {"by": "site"}
-    model.calibrate(*table(family, 200, 1), **({} if family == "survival" else options))
+    model.calibrate(*table(family, 200, 1), **({} if family == "causes" else options))
     assert_agrees(exported := export(model), model, X)
     found = exported(X.loc[np.repeat(X.index, 30)].assign(x=np.tile(np.linspace(-9, 9, 30), 60)))
     along = found["probabilities"][:, 2] if "probabilities" in found else found["prediction"]

@@ -134,7 +134,11 @@ def check_curvature(three, curvature, family, lowest, cap):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "seed"),
-    [(family, n % 4 + 4 * k) for n, family in enumerate(FAMILIES) for k in range(FUZZ // 100 + (family in ALWAYS_MIXED))],
+    [
+        (family, n % 4 + 4 * k)
+        for n, family in enumerate(FAMILIES)
+        for k in range(FUZZ // 100 + (family in ALWAYS_MIXED))
+    ],
 )
 def test_no_mix_of_hard_rules_is_ever_broken(family, seed, monkeypatch, tmp_path):
     rng = np.random.default_rng([seed, FAMILIES.index(family)])

@@ -54,10 +54,10 @@ class Hurdle(Distribution):
 
     def _moment(self, order: int, y: Floats | None = None) -> Floats:
         """E[Y^order; Y <= y]."""
-        centres = self._logs.mean + self.offsets
-        each = np.exp(self.log_weights + order * centres + (order * self.widths) ** 2 / 2)
+        xp, centres = namespace(self.rate), self._logs.mean + self.offsets
+        each = xp.exp(self.log_weights + order * centres + (order * self.widths) ** 2 / 2)
         if y is not None:
-            z = (np.log(np.maximum(y, _TINY)) - centres) / self.widths
+            z = (xp.log(xp.maximum(y, _TINY)) - centres) / self.widths
             each = each * normal_cdf(z - order * self.widths) * (y > 0)
         return self._positive * each.sum(axis=0)
 

@@ -169,6 +169,10 @@ class Family(ABC):
         """The variant in which the guard's bounds leave every hard trend as it is."""
         return self
 
+    def with_pile(self, bound: float | None, side: int = 1) -> Self:
+        """The variant to train if targets pile up on a ceiling (`side` 1) or a floor (-1)."""
+        return self
+
     def for_outcome(self, outcome: Outcome) -> Self:
         """A copy that follows a change to the outcome after the fit, such as a new horizon."""
         return self

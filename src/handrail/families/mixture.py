@@ -52,8 +52,8 @@ class NormalMixture(Distribution):
 
     def _below(self, y: Floats) -> tuple[Floats, Floats, Floats]:
         """Each component's z, its mass below y, and its width times its standard density there."""
-        z = np.clip(self._z(y), -40, 40)
-        return z, normal_cdf(z), self.widths * np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+        z = (xp := namespace(self.mean)).clip(self._z(y), -40, 40)
+        return z, normal_cdf(z), self.widths * xp.exp(-z * z / 2) / math.sqrt(2 * math.pi)
 
     def partial_mean(self, y: Floats) -> Floats:
         _, mass, density = self._below(y)

@@ -13,6 +13,7 @@ import numpy as np
 from handrail.errors import InputError
 from handrail.families.base import SCALING, Draws, FamilyOptions
 from handrail.families.number import NumberFamily
+from handrail.predictive.bounded import bounded_log_prob
 from handrail.predictive.distributions import Distribution
 from handrail.predictive.intervals import Intervals
 from handrail.predictive.regression import RegressionPredictive
@@ -37,6 +38,8 @@ class Shaped(NumberFamily):
     Attributes:
         noise: ``"varying"`` lets the shape differ between rows, and ``"fixed"`` learns none of it.
         unit: The target's scale, for compiled code.
+        pile: In training only: an encoded bound that targets pile up on; and 1 if it is a ceiling,
+            or -1 if a floor.
     """
 
     kind: ClassVar[type[Distribution]]
@@ -54,6 +57,7 @@ class Shaped(NumberFamily):
     gains: Array  # shape x further outputs
     unit: Array
     noise: str = static()
+    pile: Array | None = dataclasses.field(default=None, kw_only=True)
 
     @classmethod
     def learnt_noise(cls, options: FamilyOptions) -> str:
@@ -112,8 +116,15 @@ class Shaped(NumberFamily):
         return parameters
 
     def log_prob(self, parameters: Array, targets: Array) -> Array:
-        log_prob: Array = self.distribution(*pieces(parameters, 1, 1)).log_prob(targets[0])
-        return log_prob
+        each, y = self.distribution(*pieces(parameters, 1, 1)), targets[0]
+        return each.log_prob(y) if self.pile is None else bounded_log_prob(each, y, *self.pile)
+
+    def with_pile(self, bound: float | None, side: int = 1) -> Self:
+        """A flexible density would imitate the pile by a spike beside it, and get no point mass."""
+        if bound is None or self.support.has_mass(np.array(bound)):
+            return dataclasses.replace(self, pile=None)
+        encoded = np.array([self.encode_values(np.array(bound)), side], np.float32)
+        return dataclasses.replace(self, pile=encoded)
 
     def fisher_root(self, parameters: Array, targets: Array) -> Array:
         """The score at the observed target, whose expected square is the information."""

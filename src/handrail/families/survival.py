@@ -189,15 +189,35 @@ class Survival(Family):
     def trend_directions(self, subject: Any) -> Ints:
         return np.ones(self.cause_outputs[0], int)
 
-    def drawn_parameters(self, outputs: Array, shared: Array) -> Array:
-        """The log hazards."""
-        ratios = sum(self.loadings[:, n, None] * outputs[n] for n in range(self.outputs))
-        ratios = namespace(outputs).clip(ratios, -_MAX_LOG_RATIO, _MAX_LOG_RATIO)
+    def _log_hazards(self, outputs: Array, shared: Array, first_output: int = 0) -> Array:
+        ratios = sum(
+            self.loadings[:, n, None] * outputs[n] for n in range(first_output, self.outputs)
+        )
+        ratios = namespace(outputs).clip(ratios + 0 * outputs[0], -_MAX_LOG_RATIO, _MAX_LOG_RATIO)
         log_hazards: Array = (self.log_rates + (0 if self.is_fixed else shared))[:, None] + ratios
         return log_hazards
 
+    def drawn_parameters(self, outputs: Array, shared: Array) -> Array:
+        """The log hazards. If the first cause's are proportional, their log ratio follows, apart.
+
+        Single precision would round each cell's sum in its own way, and so bend a bounded trend.
+        """
+        if self.cause_outputs[0] > 1:
+            return self._log_hazards(outputs, shared)
+        xp = namespace(outputs)
+        ratio = xp.clip(self.loadings[0, 0] * outputs[:1], -_MAX_LOG_RATIO, _MAX_LOG_RATIO)
+        drawn: Array = xp.concatenate([self._log_hazards(outputs, shared, first_output=1), ratio])
+        return drawn
+
+    def _drawn_log_hazards(self, drawn: Floats) -> Floats:
+        """Cells x rows x draws, in float64."""
+        lines, cells = contiguous(drawn.transpose(1, 2, 0)), len(self.starts)
+        if self.cause_outputs[0] > 1:
+            return lines
+        return lines[:cells] + lines[cells] * (np.arange(cells) < self.cells[0])[:, None, None]
+
     def parameters(self, outputs: Array, shared: Array) -> Array:
-        log_hazards = self.drawn_parameters(outputs, shared)
+        log_hazards = self._log_hazards(outputs, shared)
         risk = -jnp.expm1(-jnp.sum(self.reach[:, None] * jnp.exp(log_hazards), axis=0))
         return jnp.concatenate([risk[None], log_hazards])
 
@@ -208,7 +228,7 @@ class Survival(Family):
     def _log_prob(self, log_hazards: Any, targets: Any) -> Any:
         """Cells run along the first axis, and rows along the last."""
         xp, shape = namespace(log_hazards), (-1, *[1] * (log_hazards.ndim - 1))
-        hazards, at_risk = xp.exp(log_hazards), targets[:-1].reshape(*shape[:-1], targets.shape[1])
+        hazards, at_risk = xp.exp(log_hazards), targets[:-1, *[None] * (log_hazards.ndim - 2)]
         is_event = targets[-1] == np.arange(len(hazards)).reshape(shape)
         own = (is_event * log_hazards).sum(axis=0)
         is_on_jump = (is_event & self.is_jump.reshape(shape)).any(axis=0)
@@ -239,7 +259,7 @@ class Survival(Family):
         return parameters[1 : 1 + self.cells[0]]
 
     def _events(self, drawn: Floats) -> FirstEvent:
-        hazards = np.exp(contiguous(drawn.transpose(1, 2, 0))) / self._units[:, None]
+        hazards = np.exp(self._drawn_log_hazards(drawn)) / self._units[:, None]
         return FirstEvent(self.timelines, tuple(self._by_cause(hazards)), self.follow_up)
 
     def predictive(
@@ -263,7 +283,7 @@ class Survival(Family):
         return self.encode(Targets(np.minimum(times, self.follow_up), None, event))
 
     def rank_quantities(self, drawn: Floats, targets: Floats) -> tuple[Floats, Floats]:
-        log_hazards = drawn.transpose(1, 0, 2).astype(float)
+        log_hazards = self._drawn_log_hazards(drawn).transpose(0, 2, 1)
         return self.prediction_and_noise(drawn)[0], self._log_prob(log_hazards, targets)
 
 

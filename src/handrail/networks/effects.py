@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -84,16 +85,17 @@ class WithEffects(Network):
     ) -> tuple[Sequence[Array], Array, Array]:
         """The body's arrays and inputs, and outputs x rows of effects."""
         count, width = len(self.body.shapes), self.body.inputs
-        effects = sum(
+        effects: Any = sum(
             jnp.exp(log_spread)
             * jnp.take(z, (inputs[width + n] / SLOT_STEP).astype(jnp.int32), axis=1, mode="clip")
             for n, (z, log_spread) in enumerate(
                 zip(arrays[count::2], arrays[count + 1 :: 2], strict=True)
             )
         )
-        placing = np.eye(self.outputs, dtype=np.float32)[:, list(self.moved)]
-        placed = placing * effects if len(self.moved) == 1 else jnp.matmul(placing, effects)
-        return arrays[:count], inputs[:width], jnp.asarray(placed)
+        if len(self.moved) < self.outputs:
+            placing = np.eye(self.outputs, dtype=np.float32)[:, :, None]
+            effects = sum(placing[output] * effects[n] for n, output in enumerate(self.moved))
+        return arrays[:count], inputs[:width], effects
 
     def apply(self, arrays: Sequence[Array], inputs: Array) -> Array:
         arrays, inputs, effects = self._split(arrays, inputs)

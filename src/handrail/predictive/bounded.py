@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from handrail.predictive.distributions import Distribution
 from handrail.predictive.intervals import Intervals
 from handrail.predictive.truncated import Moments, Truncated
-from handrail.utils.arrays import Floats
+from handrail.utils.arrays import Floats, namespace
 from handrail.utils.symbolic import may_hold
 
 _MAX_POINT_MASS = 0.99  # so that no allowed value becomes impossible
+_MIN_MASS = 1e-6  # that single precision can tell from rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,3 +100,15 @@ class Bounded:
         if size.any():
             values = np.where(rng.random(values.shape) < size[:, None], place[:, None], values)
         return values.T
+
+
+def bounded_log_prob(each: Distribution, y: Any, bound: Any, side: Any) -> Any:
+    """`Bounded.log_prob` of one draw under one ceiling (`side` 1) or floor (-1), for training."""
+    xp = namespace(each.mean)
+    held = each.with_mean(xp.where(side * (bound - each.mean) > 0, each.mean, bound))
+    inside = xp.maximum(side * held.cdf(bound) + (side < 0), _MIN_MASS)
+    shift = xp.maximum(-held.partial_mean(bound) / inside, 0)
+    size = shift / (abs(bound - held.mean) + shift + _MIN_MASS)
+    size = xp.minimum(size + _MIN_MASS, _MAX_POINT_MASS)
+    # The density keeps its own mean, so that other rows pull back one that has passed the bound.
+    return xp.where(y == bound, xp.log(size), xp.log((1 - size) / inside) + each.log_prob(y))

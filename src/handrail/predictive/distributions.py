@@ -17,7 +17,8 @@ from handrail.utils.arrays import Floats
 class Distribution(ABC):
     """Each field is an array whose last axes are rows x draws. Values broadcast against those.
 
-    Training builds one from JAX's arrays, with rows alone, and calls `log_prob` and `smooth_cdf`.
+    Training builds one from JAX's arrays, with rows alone, and calls `log_prob` and `smooth_cdf`;
+    and `cdf` and `partial_mean` too, if targets pile up on a rule's bound.
     An export builds one from a graph's arrays: see `utils.symbolic`.
     """
 

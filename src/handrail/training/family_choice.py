@@ -29,11 +29,11 @@ from handrail.tables.targets import Targets
 from handrail.training.architecture import can_build_shapes
 from handrail.training.arguments import Request
 from handrail.training.encoders import with_shapes
-from handrail.training.table import TrainingTable
+from handrail.training.table import MIN_PILE, TrainingTable
 from handrail.utils.arrays import Floats
 
 _MAX_BANDS, _BAND_ROWS = 4, 150
-_MIN_PILE, _NEAR_ONE = 3, 0.9
+_NEAR_ONE = 0.9
 
 
 def supported(request: Request, table: TrainingTable) -> tuple[list[type[Family]], str]:
@@ -104,7 +104,7 @@ def _has_ends(table: TrainingTable) -> bool:
     """
     outcome, y = table.schema.outcome, table.targets.values
     low, high = ends_of(outcome)
-    is_shown = np.count_nonzero(y == high) >= _MIN_PILE or (high == 1 and y.max() > _NEAR_ONE)
+    is_shown = np.count_nonzero(y == high) >= MIN_PILE or (high == 1 and y.max() > _NEAR_ONE)
     is_inside = low <= y.min() and y.max() <= high
     return bool(is_inside and (outcome.ends[1] is not None or is_shown) and not table.rules.curves)
 

@@ -83,13 +83,16 @@ def fit(
         prior = learnt_prior(learnt, table, model, context, settings, request.earlier_prior, run)
         model = under_prior(model, prior)
 
+    if request.guard:
+        model = dataclasses.replace(model, family=model.family.with_pile(*table.largest_pile))
     power = None
     if groups is not None:
         model, power = temper(model, data, groups, method, run)
         data = data.weighted(power)
 
     def predictor(posterior: Posterior) -> Predictor:
-        bare = dataclasses.replace(posterior, model=posterior.model.without_rules)
+        plain = dataclasses.replace(posterior.model, family=posterior.model.family.with_pile(None))
+        bare = dataclasses.replace(posterior, model=plain.without_rules)
         own = zlib.crc32(bare.weights[0].tobytes(), request.seed % 2**32)
         return Predictor(encoder, table.rules, bare, request.seed, own)
 

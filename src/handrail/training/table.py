@@ -43,6 +43,7 @@ from handrail.utils.arrays import Bools, Floats, Ints
 
 MAX_COLUMNS = 10_000
 MIN_ROWS = 30  # to tell a wild value, or one family from another
+MIN_PILE = 3  # targets that are exactly equal
 _MAX_STANDARD_ROWS = 500
 
 
@@ -82,6 +83,15 @@ class TrainingTable:
         """Whether a rule may have been meant to pull predictions away from the targets."""
         rules, y = self.rules, self.targets.values
         return any(not r.guarantee or rules.forbids(r, self.rows, y).any() for r in rules.rules)
+
+    @property
+    def largest_pile(self) -> tuple[float | None, int]:
+        """The rules' bound on which most targets lie, if several do; and 1 if it is the ceiling."""
+        ends = self.schema.outcome.ends
+        counts = [np.count_nonzero(self.targets.values == end) for end in ends]
+        is_upper = int(counts[1] >= counts[0])
+        is_pile = self.schema.outcome.is_observed and counts[is_upper] >= MIN_PILE
+        return ends[is_upper] if is_pile else None, 2 * is_upper - 1
 
     @property
     def task(self) -> Task:

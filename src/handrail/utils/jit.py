@@ -115,7 +115,7 @@ def host_only(*, default: Any, kw_only: bool = False) -> Any:
     return dataclasses.field(metadata={"host_only": True}, default=default, kw_only=kw_only)
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static, host_only))
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field, static, host_only))
 def pytree(cls: type[T]) -> type[T]:
     """A frozen dataclass that can be passed to compiled functions."""
     made: Any = dataclasses.dataclass(frozen=True, eq=False)(cls)
