@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from support import TRIVIAL, estimator_for, outcome
+from support import QUICK, TRIVIAL, estimator_for, outcome
 
 from handrail import BNNClassifier, BNNRegressor, InputError, load, validate
 from handrail.evaluation.folds import forward_folds, shuffled_folds
@@ -57,7 +57,8 @@ def test_it_says_when_another_model_is_better_and_what_a_rule_costs():
 @pytest.mark.slow
 def test_every_family(family, tmp_path):
     X, y = outcome(family)
-    found = validate(estimator_for(family, **TRIVIAL), X, y, folds=2, by="shoe")
+    settings = QUICK if family == "centres" else TRIVIAL  # random effects need a sampler
+    found = validate(estimator_for(family, **settings), X, y, folds=2, by="shoe")
     key = next(key for key in ("concordance", "auc", "r2") if key in found.scores.index)
     model, low, high, linear, boosting = found.scores.loc[key]
     assert low < model < high

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import integrate
-from support import TRIVIAL, estimator_for, outcome
+from support import QUICK, TRIVIAL, estimator_for, outcome
 
 from handrail import BNNSurvival, InputError, load
 from handrail.predictive.censoring import AalenJohansen, SurvivalScores, cox_slope
@@ -127,9 +127,12 @@ def test_the_horizon_can_change_after_the_fit_and_is_saved(model, tmp_path):
         changed.set_params(horizon=365).predict(rows)
 
 
+@pytest.mark.slow
 def test_a_bound_holds_at_the_horizon_and_the_trend_at_every_time(model):
+    model = estimator_for("causes", model.rules, **QUICK).fit(X[:300], Y[:300])
+    assert model.fitted_model_.family.cause_outputs == (3, 3)  # hazards need not be proportional
     dist = model.predict_dist(X[:41].assign(x=np.linspace(-9, 9, 41), shoe=70, site="north"))
-    assert (dist.expectation.min(), dist.expectation.max()) == (0.2, 0.5)
+    assert (dist.expectation_draws.min(), dist.expectation_draws.max()) == (0.2, 0.5)
     for time in (1, 5, 20):
         assert np.diff(dist.risk(time)).min() > -1e-12
     assert (dist.risk(4) < dist.risk(5)).all()

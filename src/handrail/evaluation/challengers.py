@@ -15,6 +15,7 @@ from sklearn import ensemble, linear_model, preprocessing
 from sklearn.base import clone
 
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
+from handrail.families.timelines import average_hazards
 from handrail.fitted.model import FittedModel
 from handrail.predictive.censoring import AalenJohansen
 from handrail.predictive.hazards import FirstEvent
@@ -161,13 +162,14 @@ def _of_time(name: str, model: FittedModel, train: Rows, test: Rows, ours: Any) 
     family: Any = model.family
     times, event, weight = train.targets.values, train.targets.extras["event"], train.targets.weight
     curves, hazards = AalenJohansen.of(times, event, weight), []
+    averages = average_hazards(train.targets, family.timelines)
 
     def design(inputs: Floats, cells: np.ndarray, count: int) -> Floats:
         marks = 5 * np.eye(count)[cells] if name == "linear" else cells  # 5 eases the penalty
         return np.column_stack([inputs, marks])
 
     for cause, timeline in enumerate(family.timelines, 1):
-        count, units = len(timeline.starts), np.where(timeline.is_jump, 1, family.unit)[:, None]
+        count, average = len(timeline.starts), averages[cause - 1][:, None]  # which is the offset
         is_event = (event == cause) & (np.arange(count)[:, None] == timeline.cell_of(times))
         at_risk = timeline.at_risk(times) - is_event * timeline.is_jump[:, None] / 2
         # As in Fine and Gray (1999), a row of a later cause stays at risk until it is censored.
@@ -176,15 +178,15 @@ def _of_time(name: str, model: FittedModel, train: Rows, test: Rows, ours: Any) 
         staying = curves.followed(middles)[:, None] * curves.event_weights(times, event > cause)
         at_risk = (at_risk + rest * np.minimum(staying, 1)) * ((event == 0) | (event >= cause))
         cell, row = np.nonzero(at_risk)
-        exposure = (at_risk / units)[cell, row]
+        exposure = (at_risk * average)[cell, row]
         rates = is_event[cell, row] / exposure
         each = [design(test.inputs, np.full(len(test.inputs), k), count) for k in range(count)]
-        found = np.full((count, len(test.inputs)), 1e-9)
+        found = np.ones((count, len(test.inputs)))
         if rates.any():
             X = design(train.inputs[row], cell, count)
             fit = _rate_model(name, 1, X, rates, exposure * weight[row])
             found = np.stack([*map(fit.predict, each)])
-        hazards.append((found / units)[:, :, None])
+        hazards.append((found * average)[:, :, None])
     events, rows = (
         FirstEvent(family.timelines, tuple(hazards), np.inf),
         np.ones(len(test.inputs), bool),

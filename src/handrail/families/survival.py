@@ -50,6 +50,7 @@ class Survival(Family):
         starts: Where each cell begins, in the user's units.
         unit: The median training time, which is the network's unit and the default horizon.
         follow_up: The longest training time.
+        has_proportional_trends: Whether a column with a hard trend moves the level alone.
     """
 
     name, task = "survival", SURVIVAL
@@ -59,7 +60,7 @@ class Survival(Family):
         **dict.fromkeys(["cells", "cause_outputs"], sequence(INTEGER)),
         **dict.fromkeys(["unit", "horizon", "fitted_horizon", "follow_up"], NUMBER),
         "causes": sequence(LABEL),
-        "is_fixed": BOOLEAN,
+        **dict.fromkeys(["is_fixed", "has_proportional_trends"], BOOLEAN),
     }
 
     log_rates: Array
@@ -76,6 +77,7 @@ class Survival(Family):
     follow_up: float = host_only(default=1.0)
     causes: tuple[Label, ...] = host_only(default=())
     is_fixed: bool = static(default=False)
+    has_proportional_trends: bool = static(default=False)
 
     @classmethod
     def of(cls, targets: Targets, options: FamilyOptions) -> Self:
@@ -153,11 +155,8 @@ class Survival(Family):
         return dataclasses.replace(self, horizon=horizon)
 
     def for_bounded_trends(self) -> Self:
-        """With proportional hazards. Otherwise scaling them to a bound could undo a trend."""
-        loadings = np.delete(self.loadings, range(1, self.cause_outputs[0]), axis=1)
-        return dataclasses.replace(
-            self, loadings=loadings, cause_outputs=(1, *self.cause_outputs[1:])
-        )
+        """Otherwise, scaling the hazards to a bound could undo a trend at other times."""
+        return dataclasses.replace(self, has_proportional_trends=True)
 
     def baseline(self, targets: Targets) -> Baseline:
         return FamilyBaseline(self)
@@ -187,7 +186,8 @@ class Survival(Family):
         return dataclasses.replace(self, log_rates=log_rates, is_fixed=True)
 
     def trend_directions(self, subject: Any) -> Ints:
-        return np.ones(self.cause_outputs[0], int)
+        early_and_late = [int(not self.has_proportional_trends)] * (self.cause_outputs[0] - 1)
+        return np.array([1, *early_and_late])
 
     def _log_hazards(self, outputs: Array, shared: Array, first_output: int = 0) -> Array:
         ratios = sum(
@@ -198,11 +198,11 @@ class Survival(Family):
         return log_hazards
 
     def drawn_parameters(self, outputs: Array, shared: Array) -> Array:
-        """The log hazards. If the first cause's are proportional, their log ratio follows, apart.
+        """The log hazards. With proportional trends, the first cause's level follows, apart.
 
         Single precision would round each cell's sum in its own way, and so bend a bounded trend.
         """
-        if self.cause_outputs[0] > 1:
+        if not self.has_proportional_trends:
             return self._log_hazards(outputs, shared)
         xp = namespace(outputs)
         ratio = xp.clip(self.loadings[0, 0] * outputs[:1], -_MAX_LOG_RATIO, _MAX_LOG_RATIO)
@@ -212,7 +212,7 @@ class Survival(Family):
     def _drawn_log_hazards(self, drawn: Floats) -> Floats:
         """Cells x rows x draws, in float64."""
         lines, cells = contiguous(drawn.transpose(1, 2, 0)), len(self.starts)
-        if self.cause_outputs[0] > 1:
+        if not self.has_proportional_trends:
             return lines
         return lines[:cells] + lines[cells] * (np.arange(cells) < self.cells[0])[:, None, None]
 

@@ -147,17 +147,28 @@ class SurvivalScores(RowScores):
         """`cox_slope` of the predicted log hazards, up to the horizon (McLernon et al., 2023)."""
         return cox_slope(self.y, self.event, log_hazard_of(self.risk), weight, self.horizon)
 
-    def averages(self, weight: Floats) -> Scores:
-        """Brier's score is Graf et al.'s (1999), with the censoring of these rows."""
-        times, curves = self.y, AalenJohansen.of(self.y, self.event, weight)
-        observed, expected = float(curves.risk(self.horizon)), np.average(self.risk, weights=weight)
+    def _squared_errors(self, curves: AalenJohansen) -> Floats:
+        """Each row's term of Brier's score (Graf et al., 1999), weighted for the censored rows."""
+        times, followed = self.y, float(curves.followed(self.horizon))
         # A row that is censored at the horizon itself is known to be free of the event by then.
-        followed = float(curves.followed(self.horizon))
         is_free = (times > self.horizon) | ((times == self.horizon) & (self.event == 0))
         seen = curves.event_weights(times, (self.event > 0) & (times <= self.horizon))
-        errors = seen * ((self.event == 1) - self.risk) ** 2 + is_free * self.risk**2 / (
+        return seen * ((self.event == 1) - self.risk) ** 2 + is_free * self.risk**2 / (
             followed or 1
         )
+
+    @property
+    def losses(self) -> tuple[str, Floats]:
+        """The likelihood would also reward predicting the competing causes."""
+        if not (self.event > 1).any():
+            return super().losses
+        curves = AalenJohansen.of(self.y, self.event, np.ones(len(self.y)))
+        return "Brier score", self._squared_errors(curves)
+
+    def averages(self, weight: Floats) -> Scores:
+        times, curves = self.y, AalenJohansen.of(self.y, self.event, weight)
+        observed, expected = float(curves.risk(self.horizon)), np.average(self.risk, weights=weight)
+        followed, errors = float(curves.followed(self.horizon)), self._squared_errors(curves)
         slope = self.slope(weight)
         is_known = self.is_observed
         return {

@@ -91,6 +91,7 @@ def _survival(family: Record) -> None:
     cells, outputs = family["loadings"].shape
     family |= {"whole": np.zeros(cells, np.float32), "is_jump": np.zeros(cells, bool)}
     family |= {"cells": [cells], "cause_outputs": [outputs], "causes": []}
+    family["has_proportional_trends"] = False
     family |= dict.fromkeys(["unit", "fitted_horizon"], family["horizon"])
 
 
