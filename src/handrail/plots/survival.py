@@ -26,8 +26,9 @@ def survival_curves(model: Estimator, X: Any, *, ax: Axes | None = None) -> Axes
     dist: SurvivalPredictive = fitted.predict_dist(X)
     times = np.linspace(0, fitted.family.follow_up, _POINTS)
     upper, lower = 1 - np.stack([dist.risk_interval(at) for at in times], axis=-1)
-    ax = axes(ax, fitted.schema.outcome.columns[0], "chance of no event")
-    for row, (curve, colour) in enumerate(zip(dist.survival(times), COLOURS, strict=False)):
+    outcome, curves = fitted.schema.outcome, 1 - np.column_stack([*map(dist.risk, times)])
+    ax = axes(ax, outcome.columns[0], f"chance of no {(*outcome.causes, 'event')[0]}")
+    for row, (curve, colour) in enumerate(zip(curves, COLOURS, strict=False)):
         ax.fill_between(times, lower[row], upper[row], color=colour, alpha=0.2, linewidth=0)
         ax.plot(times, curve, color=colour, label=f"row {row + 1}")
     ax.set_ylim(0, 1.02)
