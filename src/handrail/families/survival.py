@@ -86,10 +86,8 @@ class Survival(Family):
         times, weight, outcome = targets.values, targets.weight, options.outcome
         if not weight @ (targets.extras["event"] == 1) or not (times > 0).any():
             raise InputError("No row has an event, or none has a time above 0. There is no risk.")
-        causes, unit = (
-            outcome.causes if outcome else (),
-            float(weighted_quantile(times, weight * (times > 0), 0.5)),
-        )
+        causes = outcome.causes if outcome else ()
+        unit = float(weighted_quantile(times, weight * (times > 0), 0.5))
         horizon = (outcome and outcome.horizon) or unit
         timelines = timelines_of(targets, len(causes) or 1)
         is_jump = np.concatenate([each.is_jump for each in timelines])
@@ -120,7 +118,7 @@ class Survival(Family):
 
     @property
     def timelines(self) -> tuple[Timeline, ...]:
-        """Each cause's."""
+        """The cells of each cause."""
         *ending, last = self._by_cause(self.starts)
         return *(Timeline(starts, self.follow_up) for starts in ending), Timeline(last)
 
@@ -265,10 +263,8 @@ class Survival(Family):
     def predictive(
         self, draws: Draws, allowed: Intervals, unchecked: Bools, seed: int
     ) -> SurvivalPredictive:
-        events, horizons = (
-            self._events(draws.parameters),
-            Horizons(self.horizon, self.fitted_horizon),
-        )
+        events = self._events(draws.parameters)
+        horizons = Horizons(self.horizon, self.fitted_horizon)
         return SurvivalPredictive(events, horizons, allowed, unchecked, seed, self.causes)
 
     def prediction_and_noise(self, drawn: Floats) -> tuple[Floats, Floats]:

@@ -79,12 +79,13 @@ def concordance(times: Floats, event: Floats, risk: Floats, weight: Floats) -> f
 
 
 def cox_slope(
-    times: Floats, event: Floats, x: Floats, weight: Floats, horizon: float
+    times: Floats, event: Floats, x: Floats, weight: Floats, horizon: float = np.inf
 ) -> tuple[float, Floats] | None:
     """The coefficient of `x` in a Cox model with Breslow's ties; None if the rows do not decide it.
 
     With it comes each row's influence, whose weighted mean has the coefficient's sampling error.
-    Rows with a competing event stay at risk, as in Fine and Gray (1999).
+    Follow-up is cut at the `horizon`. Rows with a competing event stay at risk, as in Fine and
+    Gray (1999).
     """
     position, slope, x = np.unique(times, return_inverse=True)[1], 0.0, x - x.mean()
     curves = AalenJohansen.of(times, event, weight)
