@@ -95,7 +95,7 @@ def test_a_row_gets_one_answer_alone_in_a_batch_and_after_saving(family, tmp_pat
     np.testing.assert_array_equal(twin.predict_dist(X).draws, model.predict_dist(X).draws)
     np.testing.assert_array_equal(twin.predict(X[7:8]), model.predict(X)[7:8])
     assert twin.evaluate(X, y) == model.evaluate(X, y)
-    assert (twin.likelihood_, twin.get_params()) == (model.likelihood_, model.get_params())
+    assert (twin.likelihood_, twin.get_params()) == (KINDS[family].name, model.get_params())
 
 
 @pytest.mark.parametrize("family", KINDS)
@@ -188,7 +188,8 @@ def test_calibrated_intervals_have_the_conformal_rank(family, tmp_path):
     """Each end leaves out floor(0.1 (n + 1)) - 1 of the n scores, which is the guarantee's rank."""
     X, y = outcome(family, 199, seed=2)
     lower, upper = copy_of(fitted(family), tmp_path).calibrate(X, y).predict_dist(X).interval(0.8)
-    assert (y > upper).sum() == 19 or ((y > upper).sum() < 19 and (y == 100).any())  # so do these
+    ties_at_the_top = family == "proportion"
+    assert (y > upper).sum() == 19 or ((y > upper).sum() < 19 and ties_at_the_top)
     assert (y < lower).sum() == 19 or ((y < lower).sum() < 19 and (y == 0).any())  # zeros tie
 
 
@@ -200,7 +201,7 @@ def test_plots_and_the_report(family, tmp_path):
     assert plots.traces(model, X, ax=Figure().subplots()).lines
     model.report(tmp_path / "report.html", X, y)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert f"<code>{model.likelihood_}</code>" in page
+    assert f"<code>{KINDS[family].name}</code>" in page
     assert "cannot be broken by any input" in page
     assert "<td>nan</td>" not in page
 

@@ -156,6 +156,14 @@ def test_bad_settings_are_refused_before_fitting(settings, message):
         BNNSurvival(**settings).check_rules(X, Y)
 
 
+def test_a_table_without_censored_rows_must_say_so():
+    seen = (Y.iloc[:, 1] != "censored").to_numpy()
+    with pytest.raises(InputError, match="False if no row is censored"):
+        BNNSurvival(cause="relapse", censored="alve").fit(X, Y.replace("censored", "alive"))
+    model = BNNSurvival(cause="relapse", censored=False, **TRIVIAL).fit(X[seen], Y[seen])
+    assert model.fitted_model_.schema.outcome.causes == ("relapse", "death")
+
+
 def test_an_unknown_cause_is_refused_after_the_fit(model):
     with pytest.raises(InputError, match="no cause 'stroke'"):
         model.predict_risk(X, 5, "stroke")

@@ -19,6 +19,7 @@ from handrail import (
 from handrail.methods import BBB, HMC, MAP, MCLMC, NUTS, SGLD, SVGD, Laplace
 from handrail.methods.base import METHODS
 from handrail.predictive import ClassPredictive, RegressionPredictive
+from handrail.predictive.location_scale import LocationScalePredictive
 
 pytestmark = pytest.mark.filterwarnings("ignore::handrail.ConvergenceWarning")
 
@@ -44,6 +45,7 @@ def test_regression_follows_a_prefer_rule_repeats_and_survives_saving(method, tm
     )
     dist = model.predict_dist(NEW)
     assert isinstance(dist, RegressionPredictive)
+    assert type(dist) is LocationScalePredictive
     assert model.evaluate(NEW, NEW_DOSE)["log_likelihood"] > -1.9  # the truth scores -1.42
     assert (dist.epistemic_std.mean() > 0.01) == (method.name != "map")
     # The data's trend would put these rows near 33.

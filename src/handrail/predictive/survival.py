@@ -79,6 +79,8 @@ class SurvivalPredictive(RegressionPredictive):
 
     @property
     def as_fitted(self) -> Self:
+        if self.horizon == self._fitted_horizon:
+            return self
         earlier = copy.copy(self)
         earlier.horizon = self._fitted_horizon
         vars(earlier).pop("_bounded", None)

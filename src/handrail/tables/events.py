@@ -8,15 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from handrail.errors import (
-    DataWarning,
-    InputError,
-    counted,
-    listing,
-    require_between,
-    suggestion,
-    warn,
-)
+from handrail.errors import InputError, counted, listing, require_between, suggestion
 from handrail.tables.columns import Column
 from handrail.tables.frames import as_frame
 from handrail.tables.labels import Label, as_label, label_order, spelling, truth_of
@@ -68,17 +60,13 @@ def with_causes(outcome: Outcome, cells: pd.Series, cause: Any) -> Outcome:
     if cause is None:
         return outcome
     labels = {_key(label): as_label(label) for label in cells.dropna().unique()}
-    if labels.pop(False if outcome.censored is None else _key(outcome.censored), None) is None:
-        marks_censoring = any("censor" in spelling(label) for label in labels.values())
-        if outcome.censored is None or marks_censoring:
-            raise InputError(
-                f"No row of {cells.name!r} is {outcome.censored or 0!r}. Give the value that marks "
-                f"a censored row as censored (--censored): it holds {listing(labels.values())}."
-            )
-        warn(
-            f"No row of {cells.name!r} is {outcome.censored!r}, so none is censored, and each of "
-            f"{listing(labels.values())} is a cause. Check censored (--censored).",
-            DataWarning,
+    mark = labels.pop(False if outcome.censored is None else _key(outcome.censored), None)
+    # A misspelt mark would turn the censored rows into a cause.
+    if mark is None and spelling(outcome.censored) != "false":
+        raise InputError(
+            f"No row of {cells.name!r} is {outcome.censored or 0!r}. Give the value that marks a "
+            f"censored row as censored (--censored), or False if no row is censored: it holds "
+            f"{listing(labels.values())}."
         )
     if len(labels) > MAX_CAUSES:
         raise InputError(
