@@ -25,10 +25,10 @@ THESIS_TOY = {
 ICU_FEATURES = "map urine weight creatinine fio2 hr lactate fio2_ind lactate_ind".split()
 
 
-def table(name):
+def table(name, **options):
     if "HANDRAIL_DATA" not in os.environ:
         sys.exit("Set HANDRAIL_DATA to the folder of tables: see docs/benchmarks.md.")
-    return handrail.read_table(Path(os.environ["HANDRAIL_DATA"]) / name)
+    return handrail.read_table(Path(os.environ["HANDRAIL_DATA"]) / name, **options)
 
 
 def last_is_target(name):

@@ -222,6 +222,9 @@ def estimators():
             ["P(statin) >= 0.4 when age > 60", "P(statin) falls with weight / lactate"],
             method=methods.MAP(**steps),
         ).fit(X, drug),
+        "threshold": lambda: classifier(
+            threshold=0.2, method=methods.MCLMC(**chain | {"draws": 50, "energy_variance": 0.3})
+        ).fit(X, (drug == "none").rename("untreated")),
         "own-network": lambda: BNNClassifier(
             network=network(3), method=methods.Laplace(draws=6, **steps), random_state=0
         ).fit(INPUTS, CLASSES),

@@ -106,8 +106,14 @@ def test_a_terminal_gets_no_escape_codes_and_sees_progress(model, monkeypatch):
     write_rows(screen := Terminal(), [["\x1b[2Jgone"]])
     assert screen.getvalue() == "\\x1b[2Jgone\n"
     monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setattr("handrail.utils.progress._PATIENCE_SECONDS", 1e9)
     model.explain(X[:70])
-    assert "Explaining" in screen.getvalue()
+    assert "Explaining" not in screen.getvalue()
+    monkeypatch.setattr("handrail.utils.progress._PATIENCE_SECONDS", 0)
+    model.explain(X[:70])
+    model.effects(X, "a")
+    model.propose(2)
+    assert all(word in screen.getvalue() for word in ("Explaining", "Averaging", "Choosing"))
 
 
 def test_a_name_with_a_line_break_is_suggested():

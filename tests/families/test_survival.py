@@ -74,7 +74,7 @@ def test_samples_moments_and_quantiles_describe_one_time():
         for n in (1, 2)
     )
     assert [events.moments.mean, events.moments.std**2] == pytest.approx([mean, square - mean**2])
-    samples = events.sample(50_000, np.random.default_rng(0))
+    samples = events.sample(np.zeros(50_000, int), np.random.default_rng(0))
     for time in (0, 0.999, 1, 3.5, 6):
         assert np.mean(samples > time) == pytest.approx(free(time), abs=0.008)
     assert events.quantile(0.3) == 1

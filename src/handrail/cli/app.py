@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -33,6 +33,21 @@ Folder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")
 ]
 OptionalData = Annotated[str | None, typer.Argument(metavar="[DATA]", help=_DATA_HELP)]
+TableFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="CSV; or .jsonl, .json or .parquet. By default, CSV on standard output.",
+    ),
+]
+_VARY = typer.Option(
+    metavar="COL[=LOW:HIGH]", help="A column that may change, or COL=LABEL,LABEL; may be repeated."
+)
+Where = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="A condition that each answer must meet.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Level = Annotated[float, typer.Option(help="The probability that an interval holds the target.")]
 
@@ -118,15 +133,7 @@ def predict(
     model: ModelFile,
     data: DataFile,
     reading: Reading,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="CSV; or .jsonl, .json or .parquet. By default, CSV on standard output.",
-        ),
-    ] = None,
+    output: TableFile = None,
     level: Level = 0.9,
     keep: Annotated[
         list[str] | None,
@@ -151,12 +158,84 @@ def predict(
     reasons: Annotated[
         int, typer.Option(min=0, metavar="N", help="Write each row's N main reasons in words.")
     ] = 0,
+    direction: Annotated[
+        Literal["up", "down"] | None,
+        typer.Option(help="Give only the reasons that push this way."),
+    ] = None,
 ) -> None:
     """Write one prediction for each row, in order."""
     from handrail.cli import predict as command
 
     points = {"--at": at or [], "--above": above or []}
-    command.run(model, data, reading, output, level, keep or [], points, cost or [], reasons)
+    command.run(
+        model, data, reading, output, level, keep or [], points, cost or [], reasons, direction
+    )
+
+
+@app.command(cls=Command)
+@reads_a_table
+def effects(
+    model: ModelFile,
+    data: DataFile,
+    reading: Reading,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="By default, every input; may be repeated."),
+    ] = None,
+    level: Annotated[float, typer.Option(help="The probability of the intervals.")] = 0.95,
+    output: TableFile = None,
+) -> None:
+    """Write a column's effect. It is the average prediction if every row had each value."""
+    from handrail.cli import decisions
+
+    decisions.effects(model, data, reading, column or [], level, output)
+
+
+@app.command(cls=Command)
+@reads_a_table
+def counterfactuals(
+    model: ModelFile,
+    data: DataFile,
+    reading: Reading,
+    goal: Annotated[str, typer.Option(metavar="TEXT", help="Such as 'P(bad) <= 0.2'.")],
+    vary: Annotated[list[str], _VARY],
+    where: Where = None,
+    cost: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="What to minimise. By default, the size of the change."),
+    ] = None,
+    confidence: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="The chance with which a number must meet the goal."),
+    ] = None,
+    output: TableFile = None,
+) -> None:
+    """Write each row with the least change that meets a goal."""
+    from handrail.cli import decisions
+
+    decisions.counterfactuals(model, data, reading, goal, vary, where, cost, confidence, output)
+
+
+@app.command(cls=Command)
+@reads_a_table
+def propose(
+    model: ModelFile,
+    reading: Reading,
+    data: Annotated[
+        str | None, typer.Argument(metavar="[CANDIDATES]", help="A table of rows to choose from.")
+    ] = None,
+    n: Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many rows.")] = 5,
+    goal: Annotated[
+        Literal["maximize", "minimize", "explore"], typer.Option(help="What the rows are for.")
+    ] = "maximize",
+    vary: Annotated[list[str] | None, _VARY] = None,
+    where: Where = None,
+    output: TableFile = None,
+) -> None:
+    """Write the rows to try next."""
+    from handrail.cli import decisions
+
+    decisions.propose(model, data, reading, n, goal, vary or [], where, output)
 
 
 @app.command(cls=Command)
@@ -190,7 +269,7 @@ def audit(
     as_json: AsJson = False,
     weight: Weight = None,
 ) -> None:
-    """Check each rule on fresh points, on your rows and by search. Exits 1 if one is broken."""
+    """Check that each rule holds. It tries new points, your rows and a search. Exits 1 if not."""
     from handrail.cli import checks
 
     if not checks.audit(model, data, reading, as_json, weight):

@@ -115,6 +115,10 @@ def _options(
         str | None,
         typer.Option(metavar="LABEL", help="The class that scores and reasons speak of."),
     ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="Predict that class, of two, from this probability up."),
+    ] = None,
 ) -> Fitting:
     arguments: dict[str, Any] = {
         "method": method,
@@ -128,6 +132,7 @@ def _options(
         "likelihood": likelihood,
         "exposure": exposure,
         "positive_class": positive,
+        "threshold": threshold,
         "censored": censored,
         "cause": cause,
         "horizon": horizon,

@@ -31,6 +31,7 @@ def prediction_blocks(
     points: Sequence[float] = (),
     costs: Mapping[str, float] | None = None,
     reasons: int = 0,
+    direction: str | None = None,
 ) -> Iterator[Block]:
     """The output's columns, for some rows of `X` at a time."""
     fitted = model.fitted_model_
@@ -53,7 +54,9 @@ def prediction_blocks(
         if reasons:
             from handrail.fitted.explanation import explain_rows
 
-            words = explain_rows(fitted, rows[block]).reasons(reasons) if len(rows) else None
+            words = (
+                explain_rows(fitted, rows[block]).reasons(reasons, direction) if len(rows) else None
+            )
             names = (f"reason_{rank + 1}" for rank in range(reasons))
             last += [(name, np.zeros(0) if words is None else words[name]) for name in names]
         taken = {name for name, _ in (*columns, *last)}
@@ -86,9 +89,12 @@ def run(
     points: Mapping[str, list[float]],
     costs: list[str],
     reasons: int,
+    direction: str | None,
 ) -> None:
     """Predict every row. `points` has the values that were given for each of `_ASKS`."""
     require_between("--level", level, 0, 1)
+    if direction and not reasons:
+        raise InputError("--direction is that of the reasons, so it needs --reasons.")
     output = None if output == Path("-") else output
     if output is not None:
         check_output(output, model_path, data)
@@ -109,6 +115,7 @@ def run(
         [*itertools.chain(*points.values())],
         _costs(costs),
         reasons,
+        direction,
     )
     if output is None:
         write_rows(sys.stdout, rows_of(blocks))

@@ -14,6 +14,10 @@ from sklearn.base import BaseEstimator
 
 from handrail.audit import Audit
 from handrail.audit.auditor import audit
+from handrail.decisions.counterfactuals import Question, counterfactuals
+from handrail.decisions.effects import effects
+from handrail.decisions.proposals import propose
+from handrail.decisions.totals import Total, total
 from handrail.errors import ConvergenceWarning, HandrailError, HandrailWarning, require_flag, warn
 from handrail.estimators.recoding import CallersClasses, callers_classes, require_own_classes
 from handrail.evaluation.assessment import Assessment
@@ -118,6 +122,14 @@ class BNN(BaseEstimator):
 
     @property
     def _fitted(self) -> FittedModel:
+        return self._with_outcome(self._as_stored)
+
+    def _with_outcome(self, model: FittedModel) -> FittedModel:
+        """The model with the present horizon or threshold, which may be changed after a fit."""
+        return model
+
+    @property
+    def _as_stored(self) -> FittedModel:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit(X, y) first."
@@ -224,7 +236,8 @@ class BNN(BaseEstimator):
                 predictions among the rest at or below this, with the given `confidence`.
             sample_weight: (rows,) how many rows each counts as.
         """
-        afresh = dataclasses.replace(self._fitted, calibration=None, file_digest=None)
+        afresh = dataclasses.replace(self._as_stored, calibration=None, file_digest=None)
+        afresh = self._with_outcome(afresh)
         model = afresh.with_settings(self.guard, threads_for(self.n_jobs), type(self).__name__)
         self._adopt(calibrate(model, X, y, by, max_error, confidence, sample_weight))
         return self
@@ -248,6 +261,75 @@ class BNN(BaseEstimator):
             background: Rows to compare with. By default, made-up ones like the training rows.
         """
         return explain(self.fitted_model_, X, background)
+
+    def effects(self, X: Any, column: str, values: Any = None, level: float = 0.95) -> pd.DataFrame:
+        """The average prediction if every row of `X` had each value of one column.
+
+        It describes the model, and is a cause only if nothing unrecorded confounds it. For classes
+        it speaks of the class of interest, and for survival of the risk by the horizon.
+
+        Args:
+            values: By default, the column's labels; or its values in `X`, or five percentiles.
+            level: The probability of the intervals, which show the model's doubt without noise.
+
+        Returns:
+            A line for each value: `mean`, `low` and `high`, in the target's units; and its
+            `difference` from the first value and its `ratio` to it, each with `_low` and `_high`.
+        """
+        return effects(self.fitted_model_, X, column, values, level)
+
+    def total(self, X: Any, level: float = 0.9) -> Total:
+        """The sum of the rows' outcomes, or the number of cases: `.mean`, `.low` and `.high`.
+
+        The interval includes the noise, which is taken to be independent between rows.
+        """
+        return total(self.fitted_model_, X, level)
+
+    def counterfactuals(
+        self,
+        X: Any,
+        goal: str,
+        vary: Any,
+        where: str | None = None,
+        cost: str | None = None,
+        confidence: float | None = None,
+    ) -> pd.DataFrame:
+        """For each row, the least change that meets a goal. It describes the model, not causes.
+
+        Args:
+            goal: In the rule language, such as ``"P(bad) <= 0.2"`` or ``"strength >= 40"``.
+            vary: The columns that may change; or a mapping from them to ``(low, high)`` or to
+                labels. The default range is the training range.
+            where: A condition that the changed row must meet.
+            cost: An expression to minimise. By default it is the sum of the changes, each in its
+                column's robust standard deviations, with 1 for a changed label.
+            confidence: A number's goal must hold for the outcome with this probability.
+
+        Returns:
+            `X` with the changes, whether one was `found`, and the `prediction`, which for classes
+            is the goal's probability. A row for which none was found is unchanged.
+        """
+        model = self.fitted_model_
+        return counterfactuals(model, X, Question.of(model, goal, vary, where, cost, confidence))
+
+    def propose(
+        self,
+        n: int,
+        goal: str = "maximize",
+        vary: Any = None,
+        where: str | None = None,
+        candidates: Any = None,
+    ) -> pd.DataFrame:
+        """`n` different rows to try next, with each one's `prediction` and 90% `low` and `high`.
+
+        Args:
+            goal: ``"maximize"`` or ``"minimize"`` the prediction, by the batch's expected
+                improvement; or ``"explore"`` where the model knows least.
+            vary: As for `counterfactuals`; by default, every input. Others get a typical value.
+            where: A condition that each row must meet.
+            candidates: Rows to choose from, which keep their index. Leave out those already tried.
+        """
+        return propose(self.fitted_model_, n, goal, vary, where, candidates)
 
     def drift(self, X: Any, *, sample_weight: Any = None) -> pd.DataFrame:
         """How new rows differ from the training rows. It needs no targets.

@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin
 
 from handrail.estimators.base import BNN
 from handrail.families.tasks import CLASSIFICATION
+from handrail.fitted.model import FittedModel
 from handrail.fitted.vocp import VOCP
 from handrail.methods import Method
 from handrail.predictive import ClassPredictive
@@ -28,6 +29,8 @@ class BNNClassifier(ClassifierMixin, BNN):
     Args:
         positive_class: The class that scores, plots and explanations speak of. By default it is the
             one that the rules name, or else the rarest.
+        threshold: With two classes, the probability from which that class is predicted. It can be
+            changed after fitting, but a parity rule is learnt at the threshold of the fit.
 
     Attributes:
         positive_class_: The one that is used.
@@ -60,6 +63,7 @@ class BNNClassifier(ClassifierMixin, BNN):
         time_budget: float | None = None,
         scheduler: Any = None,
         positive_class: Any = None,
+        threshold: float | None = None,
     ) -> None:
         super().__init__(
             rules,
@@ -84,9 +88,13 @@ class BNNClassifier(ClassifierMixin, BNN):
             scheduler=scheduler,
         )
         self.positive_class = positive_class
+        self.threshold = threshold
+
+    def _with_outcome(self, model: FittedModel) -> FittedModel:
+        return model.with_threshold(self.threshold)
 
     def predict(self, X: Any) -> np.ndarray:
-        """(rows,): the most probable of the allowed classes."""
+        """(rows,): the most probable of the allowed classes, or the one that `threshold` picks."""
         return self.fitted_model_.summarised(X, lambda predictive: predictive.prediction)
 
     def predict_proba(self, X: Any) -> Floats:

@@ -96,11 +96,10 @@ class BNNSurvival(BNN):
         self.cause = cause
         self.horizon = horizon
 
-    @property
-    def _fitted(self) -> FittedModel:
+    def _with_outcome(self, model: FittedModel) -> FittedModel:
         if self.horizon is not None:
             require_between("horizon", self.horizon)
-        return super()._fitted.with_outcome(horizon=self.horizon and float(self.horizon))
+        return model.with_horizon(self.horizon and float(self.horizon))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

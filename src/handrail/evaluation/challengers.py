@@ -129,7 +129,7 @@ def _of_classes(name: str, model: FittedModel, train: Rows, test: Rows, ours: An
         fit = ensemble.HistGradientBoostingClassifier(**settings).fit(X, y, weight)
     proba = fit.predict_proba(test.inputs)
     chosen = np.maximum(proba[np.arange(len(proba)), test.targets.codes], 1e-15)
-    return ClassScores(ours.y, np.log(chosen), proba, ours.positive)
+    return ClassScores(ours.y, np.log(chosen), proba, ours.positive, ours.threshold)
 
 
 def _rate_model(name: str, power: float, X: Floats, rate: Floats, weight: Floats) -> Any:

@@ -19,6 +19,7 @@ from handrail.evaluation.findings import Finding, Level
 from handrail.evaluation.forecasts import LEVELS, Forecasts
 from handrail.evaluation.groupings import Groupings
 from handrail.families.tasks import CLASSIFICATION, REGRESSION
+from handrail.tables.outcome import Threshold
 from handrail.utils.arrays import Ints
 
 FALSE_ALARMS = 0.008
@@ -28,6 +29,7 @@ _PART_SLACK = 2.0  # a part of the rows may be off by twice as much as the whole
 _MIN_GAIN = 0.001  # of the baseline's loss
 _MORE_REFERRED, _MANY_REFERRED, _NEARLY_ALL_REFERRED = 0.05, 0.25, 0.9
 _UNSURE = "These rows are too few to rule out a serious error."
+_MIN_SAVING = 0.02  # of the errors of giving every row one answer
 
 
 def findings_of(
@@ -183,11 +185,28 @@ def _intervals(forecasts: Forecasts) -> Iterator[Finding]:
         yield Finding("width", "caution", text)
 
 
+def _decisions_at(threshold: Threshold, forecasts: Forecasts) -> Iterator[Finding]:
+    """A threshold t says that a missed case costs 1 - t, and a false alarm t."""
+    is_case, limit = forecasts.scores.y == threshold.positive, threshold.probability
+    costs = np.where(is_case, 1 - limit, limit)
+    ours = forecasts.mean(costs * forecasts.figures["loss"])
+    trivial = min(forecasts.mean(costs * is_case), forecasts.mean(costs * ~is_case))
+    if ours >= (1 - _MIN_SAVING) * trivial:
+        text = (
+            f"At the threshold of {limit:g}, its decisions are hardly better than giving every "
+            "case the same answer."
+        )
+        yield Finding("decisions", "caution", text)
+
+
 def _decisions(forecasts: Forecasts) -> Iterator[Finding]:
     baseline: Any = forecasts.baseline
+    if baseline.threshold is not None:
+        yield from _decisions_at(baseline.threshold, forecasts)
+        return
     ours = 1 - forecasts.mean(forecasts.figures["loss"])
     trivial = forecasts.mean(baseline.proba.argmax(axis=1) == baseline.y)
-    if ours - trivial <= 0.02 * (1 - trivial):
+    if ours - trivial <= _MIN_SAVING * (1 - trivial):
         text = (
             f"Its predicted class is right in {ours:.1%} of cases, and always answering the "
             f"commonest class in {trivial:.1%}. Use its probabilities, or decide by costs."

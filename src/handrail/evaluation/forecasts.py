@@ -68,8 +68,8 @@ class Forecasts:
                 each.row_scores(targets, LEVELS[-1]) for each in (predictive, baseline)
             )
             trivial.log_prob[ours.log_prob == -np.inf] = -np.inf  # both get the same rows
-            scores = ours.about(positive), trivial.about(positive)
-            parts.append(cls(task, *scores, targets.weight, figures, names))
+            scores = [each.about(positive, predictive.threshold) for each in (ours, trivial)]
+            parts.append(cls(task, scores[0], scores[1], targets.weight, figures, names))
         return cls.joined(parts)
 
     @classmethod
@@ -161,7 +161,7 @@ def _of_time(predictive: Any, targets: Targets) -> Figures:
 
 _KINDS: dict[Task, tuple[Scale, Callable[[Any, Targets], Figures]]] = {
     REGRESSION: (NUMBER, _of_number),
-    CLASSIFICATION: (RISK, lambda predictive, _: {"decided": predictive.proba.argmax(axis=1)}),
+    CLASSIFICATION: (RISK, lambda predictive, _: {"decided": predictive.encoded_prediction}),
     SURVIVAL: (RISK, _of_time),
 }
 

@@ -14,6 +14,7 @@ from handrail.predictive.base import Predictive
 from handrail.predictive.baselines import Baseline
 from handrail.predictive.scores import Scores
 from handrail.tables.labels import Label
+from handrail.tables.outcome import Threshold
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Ints
 
@@ -33,7 +34,8 @@ def evaluate(
     if at is not None:
         require_between("at", at)
         blocks = ((p, each.with_extras(horizon=np.full(len(each), at))) for p, each in blocks)
-    return score_blocks(blocks, model.task, model.training.baseline, level, groups, model.positive)
+    interest = model.positive, model.schema.outcome.threshold
+    return score_blocks(blocks, model.task, model.training.baseline, level, groups, *interest)
 
 
 def score_blocks(
@@ -43,6 +45,7 @@ def score_blocks(
     level: float,
     groups: tuple[list[Label], Ints] | None = None,
     positive: int = 1,
+    threshold: Threshold | None = None,
 ) -> Scores:
     """Without a `baseline`, it is that of these targets."""
     require_between("level", level, 0, 1)
@@ -56,7 +59,8 @@ def score_blocks(
     (first, *later), each, shapes = zip(*parts, strict=True)
     ours, targets = first.joined(later), Targets.joined(each)
     trivial = (baseline or task.baseline(targets, shapes[0])).row_scores(targets, level)
-    ours, trivial, weight = ours.about(positive), trivial.about(positive), targets.weight
+    ours, trivial = ours.about(positive, threshold), trivial.about(positive, threshold)
+    weight = targets.weight
     forbidden = (ours.log_prob == -np.inf) & (weight > 0)
     trivial.log_prob[forbidden] = -np.inf  # so that both are scored on the same rows
     if forbidden.any():

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from handrail.predictive.base import Predictive
+from handrail.tables.outcome import Threshold
 from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array, pytree
 
@@ -57,8 +58,12 @@ class Subject(ABC):
         """For each row, the quantities whose group means a parity rule compares."""
 
     @abstractmethod
-    def smooth_parity_measures(self, parameters: Array) -> Array:
-        """Measures x points: the same in a form that has gradients."""
+    def smooth_parity_measures(self, parameters: Array, lead_needed: Array) -> Array:
+        """Measures x points: the `parity_measures` in a form that has gradients."""
+
+    def lead_needed(self, threshold: Threshold | None) -> float:
+        """How far its classes must lead the others to be predicted, in log odds."""
+        return 0.0
 
 
 @pytree
@@ -76,7 +81,7 @@ class Mean(Subject):
     def parity_measures(self, predictive: Predictive) -> dict[str, Floats]:
         return {"mean_prediction": predictive.expectation}
 
-    def smooth_parity_measures(self, parameters: Array) -> Array:
+    def smooth_parity_measures(self, parameters: Array, lead_needed: Array) -> Array:
         return parameters[:1]
 
 
@@ -118,15 +123,21 @@ class ClassProbability(Subject):
 
     def parity_measures(self, predictive: Predictive) -> dict[str, Floats]:
         proba = predictive.expectation
-        decided = np.asarray(self.chosen[proba.argmax(axis=1)], float)
+        decided = np.asarray(self.chosen[predictive.encoded_prediction], float)
         return {"mean_probability": self.values(proba), "decision_rate": decided}
 
-    def smooth_parity_measures(self, parameters: Array) -> Array:
+    def smooth_parity_measures(self, parameters: Array, lead_needed: Array) -> Array:
         inside = self.chosen[:, None]
         best_inside = jnp.where(inside, parameters, -1e30).max(axis=0)
         lead = best_inside - jnp.where(inside, -1e30, parameters).max(axis=0)
         probability = jnp.sum(inside * jnp.exp(parameters), axis=0)
-        return jnp.stack([probability, jax.nn.sigmoid(lead / _DECISION_WIDTH)])
+        return jnp.stack([probability, jax.nn.sigmoid((lead - lead_needed) / _DECISION_WIDTH)])
+
+    def lead_needed(self, threshold: Threshold | None) -> float:
+        if threshold is None:
+            return 0.0
+        lead = float(np.log(threshold.probability / (1 - threshold.probability)))
+        return lead if self.chosen[threshold.positive] else -lead
 
 
 @pytree

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from handrail.calibration.background import Background, guessed_background
-from handrail.errors import DataWarning, InputError, require_count, warn
+from handrail.errors import DataWarning, InputError, require_choice, require_count, suggestion, warn
 from handrail.fitted.model import FittedModel
 from handrail.fitted.shapley import Shapley
+from handrail.tables.schema import find_name
 from handrail.utils.arrays import Floats, Ints
 
 MAX_BACKGROUND_ROWS, MAX_COLUMNS = 200, 500
+_SIGNS = {"up": 1, "down": -1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,19 +53,51 @@ class Explanation:
             return f"{name} missing or unknown"
         return f"{name} = {cell:.6g}" if isinstance(cell, float) else f"{name} = {cell}"
 
-    def reasons(self, n: int = 3) -> pd.DataFrame:
-        """Rows x `n`: each row's largest pushes in words, or "" where it has no more."""
+    def reasons(
+        self, n: int = 3, direction: str | None = None, labels: Mapping[str, str] | None = None
+    ) -> pd.DataFrame:
+        """Rows x `n`: each row's largest pushes in words, or "" where it has no more.
+
+        Args:
+            direction: ``"up"`` or ``"down"``, for only the pushes that go that way.
+            labels: Maps columns to a reason's wording, which then stands alone. The pushes of
+                columns that have one wording are added up.
+        """
         require_count("n", n)
         if n > MAX_COLUMNS:
             raise InputError(f"No row has more than {MAX_COLUMNS} reasons. Ask for fewer.")
-        values, words = self.values.to_numpy(), np.full((len(self.values), n), "", object)
-        for row, subject in enumerate(self.subject):
-            for rank, column in enumerate(np.argsort(-np.abs(values[row]), kind="stable")[:n]):
-                if push := values[row, column]:
-                    size = np.format_float_positional(abs(push), 3, fractional=False, trim="-")
-                    effect = f"{'raises' if push > 0 else 'lowers'} {subject} by {size}"
-                    words[row, rank] = f"{self.stated(row, int(column))} {effect}"
+        if direction is not None:
+            require_choice("direction", direction, _SIGNS)
+        # Each reason is a wording, or else the position of a column that has none.
+        wordings = self._wordings(labels)
+        codes, keys = pd.factorize(np.array(wordings, object))
+        values = self.values.to_numpy() @ (codes[:, None] == np.arange(len(keys)))
+        sizes = np.abs(values) if direction is None else _SIGNS[direction] * values
+        words = np.full((len(values), n), "", object)
+        for row, ranked in enumerate(np.argsort(-sizes, axis=1, kind="stable")[:, :n]):
+            for rank, place in enumerate(ranked[sizes[row, ranked] > 0]):
+                words[row, rank] = self._in_words(row, keys[place], values[row, place])
         return pd.DataFrame(words, self.values.index, [f"reason_{k + 1}" for k in range(n)])
+
+    def _wordings(self, labels: Mapping[str, str] | None) -> list[str | int]:
+        names = list(self.values.columns)
+        wordings: list[str | int] = list(range(len(names)))
+        if not isinstance(labels, Mapping | None):
+            raise InputError("labels must map columns to the wording of their reason.")
+        for name, wording in (labels or {}).items():
+            if (found := find_name(str(name), names)) is None:
+                raise InputError(f"labels names no column {name!r}. {suggestion(name, names)}")
+            if not (isinstance(wording, str) and wording.strip()):
+                raise InputError(f"The label of {name!r} must be some words, not {wording!r}.")
+            wordings[names.index(found)] = wording
+        return wordings
+
+    def _in_words(self, row: int, reason: str | int, push: float) -> str:
+        if isinstance(reason, str):
+            return reason
+        size = np.format_float_positional(abs(push), 3, fractional=False, trim="-")
+        effect = f"{'raises' if push > 0 else 'lowers'} {self.subject.iloc[row]} by {size}"
+        return f"{self.stated(row, reason)} {effect}"
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""

@@ -110,6 +110,7 @@ _TRAINING = record(
     grouped_by=optional(TEXT),
     background=optional(record(Background, rows=_WITH_GAPS, weight=ARRAY)),
     profile=optional(_PROFILE),
+    draw_weight=optional(ARRAY),
 )
 
 
@@ -221,6 +222,10 @@ def decode_model(content: Any, users_network: Any) -> tuple[FittedModel, dict[st
     return decoded["model"], decoded["live"]
 
 
+def _are_weights(values: np.ndarray, count: int) -> bool:
+    return bool(values.shape == (count,) and values.min() >= 0 and values.max() > 0)
+
+
 def _check(fitted: FittedModel) -> None:
     """See that the parts fit each other, before anything is allocated on their word."""
     schema, encoder, family = fitted.schema, fitted.encoder, fitted.family
@@ -231,6 +236,7 @@ def _check(fitted: FittedModel) -> None:
     )
     background, profile = fitted.training.background, fitted.training.profile
     overlap, width = fitted.training.overlap, len(schema.columns)
+    draw_weight = fitted.training.draw_weight
     agrees = (
         weights.ndim == 2
         and len(weights) > 0
@@ -250,8 +256,10 @@ def _check(fitted: FittedModel) -> None:
         and tuple(each.slots for each in encoder.effects) == getattr(model.network, "slots", ())
         and (encoder.exposure is None or 0 < encoder.exposure.typical < np.inf)
         and (background is None or background.rows.shape == (len(background.weight), width))
+        and (draw_weight is None or _are_weights(draw_weight, len(weights)))
         and (overlap is None or len(overlap.sketch) > 0)
         and (profile is None or profile.fits(schema))
+        and (schema.outcome.threshold is None or len(schema.classes) == 2)
         and 0 <= fitted.positive < max(len(schema.classes), 1)
         and all(0 < scaling.scale < np.inf for scaling in scalings)
     )

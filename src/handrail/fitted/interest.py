@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from handrail.errors import InputError, listing
+from handrail.errors import InputError, listing, require_between
 from handrail.rules.language.syntax import TARGET
 from handrail.rules.ruleset import RuleSet
 from handrail.tables.columns import Column
 from handrail.tables.labels import as_label
+from handrail.tables.outcome import Threshold
 
 
 def class_code(target: Column, label: Any, argument: str) -> int:
@@ -32,3 +33,16 @@ def class_of_interest(given: Any, rules: RuleSet, shares: Sequence[float]) -> in
     if len(named) == 1:
         return named.pop()
     return len(shares) - 1 - int(np.argmin(shares[::-1])) if shares else 0
+
+
+def threshold_for(target: Column, positive: int, probability: Any) -> Threshold | None:
+    """The estimator's argument `threshold`, checked."""
+    if probability is None:
+        return None
+    require_between("threshold", probability, 0, 1)
+    if len(target.categories) != 2:
+        raise InputError(
+            f"A threshold is for two classes, but {target.name!r} has {len(target.categories)}. "
+            "Leave it out, and give costs to decide."
+        )
+    return Threshold(positive, float(probability))

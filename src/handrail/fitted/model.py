@@ -22,7 +22,7 @@ from handrail.errors import DataWarning, HandrailWarning, InputError, counted, r
 from handrail.families import Family
 from handrail.families.baseline import FamilyBaseline
 from handrail.families.tasks import Task
-from handrail.fitted.interest import class_of_interest
+from handrail.fitted.interest import class_of_interest, threshold_for
 from handrail.fitted.plan import Plan
 from handrail.fitted.predictor import Predictor
 from handrail.fitted.vocp import VOCP
@@ -40,10 +40,11 @@ from handrail.tables.encoding import Encoder
 from handrail.tables.frames import as_frame, require_aligned
 from handrail.tables.groups import group_codes
 from handrail.tables.labels import Label
+from handrail.tables.outcome import Outcome
 from handrail.tables.reading.formats import Format, formats_of, require_same_unit
 from handrail.tables.schema import Schema, find_name
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Floats, Ints
+from handrail.utils.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,7 @@ class TrainingSummary:
         profile: What new rows are compared with, to find drift. Older files have none.
         leaks: The inputs that seemed to give the target away.
         grouped_by: The column that told which rows are of one person, if there was one.
+        draw_weight: (draws,) how much each counts in a sum over many rows; None if all alike.
     """
 
     rows: int
@@ -74,6 +76,7 @@ class TrainingSummary:
     grouped_by: str | None
     background: Background | None = None
     profile: Profile | None = None
+    draw_weight: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +121,24 @@ class FittedModel:
             self, calibration=calibration, guard=bool(guard), threads=threads, name=name
         )
 
-    def with_outcome(self, **changes: Any) -> FittedModel:
-        """A copy with those fields of its `Outcome` changed that need no new fit.
+    def with_horizon(self, horizon: float | None) -> FittedModel:
+        """A copy that speaks of the risk by another time."""
+        outcome = dataclasses.replace(self.schema.outcome, horizon=horizon)
+        return self._with_outcome(outcome, horizon=horizon)
 
-        Each has the name of the estimator's argument that sets it.
-        """
-        outcome = dataclasses.replace(self.schema.outcome, **changes)
+    def with_threshold(self, probability: Any) -> FittedModel:
+        """A copy that predicts the class of interest from another probability up."""
+        threshold = threshold_for(self.schema.target, self.positive, probability)
+        outcome = dataclasses.replace(self.schema.outcome, threshold=threshold)
+        if outcome != self.schema.outcome and self.calibration and self.calibration.max_error:
+            raise InputError(
+                f"max_error was shown for threshold={self.arguments.get('threshold')}, and would "
+                "not hold for another. Set it back, or calibrate again."
+            )
+        return self._with_outcome(outcome, threshold=threshold and threshold.probability)
+
+    def _with_outcome(self, outcome: Outcome, **arguments: Any) -> FittedModel:
+        """A copy after a change that needs no new fit, made by these of the `arguments`."""
         if outcome == self.schema.outcome:
             return self
         replace, inner = dataclasses.replace, self.posterior.model
@@ -135,7 +150,7 @@ class FittedModel:
             baseline = FamilyBaseline(baseline.family.for_outcome(outcome))
         return replace(
             self,
-            arguments={**self.arguments, **changes},
+            arguments={**self.arguments, **arguments},
             predictor=replace(self.predictor, rules=rules, posterior=posterior),
             training=replace(self.training, baseline=baseline),
             file_digest=None,
@@ -178,6 +193,8 @@ class FittedModel:
     @property
     def positive(self) -> int:
         """The code of the class of interest; 0 if there are no classes."""
+        if (threshold := self.schema.outcome.threshold) is not None:
+            return threshold.positive
         shares = getattr(self.training.baseline, "shares", ())
         return class_of_interest(self.arguments.get("positive_class"), self.rules, shares)
 
@@ -277,6 +294,10 @@ class FittedModel:
         return np.nan_to_num(self.calibration.conformal.groups.codes(labels), nan=-1).astype(int)[
             codes
         ]
+
+    def answerable(self, rows: Floats) -> Bools:
+        """The rows that the hard rules leave some answer."""
+        return np.asarray(~(self.rules.allowed(rows, self.rules.guards).is_empty & self.guard))
 
     def calibrated(self, shiftable: Shiftable, groups: Ints | None) -> Predictive:
         """The distribution as any calibration corrects it. `groups` are `calibration_groups`."""

@@ -93,6 +93,7 @@ class Predictor:
         def predictive(shift: tuple[float, ...]) -> Predictive:
             moved = self.family.shifted(draws, np.array(shift)) if any(shift) else draws
             found = self.family.predictive(moved, allowed, unchecked, self.sampling_seed)
+            found.threshold = self.schema.outcome.threshold
             if not self.rules.curves:
                 return found
             # Averaging after the link or the guard would not keep the curvature.

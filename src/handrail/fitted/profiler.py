@@ -46,11 +46,7 @@ def with_profile(
 
 def with_background(model: FittedModel, rows: Floats, weight: Floats) -> FittedModel:
     """A copy of the model with made-up rows that stand for these."""
-
-    def expect(some: Floats) -> Floats:
-        return np.asarray(expectations(model, some, False)[0])
-
-    background = background_of(model.schema, rows, weight, expect)
+    background = background_of(model.schema, rows, weight, lambda some: expectations(model, some))
     training = dataclasses.replace(model.training, background=background)
     return dataclasses.replace(model, training=training)
 

@@ -15,13 +15,17 @@ from handrail.predictive.base import Predictive
 from handrail.utils.arrays import Bools, Floats
 
 
+def _flagged(model: FittedModel, rows: Floats) -> Iterator[tuple[str, Bools]]:
+    for flag in model.predictor.flags(rows, model.guard):
+        if flag.category is not None:
+            yield flag.note, flag.rows
+
+
 def unfamiliar(
     model: FittedModel, rows: Floats, predictive: Predictive
 ) -> Iterator[tuple[str, Bools]]:
     """Each reason to refer rows that does not depend on calibration."""
-    for flag in model.predictor.flags(rows, model.guard):
-        if flag.category is not None:
-            yield flag.note, flag.rows
+    yield from _flagged(model, rows)
     for reason, mask in model.training.familiarity.doubts(
         model.schema, model.encoder, rows, predictive
     ):
@@ -37,10 +41,13 @@ def in_words(reasons: Iterable[tuple[str, Bools]], rows: int) -> np.ndarray:
 
 
 def reasons_to_refer(
-    model: FittedModel, rows: Floats, predictive: Predictive
+    model: FittedModel, rows: Floats, predictive: Predictive, if_unfamiliar: bool = True
 ) -> Iterator[tuple[str, Bools]]:
-    """Each reason in words, with the rows that it hands to a person."""
-    yield from unfamiliar(model, rows, predictive)
+    """Each reason in words, with the rows that it hands to a person.
+
+    Unless `if_unfamiliar`, being far from the training rows is no reason.
+    """
+    yield from unfamiliar(model, rows, predictive) if if_unfamiliar else _flagged(model, rows)
     if (calibration := model.calibration) and calibration.risk_limit is not None:
         reason = (
             "too uncertain: the risk of error is too high to keep errors within "
@@ -64,6 +71,8 @@ def cost_vector(model: FittedModel, costs: Any) -> Floats | None:
         return None
     if not model.schema.classes or not isinstance(costs, Mapping):
         raise InputError("costs is for a classifier, and maps classes to the cost of missing them.")
+    if model.schema.outcome.threshold is not None:
+        raise InputError("The model decides by its threshold, so it takes no costs. Leave one out.")
     vector = np.ones(len(model.schema.classes))
     for label, cost in costs.items():
         require_between(f"The cost of {label!r}", cost)

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
+from collections.abc import Iterator
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from handrail.calibration.background import Background
-from handrail.fitted.coalitions import Coalitions, coalitions
+from handrail.families.base import Draws
+from handrail.fitted.coalitions import Design
+from handrail.fitted.mixtures import Mixer
 from handrail.fitted.model import FittedModel
-from handrail.utils.arrays import Floats, Ints
-from handrail.utils.progress import progress_bar
+from handrail.utils.arrays import Bools, Floats, Ints
+from handrail.utils.progress import long_work
 from handrail.utils.threads import in_order
 
-_COALITIONS = 160  # for each background row, as near as whole orders of the columns allow
-_USES_OF_A_DRAW = 4
-_DOUBT_DRAWS = 16
 _NUMBERS_AT_ONCE = 2**20
-_ROWS_AT_ONCE = 64  # so that a progress bar moves
+_ROWS_AT_ONCE = 16
 
 
 class Attributions(NamedTuple):
@@ -32,102 +32,106 @@ class Attributions(NamedTuple):
 
 
 class Shapley:
-    """Each background row has its own orders of the columns and its own few posterior draws.
-
-    The average over them therefore uses many orders and every draw, at a small part of the cost.
-    The doubt comes from a few draws that all background rows share.
-    """
+    """Estimates over a `Design`. A row's values do not depend on the rows beside it."""
 
     def __init__(self, model: FittedModel, background: Background) -> None:
-        self._model, self._background, self._weight = model, background.rows, background.weight
+        self._model, self._background = model, background
         self._columns = sorted(model.needed_columns)
-        rng, count = np.random.default_rng(0), len(model.posterior.weights)
-        draws, size = (
-            rng.permutation(count),
-            min(-(-_USES_OF_A_DRAW * count // len(background.rows)), count),
-        )
-        self._shared = self._with_draws(draws[:_DOUBT_DRAWS]) if count > 1 else None
-        width = len(self._columns)
-        orders = max(1, round(_COALITIONS / 2 / (width + 1)))
-        self._plans = [
-            (
-                self._with_draws(draws[(n * size + np.arange(size)) % count]),
-                coalitions(width, orders, rng),
-                coalitions(width, 1, rng),
-            )
-            for n in range(len(background.rows) if width else 0)
-        ]
-
-    def _with_draws(self, draws: Ints) -> FittedModel:
-        model = self._model
-        posterior = dataclasses.replace(model.posterior, weights=model.posterior.weights[draws])
-        predictor = dataclasses.replace(model.predictor, posterior=posterior)
-        return dataclasses.replace(model, predictor=predictor, threads=1)
+        self._mixer = Mixer(model.predictor, self._columns, background.rows)
+        self._parts: list[Design] = []
+        self._step = _ROWS_AT_ONCE
+        if not self._columns:
+            return
+        design = Design.of(len(self._columns), len(model.posterior.weights), background.weight)
+        batches, draws = design.draws.shape
+        width = max(len(model.schema.columns), draws * model.family.numbers_per_draw)
+        fitting = max(_NUMBERS_AT_ONCE // (design.members[0, :, :, 0].size * width), 1)
+        self._step = min(fitting, _ROWS_AT_ONCE)
+        # Parts of one size share their compiled code.
+        size = max(n for n in range(1, fitting // self._step + 1) if batches % n == 0)
+        self._parts = [design.part(slice(at, at + size)) for at in range(0, batches, size)]
 
     def of(self, rows: Floats, outputs: Ints) -> Attributions:
         """`outputs` says which entry of each row's expectation to explain."""
-        model = self._model
-        typical = np.pad(self._background, [(0, 0), (0, rows.shape[1] - self._background.shape[1])])
-        base = (self._weight @ expectations(model, typical, False)[0])[outputs]
-        expectation = expectations(model, rows, False)[0][np.arange(len(rows)), outputs]
-        values, std = np.zeros((2, len(rows), len(model.schema.columns)))
-        widest = max((len(plan[1].members) for plan in self._plans), default=1)
-        per_row = widest * max(rows.shape[1], _DOUBT_DRAWS * model.family.numbers_per_draw)
-        step = max(
-            1, min(_NUMBERS_AT_ONCE // per_row, _ROWS_AT_ONCE, -(-len(rows) // model.threads))
-        )
-        blocks = [slice(at, at + step) for at in range(0, len(rows) if self._plans else 0, step)]
-        found = in_order(
-            lambda block: self._block(rows[block], outputs[block]), blocks, model.threads
-        )
-        is_shown = len(rows) > _ROWS_AT_ONCE and sys.stderr.isatty()
-        with progress_bar("Explaining", len(rows), is_shown) as advance:
+        model, background = self._model, self._background
+        base = (background.weight @ expectations(model, background.rows))[outputs]
+        expectation = expectations(model, rows)[np.arange(len(rows)), outputs]
+        values, std = np.zeros((2, *rows.shape))
+        starts = range(0, len(rows) if self._parts else 0, self._step)
+        # The last block repeats a row, so that all have one size.
+        blocks = [np.minimum(np.arange(at, at + self._step), len(rows) - 1) for at in starts]
+        found = in_order(lambda at: self._block(rows[at], outputs[at]), blocks, model.threads)
+        with long_work("Explaining", len(blocks)) as advance:
             for block, each in zip(blocks, found, strict=True):
-                values[block, self._columns], std[block, self._columns] = each
-                advance(len(each[0]))
+                cells = block[:, None], self._columns
+                values[cells], std[cells] = each
+                advance(1)
         values[np.abs(values) < 1e-12 * np.abs(base[:, None])] = 0
-        # The few draws leave a little over, which is shared out by size, so that zeros stay zero.
+        # Sampling leaves a little over, which is shared out by size, so that zeros stay zero.
         sizes = np.abs(values) / np.maximum(np.abs(values).sum(axis=1, keepdims=True), 1e-300)
         values += sizes * (expectation - base - values.sum(axis=1))[:, None]
         return Attributions(values, std, base, expectation)
 
     def _block(self, rows: Floats, outputs: Ints) -> tuple[Floats, Floats]:
-        values, each_draw = [], []
-        for typical, (model, many, few) in zip(self._background, self._plans, strict=True):
-            values.append(self._against(typical, model, many, rows, outputs, False)[0])
-            if self._shared is not None:
-                each_draw.append(self._against(typical, self._shared, few, rows, outputs, True))
-        mean = np.average(values, 0, self._weight)
-        if not each_draw:
-            return mean, 0 * mean
-        return mean, np.average(each_draw, 0, self._weight).std(axis=0, ddof=1)
+        """The values and their standard deviations over the draws, each rows x columns."""
+        mixtures = zip(self._parts, self._mixer.mix(self._parts, rows), strict=True)
+        pushes = np.hstack([self._pushes(part, *each, outputs) for part, each in mixtures])
+        shares = np.concatenate([part.shares for part in self._parts])[:, :, None, None]
+        # A value that the background row shares pushes nothing, whatever rounding has left.
+        others = self._background.rows[np.concatenate([part.background for part in self._parts])]
+        own, others = rows[:, self._columns].T, others[..., self._columns, None]
+        pushes *= ~((own == others) | (np.isnan(own) & np.isnan(others)))
+        values = (shares * pushes[0]).sum(axis=(0, 1))
+        return values.T, np.sqrt(self._variance(pushes[1:], shares)).T
 
-    def _against(
-        self,
-        typical: Floats,
-        model: FittedModel,
-        plan: Coalitions,
-        rows: Floats,
-        outputs: Ints,
-        each_draw: bool,
-    ) -> Floats:
-        """Draws x rows x columns, for one background row."""
-        mixed, columns = np.tile(rows, (len(plan.members), 1, 1)), self._columns
-        mixed[:, :, columns] = np.where(plan.members[:, None], rows[:, columns], typical[columns])
-        found = expectations(model, mixed.reshape(-1, rows.shape[1]), each_draw)
-        found = found.reshape(len(found), *mixed.shape[:2], -1)[:, :, np.arange(len(rows)), outputs]
-        by_column = plan.weights @ found.transpose(1, 0, 2).reshape(len(mixed), -1)
-        return np.asarray(by_column.reshape(len(columns), -1, len(rows)).transpose(1, 2, 0))
+    def _variance(self, pushes: Floats, shares: Floats) -> Floats:
+        """Of the values between draws, from draws x batches x comparisons x columns x rows.
+
+        A draw meets few background rows, and that adds noise. So what counts is how far its
+        different comparisons depart from the other draws' in the same direction.
+        """
+        if len(pushes) == 1:
+            return np.zeros(pushes.shape[3:])
+        departures = shares * (pushes - pushes.mean(axis=0))
+        squares = (departures**2).sum(axis=(0, 1, 2)) / (len(pushes) - 1)
+        alone = squares / (shares**2).sum()
+        if shares.shape[1] == 1:
+            return alone
+        products = (departures.sum(axis=2) ** 2).sum(axis=(0, 1)) / (len(pushes) - 1) - squares
+        shared = np.maximum(products / ((shares.sum(axis=1) ** 2).sum() - (shares**2).sum()), 0)
+        return shared + (alone - shared) * (self._background.weight**2).sum()
+
+    def _pushes(self, design: Design, mixed: Floats, draws: Draws, outputs: Ints) -> Floats:
+        """(1 + draws) x batches x comparisons x columns x rows: the model's, then each draw's."""
+        model, predictor = self._model, self._model.predictor
+        batches, comparisons, coalitions, columns = design.members.shape
+        worth = np.empty((1 + design.draws.shape[1], len(mixed)))
+        wanted = np.tile(outputs.repeat(comparisons * coalitions), batches)
+        for kept, guard in _by_guard(model, mixed):
+            some, own = jax.tree.map(lambda array, kept=kept: array[..., kept], draws), mixed[kept]
+            shiftable = predictor.guarded(some, own, *predictor.enforced(guard).guard(own))
+            predictive = model.calibrated(shiftable, None)
+            each = np.concatenate([predictive.expectation[None], predictive.expectation_draws])
+            worth[:, kept] = each[:, np.arange(len(own)), wanted[kept]] if each.ndim > 2 else each
+        worth = worth.reshape(len(worth), batches, len(outputs), -1).transpose(1, 3, 0, 2)
+        pushes = design.weights @ worth.reshape(design.weights.shape[1], -1)
+        return np.moveaxis(pushes.reshape(batches, comparisons, columns, -1, len(outputs)), 3, 0)
 
 
-def expectations(model: FittedModel, rows: Floats, each_draw: bool) -> Floats:
-    """Draws x rows x outputs. A mixed row that the hard rules leave no answer is not guarded."""
-    is_impossible = model.rules.allowed(rows, model.rules.guards).is_empty & model.guard
-    parts = []
-    for kept, guard in ((~is_impossible, model.guard), (is_impossible, False)):
-        if kept.any():
-            for _, each in dataclasses.replace(model, guard=guard).blocks(rows[kept]):
-                parts.append(
-                    np.atleast_3d(each.expectation_draws if each_draw else each.expectation[None])
-                )
-    return np.concatenate(parts, axis=1)[:, np.argsort(np.argsort(is_impossible, kind="stable"))]
+def _by_guard(model: FittedModel, rows: Floats) -> Iterator[tuple[Bools | slice, bool]]:
+    """Some rows, and whether to guard them. A made-up row that has no answer is not guarded."""
+    if (is_answerable := model.answerable(rows)).all():
+        yield slice(None), model.guard
+        return
+    yield ~is_answerable, False
+    if is_answerable.any():
+        yield is_answerable, True
+
+
+def expectations(model: FittedModel, rows: Floats) -> Floats:
+    """Rows x outputs, for rows that may be made up."""
+    found = np.empty((len(rows), max(len(model.schema.classes), 1)))
+    for kept, guard in _by_guard(model, rows):
+        blocks = dataclasses.replace(model, guard=guard).blocks(rows[kept])
+        found[kept] = np.concatenate([np.atleast_3d(p.expectation[None])[0] for _, p in blocks])
+    return found

@@ -138,24 +138,26 @@ class AdaptiveMLP(Network):
             path = jnp.concatenate([path, scaled], axis=1)
         return [first, *rest, intercept * jnp.exp(-of_outputs[0])], jnp.exp(of_outputs[0]), path
 
-    def _forward(
-        self, multiply: Callable[..., Array], arrays: Sequence[Array], inputs: Array
+    def apply_through(
+        self,
+        arrays: Sequence[Array],
+        times_inputs: Callable[[Array], Array],
+        multiply: Callable[..., Array] = operator.matmul,
     ) -> Array:
+        """`apply`, for inputs that are known by their product with any matrix."""
         scaled, scales, path = self._folded(arrays)
         unseen = np.zeros((self.layers[0].units, self.straight), np.float32)
         first = self.layers[0].matrix(scaled[0])
         first = jnp.concatenate([first, unseen], axis=1) if self.straight else first
         # One product for both, since the inputs are the largest thing that a step reads.
-        linear, entering = jnp.split(
-            multiply(jnp.concatenate([path, first]), inputs), [self.outputs]
-        )
+        linear, entering = jnp.split(times_inputs(jnp.concatenate([path, first])), [self.outputs])
         return scales[:, None] * self.body.after_first_product(scaled, entering, multiply) + linear
 
     def apply(self, arrays: Sequence[Array], inputs: Array) -> Array:
-        return self._forward(operator.matmul, arrays, inputs)
+        return self.apply_through(arrays, lambda matrix: matrix @ inputs)
 
     def apply_for_gradient(self, arrays: Sequence[Array], inputs: Array) -> Array:
-        return self._forward(product, arrays, inputs)
+        return self.apply_through(arrays, lambda matrix: product(matrix, inputs), product)
 
     def run(
         self, arrays: Sequence[Array], example: Array, perturbations: dict[int, Array]

@@ -13,6 +13,7 @@ from handrail.errors import InputError
 from handrail.fitted.model import Estimator
 from handrail.plots.style import COLOURS, axes, plain, position
 from handrail.rules.kinds.classes import ClassRule
+from handrail.tables.outcome import decided
 
 _PIXELS = 120
 _MARGIN = 0.25
@@ -49,7 +50,7 @@ def class_map(
     grid = np.repeat(rows[:1], across.size, axis=0)
     grid[:, indices] = np.column_stack([across.ravel(), up.ravel()])
     proba = np.concatenate([predictive.expectation for _, predictive in fitted.blocks(grid)])
-    pixels = to_rgba_array(COLOURS)[proba.argmax(axis=1)]
+    pixels = to_rgba_array(COLOURS)[decided(proba, schema.outcome.threshold)]
     pixels[:, 3] = 0.6 * (proba.max(axis=1) * len(classes) - 1) / (len(classes) - 1)
     ax = axes(ax, *names)
     ax.imshow(

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.base import clone
 
+from handrail.decisions.effects import average_prediction, with_value
 from handrail.errors import InputError
 from handrail.families.tasks import REGRESSION
 from handrail.fitted.model import Estimator, FittedModel
@@ -128,16 +129,10 @@ def effect_curve(model: FittedModel, rows: Floats, index: int) -> tuple[Floats, 
     rows = rows[:: -(-len(rows) // _EFFECT_ROWS)]
     kept, curve = [], []
     for value in values:
-        changed = rows.copy()
-        changed[:, index] = value
-        changed = changed[~model.rules.allowed(changed, model.rules.guards).is_empty]
-        if len(changed):
-            sums = [
-                np.atleast_3d(each.expectation_draws).sum(axis=1)
-                for _, each in model.blocks(changed)
-            ]
+        changed = with_value(rows, index, value)
+        if len(changed := changed[model.answerable(changed)]):
             kept.append(value)
-            curve.append(np.sum(sums, axis=0) / len(changed))
+            curve.append(average_prediction(model, changed)[1])
     return np.array(kept), np.array(curve)
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from matplotlib.axes import Axes
 
-from handrail.errors import InputError, suggestion
+from handrail.errors import InputError
 from handrail.fitted.model import FittedModel
-from handrail.tables.schema import find_name
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
@@ -31,10 +30,6 @@ def axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
 
 def position(model: FittedModel, column: str | None) -> int:
     """Where a column is in the model's table. None will do if there is only one."""
-    names = model.schema.names
-    found = names[0] if column is None and len(names) == 1 else find_name(str(column), names)
-    if found is None:
-        raise InputError(
-            f"Name one of the model's columns to plot along. {suggestion(column, names)}"
-        )
-    return names.index(found)
+    if column is None and len(model.schema.columns) > 1:
+        raise InputError("Name one of the model's columns to plot along.")
+    return 0 if column is None else model.schema.position(column)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from handrail.predictive.scores import RowScores
+from handrail.tables.outcome import Threshold
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, Ints
 
@@ -37,9 +38,11 @@ class Predictive(ABC):
 
     Attributes:
         unchecked: (rows,) True where a blank or an unknown label left a hard rule open.
+        threshold: Where the `prediction` between two classes falls, if not at one half.
     """
 
     unchecked: Bools
+    threshold: Threshold | None = None
     _centre: Any = None
     _uncalibrated: Any = None
     _thresholds: Thresholds | None = None

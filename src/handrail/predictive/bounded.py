@@ -11,7 +11,7 @@ import numpy as np
 from handrail.predictive.distributions import Distribution
 from handrail.predictive.intervals import Intervals
 from handrail.predictive.truncated import Moments, Truncated
-from handrail.utils.arrays import Floats, namespace
+from handrail.utils.arrays import Floats, Ints, namespace
 from handrail.utils.symbolic import may_hold
 
 _MAX_POINT_MASS = 0.99  # so that no allowed value becomes impossible
@@ -94,9 +94,9 @@ class Bounded:
         found_below = np.where(is_below, np.minimum(found, place), place)
         return np.where(is_above | (size == 0), found, found_below)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        """Count x rows. The rows of one sample share a draw of the function."""
-        values, (place, size) = self.truncated.sample(count, rng), self._point_mass
+    def sample(self, chosen: Ints, rng: np.random.Generator) -> Floats:
+        """Samples x rows: one under each of the `chosen` draws of the function."""
+        values, (place, size) = self.truncated.sample(chosen, rng), self._point_mass
         if size.any():
             values = np.where(rng.random(values.shape) < size[:, None], place[:, None], values)
         return values.T

@@ -14,6 +14,7 @@ from handrail.predictive.base import ConfidenceChecks, Predictive
 from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.metrics import confidence_bins
 from handrail.predictive.scores import ClassScores, RowScores
+from handrail.tables.outcome import decided
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, Ints, log_softmax
 from handrail.utils.symbolic import contiguous, may_hold
@@ -138,12 +139,14 @@ class ClassPredictive(Predictive):
 
     @property
     def encoded_prediction(self) -> Ints:
-        return self._proba.argmax(axis=1)
+        return decided(self._proba, self.threshold)
 
     @property
     def doubt(self) -> Floats:
         """The model's own probability that its prediction is wrong."""
-        return 1 - self._proba.max(axis=1)
+        if self.threshold is None:
+            return 1 - self._proba.max(axis=1)
+        return np.where(self.encoded_prediction == 0, self._proba[:, 1], self._proba[:, 0])
 
     def losses(self, targets: Targets) -> Floats:
         return np.asarray(self.encoded_prediction != targets.codes, float)
@@ -167,8 +170,8 @@ class ClassPredictive(Predictive):
         return ClassScores(targets.values, self.log_likelihood(targets), self.proba)
 
     def confidence_checks(self, targets: Targets) -> ConfidenceChecks:
-        confidence = self.proba.max(axis=1)
-        return ConfidenceChecks(confidence_bins(confidence), confidence, self.losses(targets) == 0)
+        confidence, is_right = self._proba.max(axis=1), self._proba.argmax(axis=1) == targets.codes
+        return ConfidenceChecks(confidence_bins(confidence), confidence, is_right)
 
     def summary(self, level: float) -> list[tuple[str, np.ndarray]]:
         each = zip(self.classes.tolist(), self.proba.T, strict=True)
@@ -191,6 +194,7 @@ class ClassPredictive(Predictive):
 
     def tempered(self, temperature: float) -> ClassPredictive:
         tempered, centre = self._tempered(temperature), self._centre
+        tempered.threshold = self.threshold
         return tempered if centre is None else tempered.centred_on(centre.tempered(temperature))
 
     def _tempered(self, temperature: float) -> ClassPredictive:

@@ -182,9 +182,9 @@ class FirstEvent:
         within = np.maximum(square - mean**2, 0).mean(axis=1)
         return Moments(mean.mean(axis=1), mean.var(axis=1), within)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        """Count x rows. The rows of one sample share a draw of the function."""
-        return self.events(rng.integers(self.hazards[0].shape[2], size=count), rng)[0].T
+    def sample(self, chosen: Ints, rng: np.random.Generator) -> Floats:
+        """Samples x rows: one under each of the `chosen` draws of the function."""
+        return self.events(chosen, rng)[0].T
 
     def events(self, draws: Ints, rng: np.random.Generator) -> tuple[Floats, Ints]:
         """Rows x `draws`: a time under each of these draws, and its cause."""

@@ -19,7 +19,7 @@ from handrail.predictive.metrics import sample_crps
 from handrail.predictive.scores import RegressionScores, RowScores
 from handrail.predictive.support import Support
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Bools, Floats
+from handrail.utils.arrays import Bools, Floats, Ints
 from handrail.utils.symbolic import contiguous, may_hold
 
 CRPS_SAMPLES = 400
@@ -86,7 +86,7 @@ class RegressionPredictive(Predictive):
         return len(self._draws)
 
     def __repr__(self) -> str:
-        return f"RegressionPredictive(rows={len(self)}, draws={self._draws.shape[1]})"
+        return f"RegressionPredictive(rows={len(self)}, draws={self._draw_count})"
 
     @property
     def draws(self) -> Floats:
@@ -171,7 +171,15 @@ class RegressionPredictive(Predictive):
         """(n, rows): values of y, noise included. By default the model's seed starts the stream."""
         require_count("n", n)
         rng = self._rng if random_state is None else np.random.default_rng(random_state)
-        return self._bounded.sample(n, rng)
+        return self.sample_under(rng.integers(self._draw_count, size=n), rng)
+
+    def sample_under(self, chosen: Ints, rng: np.random.Generator) -> Floats:
+        """(samples, rows): one value of y under each of the `chosen` draws. For internal use."""
+        return self._bounded.sample(chosen, rng)
+
+    @property
+    def _draw_count(self) -> int:
+        return self._draws.shape[1]
 
     @property
     def expectation(self) -> Floats:

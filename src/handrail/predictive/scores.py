@@ -13,6 +13,7 @@ from scipy import special
 
 from handrail.predictive import risk_scores
 from handrail.predictive.metrics import brier_score, expected_calibration_error, reliability_curve
+from handrail.tables.outcome import Threshold, decided
 from handrail.utils.arrays import Floats
 
 Scores = dict[str, Any]
@@ -54,8 +55,8 @@ class RowScores(ABC):
         """Whether the rows were followed for long enough to give `outcomes`."""
         return True
 
-    def about(self, positive: int) -> Self:
-        """A copy that is scored for this class of interest."""
+    def about(self, positive: int, threshold: Threshold | None) -> Self:
+        """A copy that is scored for this class of interest, and decides by this threshold."""
         return self
 
     @abstractmethod
@@ -146,9 +147,10 @@ class ClassScores(RowScores):
 
     proba: Floats
     positive: int = 1
+    threshold: Threshold | None = None
 
-    def about(self, positive: int) -> Self:
-        return dataclasses.replace(self, positive=positive)
+    def about(self, positive: int, threshold: Threshold | None) -> Self:
+        return dataclasses.replace(self, positive=positive, threshold=threshold)
 
     def outcomes(self, weight: Floats) -> tuple[Floats, Floats]:
         observed = 1.0 * (self.y[:, None] == np.arange(self.proba.shape[1]))
@@ -174,7 +176,7 @@ class ClassScores(RowScores):
         from sklearn import metrics
 
         proba, y, log_likelihood = self.proba, self.y.astype(int), self._mean_log_prob(weight)
-        predicted, present = proba.argmax(axis=1), np.unique(y)
+        predicted, present = decided(proba, self.threshold), np.unique(y)
         weighted: dict[str, Any] = {"sample_weight": None if np.all(weight == 1) else weight}
         aucs = [
             metrics.roc_auc_score(y == k, proba[:, k], **weighted)

@@ -61,7 +61,11 @@ class SurvivalPredictive(RegressionPredictive):
         return len(self._events.hazards[0][0])
 
     def __repr__(self) -> str:
-        return f"SurvivalPredictive(rows={len(self)}, draws={self._events.hazards[0].shape[2]})"
+        return f"SurvivalPredictive(rows={len(self)}, draws={self._draw_count})"
+
+    @property
+    def _draw_count(self) -> int:
+        return self._events.hazards[0].shape[2]
 
     @property
     def _is_guarded(self) -> Bools:

@@ -11,7 +11,7 @@ import numpy as np
 
 from handrail.predictive.distributions import Distribution
 from handrail.predictive.intervals import Intervals
-from handrail.utils.arrays import Bools, Floats, log_sum_exp
+from handrail.utils.arrays import Bools, Floats, Ints, log_sum_exp
 from handrail.utils.roots import rising_roots
 from handrail.utils.symbolic import ALL_ROWS, Rows, may_hold, where_rows
 
@@ -221,9 +221,9 @@ class Truncated:
         )
         return np.where(found == top, high, np.minimum(low + unit * np.expm1(found), high))
 
-    def sample(self, count: int, rng: np.random.Generator) -> Floats:
-        """Rows x count. The rows of one sample share a draw of the function."""
-        draws = self.each.take(ALL_ROWS, rng.integers(self.each.mean.shape[1], size=count))
+    def sample(self, chosen: Ints, rng: np.random.Generator) -> Floats:
+        """Rows x samples: one under each of the `chosen` draws of the function."""
+        draws = self.each.take(ALL_ROWS, chosen)
         values = draws.sample(rng)
         for lower, upper, start, stop, *_ in self._pieces:
             is_nearest = (start[:, None] < values) & (values <= stop[:, None])

@@ -45,7 +45,7 @@ from handrail.tables.encoding import (
     InputGroup,
     Piece,
 )
-from handrail.tables.outcome import Outcome
+from handrail.tables.outcome import Outcome, Threshold
 from handrail.tables.schema import Schema
 from handrail.utils.codecs import (
     ARRAY,
@@ -88,6 +88,7 @@ COLUMN = record(
     order=sequence(INTEGER),
     missing_as=optional(NUMBER),
     missing_codes=sequence(NUMBER),
+    has_integer_type=BOOLEAN,
 )
 _OUTCOME = record(
     Outcome,
@@ -98,6 +99,7 @@ _OUTCOME = record(
     causes=sequence(LABEL),
     horizon=optional(NUMBER),
     ends=sequence(optional(NUMBER)),
+    threshold=optional(record(Threshold, positive=INTEGER, probability=NUMBER)),
 )
 SCHEMA = record(Schema, columns=sequence(COLUMN), outcome=_OUTCOME, named=BOOLEAN)
 _PIECE = record(

@@ -58,6 +58,7 @@ class Column:
         order: Codes from the lowest to the highest, of the categories that were given an order.
         missing_as: The value or code that a blank is read as, if a rule gives one.
         missing_codes: The numbers, such as -999, that stand for an unknown value.
+        has_integer_type: Whether it was given as integers. `whole` needs many rows to tell.
     """
 
     name: str
@@ -71,6 +72,7 @@ class Column:
     order: tuple[int, ...] = ()
     missing_as: float | None = None
     missing_codes: tuple[float, ...] = ()
+    has_integer_type: bool = False
 
     @classmethod
     def of(cls, name: str, cells: pd.Series) -> Column:
@@ -96,7 +98,8 @@ class Column:
             times.zone_of(cells) if kind == "date" else "",
             times.HOURS * (found in _DURATIONS),
         )
-        return cls(name, kind, zone=zone, unit=unit).spanning(cells)
+        column = cls(name, kind, zone=zone, unit=unit, has_integer_type=found == "integer")
+        return column.spanning(cells)
 
     def spanning(self, cells: pd.Series) -> Column:
         """A copy of a numeric or date column, with the range of these cells."""

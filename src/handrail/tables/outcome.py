@@ -4,8 +4,31 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from handrail.tables.columns import Column
 from handrail.tables.labels import Label
+from handrail.utils.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Of two classes, the one whose code is `positive` is predicted from `probability` up."""
+
+    positive: int
+    probability: float
+
+    def __post_init__(self) -> None:
+        if self.positive not in (0, 1) or not 0 < self.probability < 1:
+            raise ValueError("its threshold is malformed")
+
+
+def decided(proba: Floats, threshold: Threshold | None) -> Ints:
+    """The code of each row's predicted class. Without a threshold it is the most probable."""
+    if threshold is None:
+        return proba.argmax(axis=1)
+    positive = threshold.positive
+    return np.where(proba[:, positive] >= threshold.probability, positive, 1 - positive)
 
 
 @dataclass(frozen=True)
@@ -20,6 +43,7 @@ class Outcome:
         causes: Its labels for competing events, with the one that `target` is the risk of first.
         horizon: The time by which the risk is meant, if the user gave it.
         ends: The least and the greatest value that rules allow a number in every row, if any.
+        threshold: Where the decision between two classes falls, if the user gave it.
     """
 
     task: str
@@ -29,6 +53,7 @@ class Outcome:
     causes: tuple[Label, ...] = ()
     horizon: float | None = None
     ends: tuple[float | None, ...] = (None, None)
+    threshold: Threshold | None = None
 
     @classmethod
     def of(cls, target: Column) -> Outcome:

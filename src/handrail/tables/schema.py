@@ -39,6 +39,12 @@ class Schema:
         """The names of the columns of `X`."""
         return [column.name for column in self.columns]
 
+    def position(self, name: object) -> int:
+        """Where the column of `X` is that the user has named."""
+        if (found := find_name(str(name), self.names)) is None:
+            raise InputError(f"The model has no column {name!r}. {suggestion(name, self.names)}")
+        return self.names.index(found)
+
     def column(self, position: int) -> Column:
         """A column of `X`; or for -1, the target."""
         return self.target if position == -1 else self.columns[position]

@@ -36,6 +36,8 @@ def stated_task(
         implied["regression"] = f"--{option}"
     if "positive_class" in arguments:
         implied["classification"] = "--positive"
+    if "threshold" in arguments:
+        implied["classification"] = "--threshold"
     if len(targets) > 1:
         implied["survival"] = "--event"
     elif options := sorted({"censored", "cause", "horizon"} & arguments.keys()):

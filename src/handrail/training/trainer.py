@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import metadata
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from handrail.calibration.familiarity import Familiarity
 from handrail.calibration.overlap import Overlap
+from handrail.decisions.draw_weights import with_draw_weights
 from handrail.errors import (
     HandrailWarning,
     InputError,
@@ -23,13 +24,15 @@ from handrail.errors import (
 )
 from handrail.families.tasks import Task, task_of
 from handrail.fitted.file_schema import LIVE_ARGUMENTS, arguments_codec
-from handrail.fitted.interest import class_code
+from handrail.fitted.interest import class_code, class_of_interest, threshold_for
 from handrail.fitted.model import FittedModel, TrainingSummary
 from handrail.fitted.plan import PARTS, Choice, Plan
 from handrail.fitted.profiler import with_background, with_profile
 from handrail.methods.runtime import Run
 from handrail.methods.runtime.cluster import connected
+from handrail.predictive.baselines import SharesBaseline
 from handrail.rules.language.source import read_rules
+from handrail.rules.ruleset import RuleSet
 from handrail.storage import schema as parts
 from handrail.storage.checkpoint import Checkpoint
 from handrail.storage.container import fingerprint
@@ -121,6 +124,8 @@ def training(
         stored, fit.method, fit.predictor, fit.diagnosis, plan, summary, fit.learnt_prior
     )
     model = with_background(model, table.rows, table.targets.weight)
+    if not prior_only:
+        model = with_draw_weights(model, table.rows, table.targets.weight)
     yield with_profile(model, given.rows, given.targets.weight, given_groups)
     if checkpoint is not None:
         checkpoint.finish()
@@ -161,7 +166,20 @@ def checked_table(
     )
     if arguments.get("positive_class") is not None:
         class_code(table.schema.target, arguments["positive_class"], "positive_class")
-    return stored, with_random_effects(table, request), kept
+    return stored, with_random_effects(_with_threshold(table, arguments), request), kept
+
+
+def _with_threshold(table: TrainingTable, arguments: Mapping[str, Any]) -> TrainingTable:
+    """The rules are bound again, since parity is learnt for the decisions at the threshold."""
+    if arguments.get("threshold") is None:
+        return table
+    schema = table.schema
+    shares = SharesBaseline.of(table.targets, len(schema.classes)).shares
+    positive = class_of_interest(arguments["positive_class"], table.rules, shares)
+    threshold = threshold_for(schema.target, positive, arguments["threshold"])
+    outcome = dataclasses.replace(schema.outcome, threshold=threshold)
+    rules = RuleSet.of(table.rules.statements, dataclasses.replace(schema, outcome=outcome))
+    return dataclasses.replace(table, rules=rules)
 
 
 def _best_fit(

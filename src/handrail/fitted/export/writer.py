@@ -79,6 +79,7 @@ def _metadata(inputs: Inputs, digest: str | None) -> dict[str, str]:
         "classes": labels_of(model)[:-1].tolist() if model.schema.classes else None,
         "level": LEVEL if "lower" in empty_outputs(model) else None,
         "horizon": getattr(model.family, "horizon", None),
+        "threshold": model.arguments.get("threshold"),
         "cause": next(iter(model.schema.outcome.causes), None),
     }
     texts |= {name: json.dumps(fact) for name, fact in facts.items() if fact is not None}

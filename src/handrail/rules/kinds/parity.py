@@ -25,9 +25,10 @@ class ParityTerm(Term):
     slack: Array
     width: Array
     strength: Array
+    lead_needed: Array
 
     def statistic(self, parameters: Array) -> Array:
-        return self.subject.smooth_parity_measures(parameters) @ self.contrasts
+        return self.subject.smooth_parity_measures(parameters, self.lead_needed) @ self.contrasts
 
     def log_weights(self, statistic: Array) -> Array:
         beyond = soft_hinge(statistic - self.slack, self.width) + soft_hinge(
@@ -89,7 +90,8 @@ class ParityRule(BoundRule):
         slack = np.maximum(tolerance - 2 * error, 0)
         # The likelihood's pull on a gap grows with the rows behind it, so the wall's must too.
         strength = self.weight * self.subject.parity_strength * pair_size
-        parts = means[:, first] - means[:, second], slack, tolerance / 4, strength
+        lead = self.subject.lead_needed(self.schema.outcome.threshold)
+        parts = means[:, first] - means[:, second], slack, tolerance / 4, strength, lead
         return ParityTerm(
             context.inputs(rows)[0], self.subject, *(np.asarray(p, np.float32) for p in parts)
         )

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import math
 import unicodedata
-from typing import Any
+from typing import Any, Literal
 
 from lark import Lark, Token, Transformer, v_args
 from lark.exceptions import UnexpectedInput
@@ -425,8 +425,8 @@ class _Builder(Transformer[Token, Any]):
 
 
 @functools.cache
-def _parser() -> Lark:
-    return Lark(_GRAMMAR + terminals(), start="line", parser="lalr", transformer=_Builder())
+def _parser(start: str) -> Lark:
+    return Lark(_GRAMMAR + terminals(), start=start, parser="lalr", transformer=_Builder())
 
 
 def _pointing_at(text: str, error: UnexpectedInput) -> RuleError:
@@ -440,19 +440,37 @@ def _pointing_at(text: str, error: UnexpectedInput) -> RuleError:
     )
 
 
-def parse_line(text: str) -> list[Statement]:
-    """The rules of one sentence, without yet knowing the table."""
-    text = unicodedata.normalize("NFC", text.strip())
-    too_deep = RuleError(f"The rule {text[:60]!r}... nests more than {MAX_DEPTH} deep. Split it.")
+def _too_deep(text: str) -> RuleError:
+    return RuleError(f"The rule {text[:60]!r}... nests more than {MAX_DEPTH} deep. Split it.")
+
+
+def _parsed(text: str, start: str) -> Any:
     try:
-        parts: Any = _parser().parse(text)
+        return _parser(start).parse(text)
     except UnexpectedInput as error:
         raise _pointing_at(text, error) from None
     except UnclearError as error:
         raise RuleError(f"Cannot read the rule {text!r}: {error}.") from None
     except RecursionError:
-        raise too_deep from None
-    prefer, (conditions, demands), weight = parts
+        raise _too_deep(text) from None
+
+
+def _require_shallow(node: Node, text: str) -> None:
+    if any(depth > MAX_DEPTH for _, depth in node.walk()):
+        raise _too_deep(text)
+
+
+def parse_part(text: str, part: Literal["condition", "sum"]) -> Node:
+    """A condition or an expression that stands by itself."""
+    node: Node = _parsed(unicodedata.normalize("NFC", text.strip()), part)
+    _require_shallow(node, text)
+    return node
+
+
+def parse_line(text: str) -> list[Statement]:
+    """The rules of one sentence, without yet knowing the table."""
+    text = unicodedata.normalize("NFC", text.strip())
+    prefer, (conditions, demands), weight = _parsed(text, "line")
     if not 1e-6 <= (weight := float(weight or 1)) <= 1e6:
         raise RuleError(f"In the rule {text!r}: the weight must lie between 1e-6 and 1e6.")
     statements = []
@@ -460,8 +478,7 @@ def parse_line(text: str) -> list[Statement]:
         tests = (*conditions, limit) if limit else tuple(conditions)
         condition = tests[0] if len(tests) == 1 else AllOf(tests)
         statement = Statement(text, bool(prefer) or is_hedged, condition, demand, weight)
-        if any(depth > MAX_DEPTH for _, depth in statement.walk()):
-            raise too_deep
+        _require_shallow(statement, text)
         source = standard_form(statement)
         shown = text if len(demands) == 1 else source
         statements.append(dataclasses.replace(statement, text=shown, source=source))

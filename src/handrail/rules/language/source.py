@@ -8,21 +8,38 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from handrail.errors import RuleError, require_between
-from handrail.rules.language.grammar import parse, parse_line
-from handrail.rules.language.syntax import ALWAYS, Call, Custom, Number, Statement, Unreadable
+from handrail.rules.language.grammar import parse, parse_line, parse_part
+from handrail.rules.language.syntax import ALWAYS, Call, Custom, Node, Number, Statement, Unreadable
 
 MAX_CHARACTERS = 10_000
 
 
 def read_line(text: str) -> list[Statement]:
     """The rules of one line, as a user has written it."""
+    _require_short(text)
+    statements = parse_line(text)
+    for statement in statements:
+        _refuse_dashed_ranges(statement, text)
+    return statements
+
+
+def read_part(text: str, part: Literal["condition", "sum"]) -> Node:
+    """A condition or an expression by itself, as a user has written it."""
+    _require_short(text)
+    _refuse_dashed_ranges(node := parse_part(text, part), text)
+    return node
+
+
+def _require_short(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
         raise RuleError(f"A rule may have {MAX_CHARACTERS:,} characters, not {len(text):,}.")
-    statements = parse_line(text)
-    for node, _ in (part for statement in statements for part in statement.walk()):
+
+
+def _refuse_dashed_ranges(tree: Node, text: str) -> None:
+    for node, _ in tree.walk():
         match node:
             case Call("-", (Call("*", (Number(-1.0), Number())), Number())):
                 pass
@@ -34,7 +51,6 @@ def read_line(text: str) -> list[Statement]:
             f"In the rule {text.strip()!r}: two numbers with - between them could be a range or a "
             "difference. Write 'between a and b', or the result."
         )
-    return statements
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 That network's intercept is no longer multiplied by the scale of its output. Rules gain gates,
 partial orders, additive columns and values for blanks, and their grammar has more words. The
-summary of the training table gains leaks, the grouping, weights for its made-up rows, and bounds
-for the exposure. The schema gains the outcome, and survival gains jumps and causes.
+summary of the training table gains leaks, the grouping, weights for its made-up rows and for the
+draws, and bounds for the exposure. The schema gains the outcome, and survival gains jumps and
+causes.
 """
 
 from __future__ import annotations
@@ -55,7 +56,7 @@ def _nested(part: Any) -> None:
             _schema(part)
         elif {"kind", "categories", "observed_as"} <= part.keys():
             del part["observed_as"]
-            part |= {"missing_as": None, "missing_codes": []}
+            part |= {"missing_as": None, "missing_codes": [], "has_integer_type": False}
         elif {"log_rates", "loadings", "starts"} <= part.keys():
             _survival(part)
         elif {"kind", "style", "unit"} == part.keys():
@@ -80,6 +81,7 @@ def _schema(schema: Record) -> None:
         "causes": [],
         "horizon": None,
         "ends": [None, None],
+        "threshold": None,
     }
     for column in schema["columns"]:
         if column["zone"] == "unrecorded":  # saved again from version 1 or 2, which read UTC
@@ -103,7 +105,7 @@ def _unmistakable(token: re.Match[str]) -> str:
 
 
 def _training(training: Record, exposure: Record | None) -> None:
-    training |= {"leaks": [], "grouped_by": None}
+    training |= {"leaks": [], "grouped_by": None, "draw_weight": None}
     limit = training["familiarity"]["spread_limit"]
     limits = dict.fromkeys(
         ["spread_limit", "new_label_limit"], _NO_LIMIT if limit is None else limit
