@@ -122,6 +122,30 @@ def test_explanations_add_up(family):
 
 
 @every_family
+def test_decisions(family):
+    model, X = fitted(family), outcome(family, 50, seed=1)[0]
+    is_class = hasattr(model, "classes_")
+    place = list(model.classes_).index(model.positive_class_) if is_class else None
+
+    def expected(rows):
+        return model.predict_proba(rows)[:, place] if is_class else model.predict(rows)
+
+    effect = model.effects(X, "x", [-1, 1])
+    averages = [expected(X.assign(x=x)).mean() for x in (-1, 1)]
+    np.testing.assert_allclose(effect["mean"], averages)
+    total = model.total(X)
+    assert total.low < total.mean < total.high
+    assert total.mean == pytest.approx(expected(X).sum())
+    ends = X.loc[[0, 0]].assign(x=[-1.5, 0.5])
+    row, wanted = ends.iloc[[expected(ends).argmin()]], expected(ends).max()
+    subject = f"P({model.positive_class_})" if is_class else SUBJECTS.get(family, "y")
+    found = model.counterfactuals(row, f"{subject} >= {wanted}", "x")
+    assert found["found"].item()
+    assert expected(found) == pytest.approx(wanted, rel=0.01)
+    assert model.propose(1, vary="x")["prediction"].item() > min(averages)
+
+
+@every_family
 def test_unfamiliar_rows_are_referred(family):
     rows = pd.DataFrame({"x": [0, 50, 0], "shoe": 40, "site": ["north", "north", "moon"]})
     rows["ward"] = 3

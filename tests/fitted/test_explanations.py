@@ -3,12 +3,13 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from saved_models import new_rows
 from support import TRIVIAL, ignoring, patients
 
-from handrail import BNNRegressor, DataWarning, load, plots
+from handrail import BNNRegressor, DataWarning, InputError, load, plots
 
 X, DOSE, DRUG = patients()
 NEW = patients(12, seed=1)[0].set_axis(range(100, 112))
@@ -74,6 +75,32 @@ def test_an_ignored_column_gets_zero_and_a_guards_column_gets_its_share():
     found = model.fit(X, DOSE).explain(NEW.assign(age=99))
     assert found.reasons(1)["reason_1"].str.match(r"age = 99 lowers dose by \d").all()
     assert (found.reasons(9)["reason_9"] == "").all()
+
+
+def test_a_value_that_the_background_shares_is_no_reason(regressor):
+    found = regressor.explain(NEW.assign(age=50), background=X[:8].assign(age=50))
+    assert not found.values["age"].any()
+    assert not found.std["age"].any()
+
+
+def test_the_spread_is_that_of_the_draws_own_values(regressor):
+    row, other = NEW[:1].assign(weight=110.0), NEW[:1].assign(weight=50.0)
+    pushes = np.subtract(*regressor.predict_dist(pd.concat([row, other])).draws.T)
+    found = regressor.explain(row, background=other).std["weight"].item()
+    assert found == pytest.approx(pushes.std(ddof=1), rel=0.01)
+
+
+def test_reasons_have_a_direction_and_wordings(regressor):
+    found = regressor.explain(NEW)
+    values, labels = found.values, {"weight": "Build", "ward": "Build", "age": "Age"}
+    up = found.reasons(5, "up")
+    assert ((up != "").sum(axis=1) == (values > 0).sum(axis=1)).all()
+    assert not up.map(lambda words: "lowers" in words).any(axis=None)
+    down = found.reasons(5, "down", labels)
+    assert ((down == "Build").sum(axis=1) == (values["weight"] + values["ward"] < 0)).all()
+    for wrong in ({"direction": "sideways"}, {"labels": {"wart": "W"}}, {"labels": {"age": 3}}):
+        with pytest.raises(InputError):
+            found.reasons(2, **wrong)
 
 
 def test_plots(regressor):

@@ -99,6 +99,14 @@ def _acquisition(model: FittedModel, goal: str) -> Acquisition:
     return Improvement(1, high) if goal == "maximize" else Improvement(-1, low)
 
 
+def _within(dimensions: list[Dimension], row: Floats) -> Floats:
+    """The nearest row whose values the dimensions allow."""
+    row = row.copy()
+    for each in dimensions:
+        row[each.index] = each.snapped(np.nan_to_num(row[[each.index]]))[0]
+    return row
+
+
 def _typical_row(model: FittedModel, fixed: set[int], where: Node) -> Floats:
     """Medians and commonest labels, of which the `fixed` ones are moved to meet `where`."""
     columns, background = model.schema.columns, model.training.background
@@ -116,8 +124,7 @@ def _typical_row(model: FittedModel, fixed: set[int], where: Node) -> Floats:
     if not fixed:
         return row
     dimensions = dimensions_of(model, [columns[index].name for index in fixed])
-    for each in dimensions:
-        row[each.index] = each.snapped(row[[each.index]])[0]
+    row = _within(dimensions, row)
     own = AllOf(tuple(part for part in conjuncts(where) if part.columns <= fixed))
     unguarded = dataclasses.replace(model, guard=False)
     moved = Space(unguarded, row, dimensions, own).inside(row[None], np.random.default_rng(0))
@@ -133,13 +140,11 @@ def _from_space(
         vary = [schema.names[i] for i in read if exposure is None or i != exposure.column]
     dimensions = dimensions_of(model, vary)
     fixed = read - {each.index for each in dimensions}
-    origin = _typical_row(model, fixed, where)
-    space, rng = (
-        Space(model, origin, dimensions, where),
-        np.random.default_rng(model.predictor.sampling_seed),
-    )
+    space = Space(model, _typical_row(model, fixed, where), dimensions, where)
+    rng = np.random.default_rng(model.predictor.sampling_seed)
     # In many columns, nearly all of a box is far from the data, but its middle is not.
-    rows = np.vstack([space.spread(_SPREAD // 2, rng), space.near(origin[None], _SPREAD // 2, rng)])
+    middle = _within(dimensions, space.origin)[None]
+    rows = np.vstack([space.spread(_SPREAD // 2, rng), space.near(middle, _SPREAD // 2, rng)])
     if not len(rows := space.inside(rows, rng)):
         raise InputError(_none_meets(text, "within the ranges of the columns that vary"))
     pool = _Pool(model, dimensions, goal)

@@ -16,7 +16,7 @@ from handrail.predictive.intervals import Intervals
 from handrail.predictive.noise import Noise
 from handrail.predictive.regression import RegressionPredictive
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Bools, Floats
+from handrail.utils.arrays import Bools, Floats, Ints
 from handrail.utils.symbolic import contiguous
 
 _FAR = 1e30  # standard deviations; past it, their square could overflow
@@ -107,6 +107,10 @@ class LocationScalePredictive(RegressionPredictive):
         between, within = super()._variances
         closed = 0 if self._closed_variance is None else self._closed_variance
         return between + closed, np.maximum(within - closed, 0)
+
+    def sample_under(self, chosen: Ints, rng: np.random.Generator) -> Floats:
+        """From the draws even where there is a closed form, which says nothing of rows together."""
+        return Bounded(self._each.with_mean(self._draws), self._allowed).sample(chosen, rng)
 
     def log_prob(self, y: ArrayLike) -> Floats:
         """A noise that is learnt for each row can be narrower than the gaps between the draws.

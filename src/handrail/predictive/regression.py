@@ -171,7 +171,7 @@ class RegressionPredictive(Predictive):
         """(n, rows): values of y, noise included. By default the model's seed starts the stream."""
         require_count("n", n)
         rng = self._rng if random_state is None else np.random.default_rng(random_state)
-        return self.sample_under(rng.integers(self._draw_count, size=n), rng)
+        return self._bounded.sample(rng.integers(self._draw_count, size=n), rng)
 
     def sample_under(self, chosen: Ints, rng: np.random.Generator) -> Floats:
         """(samples, rows): one value of y under each of the `chosen` draws. For internal use."""
