@@ -182,5 +182,17 @@ def explanations():
         )
 
 
+def many_explanations():
+    for name, target, estimator in (
+        ("tables/seoul_bikes.csv", "Rented Bike Count", handrail.BNNRegressor),
+        ("everyday/churn.csv", "churn", handrail.BNNClassifier),
+        ("everyday/attrition.csv", "Attrition", handrail.BNNClassifier),
+    ):
+        rows = table(name).sample(1400, random_state=0)
+        X = rows.drop(columns=target).iloc[:, :13]
+        model = estimator(random_state=0).fit(X, rows[target])
+        show(name, seconds_for_1000_rows=timed(model.explain, X[:1000])[1])
+
+
 if __name__ == "__main__":
-    run_named(verdicts, designs, intervals, explanations)
+    run_named(verdicts, designs, intervals, explanations, many_explanations)

@@ -82,6 +82,7 @@ def test_default_values_and_the_printed_caution(regressor):
     found = regressor.effects(X, "age")
     assert len(found) == 5
     assert found.index.isin(X["age"]).all()
+    assert "difference_low" in str(found)
     for shown in (str(found), found._repr_html_(), str(found[["difference"]].round(1))):
         assert "describe the model" in shown
 

@@ -2,7 +2,9 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from handrail.cli import main
 pytestmark = pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
 ROOT = Path(__file__).parents[2]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+ON_REAL_TABLES = ROOT / "docs" / "decisions.md"
 
 
 def blocks(page, language):
@@ -66,8 +69,20 @@ def test_each_rule_in_the_guide_fits_and_is_kept(target, text):
         assert rule.guaranteed if rule.violation_rate is None else rule.violation_rate < 0.2, rule
 
 
+def run_examples(page, names):
+    for _, code in blocks(page, "python"):
+        exec(code, names)
+    for line in (line for _, code in blocks(page, "sh") for line in code.splitlines()):
+        if line.startswith("handrail "):
+            with pytest.raises(SystemExit) as exit_:
+                main(shlex.split(line, comments=True)[1:])
+            assert not exit_.value.code, line
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page != ON_REAL_TABLES],
+    ids=lambda page: page.name,
 )
 @pytest.mark.slow
 def test_python_and_command_examples_run(page, tmp_path, monkeypatch):
@@ -87,14 +102,30 @@ def test_python_and_command_examples_run(page, tmp_path, monkeypatch):
         "labels": y > 35,
         "labels_new": y_new > 35,
     }
-    for _, code in blocks(page, "python"):
-        exec(code, names)
+    run_examples(page, names)
     assert len(names["model"].predict(X_new)) == len(X_new)
-    for line in (line for _, code in blocks(page, "sh") for line in code.splitlines()):
-        if line.startswith("handrail "):
-            with pytest.raises(SystemExit) as exit_:
-                main(shlex.split(line, comments=True)[1:])
-            assert not exit_.value.code, line
+
+
+@pytest.mark.slow
+def test_the_walk_throughs_give_what_they_say(data_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("outcomes/pbc.csv", "tables/german_credit.csv", "uci/concrete.csv"):
+        shutil.copy(data_folder / name, tmp_path)
+    run_examples(ON_REAL_TABLES, names := {})
+    got = SimpleNamespace(**names)
+    assert got.treatment["mean"].between(0.26, 0.34).all()
+    assert (
+        got.treatment.loc[True, "difference_low"] < 0 < got.treatment.loc[True, "difference_high"]
+    )
+    assert got.bilirubin.loc[3, "ratio"] > 2
+    assert got.reasons["reason_1"].str.contains("Size of loan|Current account|raises").all()
+    assert got.offers["found"].any()
+    bad = (got.table["x20"][800:][~got.is_declined] == 2).sum()
+    assert got.bad_loans.low <= bad <= got.bad_loans.high
+    assert got.cheapest["found"].item()
+    assert got.model.predict_dist(got.cheapest).cdf(40) <= 0.1
+    assert got.cheapest["cement"].item() < 540 / 2
+    assert (got.runs["high"] > got.y.max()).all()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -34,7 +34,8 @@ class Effects(pd.DataFrame):
         return Effects
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()}\n\n{CAUTION}"
+        with pd.option_context("display.max_columns", None):  # or the differences would be cut
+            return f"{super().__repr__()}\n\n{CAUTION}"
 
     def _repr_html_(self) -> str | None:
         table = super()._repr_html_()
