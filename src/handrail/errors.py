@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import math
 import numbers
@@ -63,8 +64,9 @@ _PACKAGE = str(Path(__file__).parent)
 
 def warn(message: str, category: type[HandrailWarning]) -> None:
     """Warn at the user's line, however deep in the package the cause was found."""
+    inner = _PACKAGE, contextlib.__file__  # a fit runs inside a context manager
     level, frame = 1, sys._getframe()  # noqa: SLF001
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(inner):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
 

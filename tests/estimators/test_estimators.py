@@ -56,6 +56,12 @@ def test_rows_whose_target_a_rule_forbids_are_counted_in_evaluation(regressor):
     assert scores["log_likelihood"] == regressor.evaluate(NEW[1:9], NEW_DOSE[1:9])["log_likelihood"]
 
 
+def test_a_fits_warning_points_at_the_callers_line():
+    with pytest.warns(RuleWarning, match="is broken by") as caught:
+        BNNRegressor("dose <= 20", noise=1.0, **TRIVIAL).fit(X, DOSE)
+    assert caught[0].filename == __file__
+
+
 def test_a_rows_prediction_does_not_depend_on_its_batch_or_the_call(regressor, classifier):
     def outputs(rows):
         dist = regressor.predict_dist(rows)

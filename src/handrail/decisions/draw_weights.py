@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from handrail.decisions.interest import expected_draws
 from handrail.families.tasks import CLASSIFICATION, SURVIVAL
 from handrail.fitted.model import FittedModel
 from handrail.utils.arrays import Floats, Ints
@@ -37,7 +36,7 @@ def with_draw_weights(model: FittedModel, rows: Floats, weight: Floats) -> Fitte
         return model
     share, averages, noise, scatter = weight[some] / weight[some].sum(), np.zeros(count), 0.0, 0.0
     for block, predictive in model.blocks(rows[some]):
-        draws = expected_draws(model, predictive)
+        draws = model.expected_draws(predictive)
         averages += draws @ share[block]
         noise += _noise_variance(model, predictive, draws) @ share[block]
         scatter += draws.var(axis=0) @ share[block] ** 2

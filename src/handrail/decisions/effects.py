@@ -10,7 +10,7 @@ import pandas as pd
 
 from handrail.decisions.cells import read_values, values_as_cells
 from handrail.decisions.draw_weights import resampled_draws
-from handrail.decisions.interest import central_interval
+from handrail.decisions.intervals import central_interval
 from handrail.errors import DataWarning, InputError, listing, require_between, warn
 from handrail.fitted.model import FittedModel
 from handrail.tables.columns import Column

@@ -12,7 +12,7 @@ from handrail.calibration.background import Background, guessed_background
 from handrail.decisions.acquisition import Acquisition, Doubt, Improvement
 from handrail.decisions.cells import values_as_cells, with_answers
 from handrail.decisions.dimensions import Dimension, dimensions_of
-from handrail.decisions.interest import central_interval, expected, expected_draws
+from handrail.decisions.intervals import central_interval
 from handrail.decisions.sentences import bind_where
 from handrail.decisions.space import Space, conjuncts, referred
 from handrail.errors import DataWarning, InputError, counted, require_choice, require_count, warn
@@ -47,7 +47,7 @@ class _Pool:
                 kept[block] = ~referred(model, rows[block], predictive, if_unfamiliar=False)
             else:
                 kept[block] = ~space.is_refused(rows[block], predictive)
-            draws.append(expected_draws(model, predictive)[:, kept[block]])
+            draws.append(model.expected_draws(predictive)[:, kept[block]])
         self.rows, self._draws = np.vstack([self.rows, rows[kept]]), np.hstack(draws)
         return kept
 
@@ -201,9 +201,9 @@ def propose(
         warn(f"Only {counted(len(frame), 'different row')} could be proposed.", DataWarning)
     rows = model.schema.rows(frame, model.needed_columns)
     predictive: Any = model.predictive(rows, model.calibration_groups(frame))
-    prediction = expected(model, predictive)
+    prediction = model.expected(predictive)
     if model.task is REGRESSION:
         low, high = predictive.interval(LEVEL)
     else:
-        low, high = central_interval(expected_draws(model, predictive), prediction, LEVEL)
+        low, high = central_interval(model.expected_draws(predictive), prediction, LEVEL)
     return with_answers(frame, {"prediction": prediction, "low": low, "high": high})

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from handrail.decisions.draw_weights import resampled_draws
-from handrail.decisions.interest import expected, expected_draws
 from handrail.errors import InputError, require_between
 from handrail.families.tasks import REGRESSION
 from handrail.fitted.model import FittedModel
@@ -42,7 +41,7 @@ def total(model: FittedModel, X: Any, level: float) -> Total:
     mean, sums = 0.0, np.zeros(len(chosen))
     with long_work("Adding up", len(rows)) as advance:
         for _, predictive in model.blocks(rows, also_per_row=len(chosen)):
-            mean += float(expected(model, predictive).sum())
+            mean += float(model.expected(predictive).sum())
             sums += _outcomes(model, predictive, chosen, rng).sum(axis=1)
             advance(len(predictive))
     low, high = np.quantile(sums, [(1 - level) / 2, (1 + level) / 2], method="inverted_cdf")
@@ -55,5 +54,5 @@ def _outcomes(
     """(samples, rows): a number, or whether the row is a case, under each of the `chosen` draws."""
     if model.task is REGRESSION:
         return np.asarray(predictive.sample_under(chosen, rng))
-    chances = expected_draws(model, predictive)[chosen]
+    chances = model.expected_draws(predictive)[chosen]
     return np.asarray(rng.random(chances.shape) < chances, float)

@@ -295,6 +295,15 @@ class FittedModel:
             codes
         ]
 
+    def expected(self, predictive: Predictive) -> Floats:
+        """(rows,): the mean, the risk, or the probability of the class of interest."""
+        values = predictive.expectation
+        return values[:, self.positive] if values.ndim > 1 else values
+
+    def expected_draws(self, predictive: Predictive) -> Floats:
+        """(draws, rows): `expected` under each posterior draw."""
+        return np.atleast_3d(predictive.expectation_draws)[:, :, self.positive]
+
     def answerable(self, rows: Floats) -> Bools:
         """The rows that the hard rules leave some answer."""
         return np.asarray(~(self.rules.allowed(rows, self.rules.guards).is_empty & self.guard))

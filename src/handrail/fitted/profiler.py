@@ -59,8 +59,7 @@ def answers(model: FittedModel, rows: Floats) -> tuple[Floats, Bools]:
     network = dataclasses.replace(model, guard=False, calibration=None)
     predictions, is_referred = np.zeros(len(rows)), np.zeros(len(rows), bool)
     for block, predictive in network.blocks(rows):
-        expected = predictive.as_fitted.expectation
-        predictions[block] = expected[:, model.positive] if expected.ndim > 1 else expected
+        predictions[block] = model.expected(predictive.as_fitted)
         for _, mask in unfamiliar(model, rows[block], predictive):
             is_referred[block] |= mask
     return predictions, is_referred

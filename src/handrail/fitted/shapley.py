@@ -42,7 +42,9 @@ class Shapley:
         self._step = _ROWS_AT_ONCE
         if not self._columns:
             return
-        design = Design.of(len(self._columns), len(model.posterior.weights), background.weight)
+        blocks = dataclasses.replace(model, guard=False).blocks(background.rows)
+        predictions = np.hstack([model.expected_draws(each) for _, each in blocks])
+        design = Design.of(len(self._columns), predictions, background.weight)
         batches, draws = design.draws.shape
         width = max(len(model.schema.columns), draws * model.family.numbers_per_draw)
         fitting = max(_NUMBERS_AT_ONCE // (design.members[0, :, :, 0].size * width), 1)
@@ -82,7 +84,8 @@ class Shapley:
         own, others = rows[:, self._columns].T, others[..., self._columns, None]
         pushes *= ~((own == others) | (np.isnan(own) & np.isnan(others)))
         values = (shares * pushes[0]).sum(axis=(0, 1))
-        return values.T, np.sqrt(self._variance(pushes[1:], shares)).T
+        variance = self._parts[0].variance_factor * self._variance(pushes[1:], shares)
+        return values.T, np.sqrt(variance).T
 
     def _variance(self, pushes: Floats, shares: Floats) -> Floats:
         """Of the values between draws, from draws x batches x comparisons x columns x rows.

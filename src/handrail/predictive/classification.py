@@ -17,7 +17,7 @@ from handrail.predictive.scores import ClassScores, RowScores
 from handrail.tables.outcome import decided
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, Ints, log_softmax
-from handrail.utils.symbolic import contiguous, may_hold
+from handrail.utils.symbolic import may_hold, summable
 
 
 class ClassPredictive(Predictive):
@@ -51,7 +51,7 @@ class ClassPredictive(Predictive):
         def renormalised(logits: Floats) -> Floats:
             if may_hold(~allowed):
                 logits = np.where(allowed[:, :, None], logits, -np.inf)
-            return log_softmax(contiguous(logits), axis=1)
+            return log_softmax(summable(logits), axis=1)
 
         self._log_draws = self._log_averaged = self._limits.bounded(free := renormalised(logits))
         if self._limits.bounds:

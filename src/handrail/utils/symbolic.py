@@ -18,6 +18,7 @@ Rows = Ints | slice
 Step = Callable[..., tuple[Any, Sequence[Any]]]
 
 ALL_ROWS = slice(None)
+_PAIRWISE_FROM = 8  # terms of a sum
 
 
 class Symbolic(ABC):
@@ -48,6 +49,17 @@ def distinct(codes: Any, count: int) -> list[int]:
 def contiguous(values: Any) -> Any:
     """The values as float64 in C order, in which a row is summed alike whatever its batch."""
     return values if isinstance(values, Symbolic) else np.ascontiguousarray(values, float)
+
+
+def summable(values: Any) -> Any:
+    """`contiguous`, for rows x anything that is only summed along one axis at a time.
+
+    NumPy adds fewer than eight terms in order, whatever their layout. In C order it would be slow
+    to loop over so few, so such an array keeps its layout.
+    """
+    if isinstance(values, Symbolic) or max(values.shape[1:]) >= _PAIRWISE_FROM:
+        return contiguous(values)
+    return values.astype(float)
 
 
 def table_rows(table: np.ndarray, positions: Any) -> Any:
