@@ -27,6 +27,17 @@ def rows_at_once(example: np.ndarray) -> int:
     return min(_MAX_ROWS, _NUMBERS_AT_ONCE // max(example.size, 1))
 
 
+def batch_size(max_rows: int) -> int:
+    """The largest power of two up to `max_rows`, so that few shapes are compiled."""
+    return 1 << max(max_rows, 1).bit_length() - 1
+
+
+def slices(rows: int, max_rows: int) -> Iterator[slice]:
+    """That many rows, a batch at a time."""
+    size = batch_size(max_rows)
+    return (slice(start, start + size) for start in range(0, rows, size))
+
+
 def _numbers(values: Any, name: str) -> np.ndarray:
     if hasattr(values, "detach"):  # a PyTorch tensor, of a type that NumPy may lack
         values = values.detach().cpu()
@@ -114,8 +125,7 @@ class Stream:
 
     def batches(self, max_rows: int = _MAX_ROWS) -> Iterator[Batch]:
         """Batches of one size, a power of two, whatever the source's were; then the rest."""
-        fitting = min(max_rows, rows_at_once(self._first[0]))
-        size, start = 1 << max(fitting, 1).bit_length() - 1, 0
+        size, start = batch_size(min(max_rows, rows_at_once(self._first[0]))), 0
         waiting: list[Batch] = []
         for examples, targets in self._batches:
             if examples.shape[1:] != self._first.shape[1:]:

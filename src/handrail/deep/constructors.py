@@ -9,14 +9,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from handrail.deep import gaussian
 from handrail.deep.batches import Stream
-from handrail.deep.confidence import Reservoir, confident_precision
 from handrail.deep.fitted_network import FittedNetwork
+from handrail.deep.fitting import Fitted, Settings, fit_laplace
+from handrail.deep.gaussian import WEIGHTS
 from handrail.deep.heads import HEADS, require_finite
 from handrail.deep.losses import LossAccumulator
 from handrail.deep.posterior import NetworkPosterior
 from handrail.deep.state import DEEP_STATE, DeepState
+from handrail.deep.weights import Weights
 from handrail.errors import (
     InputError,
     ModelFileError,
@@ -29,9 +30,6 @@ from handrail.networks.frameworks.base import Adapter, probe_values
 from handrail.storage.container import read_file, reading
 from handrail.utils.arrays import Floats
 from handrail.utils.files import PathLike
-
-_DRAWS, _MIN_DRAWS = 100, 10
-_MAX_DRAWN_NUMBERS = 2**29  # draws x weights. Only one of each mirrored pair is held: 1 GB.
 
 
 def _made_up(shape: tuple[int, ...], integers: bool) -> np.ndarray:
@@ -99,50 +97,38 @@ def laplace(
         prediction: ``"linearised"`` (closed form for numbers, probit for classes), or
             ``"monte_carlo"``, which runs the network itself at drawn weights.
         prior_precision: 1 over each weight's prior variance. By default it is the evidence's
-            choice, which for classes is raised until the training rows lose little confidence.
+            choice; and for classes H is then raised until familiar rows lose little confidence.
         noise: The targets' standard deviation about the output; by default, the evidence's choice.
         draws: How many are kept, in mirrored pairs; by default 100, or as many as fit in 1 GB.
         random_state: The draws' seed.
     """
-    require_choice("weights", weights, gaussian.WEIGHTS)
-    require_choice("curvature", curvature, ["kron", "diag", "full"])
-    require_choice("prediction", prediction, ["linearised", "monte_carlo"])
-    require_count("random_state", random_state, minimum=0)
-    if prior_precision is not None:
-        require_between("prior_precision", prior_precision)
-    if draws is not None:
-        require_count("draws", draws)
+    settings = Settings(weights, curvature, prediction, prior_precision, noise, draws, random_state)
     adapter, stream = adapt(network), Stream(X, y, labelled=True)
     state = _first_state("laplace", [adapter], task, noise, stream)
-    head = HEADS[task]
-    losses = LossAccumulator(head, adapter.outputs(stream.first))
-    random = gaussian.WEIGHTS[weights](adapter, stream.first, curvature, head)
-    sample = Reservoir(stream.first[0])
-    blocks = gaussian.curvature_blocks(
-        random, sample.sampling(stream.batches(random.max_rows)), losses
-    )
+    HEADS[task].expectation_shape(adapter.outputs(stream.first))
+    random = WEIGHTS[weights](adapter, stream.first, curvature, HEADS[task])
+    fitted = fit_laplace(random, random.batches(stream), settings)
+    return _gaussian_posterior(adapter, state, stream, random, fitted, settings)
 
-    def fitted(precision: float | None) -> tuple[gaussian.LaplaceFit, float]:
-        precision, level, log_evidence = gaussian.tuned(
-            random, blocks, losses, precision, noise if head.has_noise else 1.0
-        )
-        form = weights, curvature, prediction
-        return gaussian.LaplaceFit(*form, blocks, float(precision), log_evidence), level
 
-    fit, level = fitted(prior_precision)
-    if prior_precision is None and not head.has_noise:
-        fit, level = fitted(confident_precision(random, fit, losses, sample.rows))
-    fitting = _MAX_DRAWN_NUMBERS // sum(mean.size for mean in random.means)
+def _gaussian_posterior(
+    adapter: Adapter,
+    state: DeepState,
+    stream: Stream,
+    weights: Weights,
+    fitted: Fitted,
+    settings: Settings,
+) -> NetworkPosterior:
     state = dataclasses.replace(
         state,
-        noise=float(level),
-        draws=int(draws or np.clip(fitting, _MIN_DRAWS, _DRAWS)),
-        seed=int(random_state),
-        baseline=losses.baseline,
-        laplace=fit,
+        noise=fitted.noise,
+        draws=settings.draws_for(weights),
+        seed=int(settings.random_state),
+        baseline=fitted.losses.baseline,
+        laplace=fitted.fit,
     )
     posterior = NetworkPosterior([adapter], state)
-    posterior.fitted_model_.gaussian(stream.first, random)
+    posterior.fitted_model_.gaussian(stream.first, weights)
     return posterior
 
 
@@ -158,7 +144,7 @@ def _averaged(
     if stream is None:
         return state
     plain = FittedNetwork(adapters, dataclasses.replace(state, method="ensemble"))
-    losses = LossAccumulator(HEADS[task], adapters[0].outputs(stream.first))
+    losses = LossAccumulator(HEADS[task])
     for outputs, targets in plain.outputs(stream):
         losses.add(outputs.draws.mean(axis=2), targets.values)
     level = losses.rms_error if needs_targets else state.noise
@@ -172,7 +158,7 @@ def dropout(
     task: str = "classification",
     *,
     noise: float | None = None,
-    draws: int = _DRAWS,
+    draws: int = 100,
     random_state: int = 0,
 ) -> NetworkPosterior:
     """Monte Carlo dropout (Gal and Ghahramani, 2016). Batch normalisation stays frozen.

@@ -11,9 +11,10 @@ import numpy as np
 from handrail.calibration.calibrated import Calibration, fitted_temperature
 from handrail.calibration.conformal import Conformal
 from handrail.deep.batches import Stream
-from handrail.deep.gaussian import WEIGHTS, GaussianOutputs, Weights
+from handrail.deep.gaussian import WEIGHTS, GaussianOutputs
 from handrail.deep.heads import HEADS, OutputDraws, require_finite
 from handrail.deep.state import DeepState
+from handrail.deep.weights import Weights
 from handrail.errors import InputError
 from handrail.families.tasks import Task
 from handrail.networks.frameworks.base import Adapter
@@ -77,11 +78,12 @@ class FittedNetwork:
     def _batch_outputs(self, examples: np.ndarray) -> OutputDraws:
         if self.state.laplace is None:
             return OutputDraws(self._averaged(examples))
-        return self.gaussian(examples).outputs(examples)
+        gaussian = self.gaussian(examples)
+        return gaussian.outputs(gaussian.weights.inputs(examples))
 
     def outputs(self, stream: Stream) -> Iterator[tuple[OutputDraws, Targets]]:
         """Each batch's outputs under every draw, with its targets."""
-        max_rows = self.gaussian(stream.first).max_rows if self.state.laplace else 2**31
+        max_rows = self.gaussian(stream.first).weights.max_examples if self.state.laplace else 2**31
         for examples, values in stream.batches(max_rows):
             outputs = self._batch_outputs(examples)
             require_finite(outputs.draws)

@@ -83,7 +83,7 @@ class NetworkPosterior:
         """(rows, outputs): the diagonal of J H^-1 J', the variance of the linearised outputs."""
         stream = self.fitted_model_.stream(X)
         gaussian = self.fitted_model_.gaussian(stream.first)
-        each = (batch.examples for batch in stream.batches(gaussian.max_rows))
+        each = (inputs for inputs, _ in gaussian.weights.batches(stream))
         parts = [(found.outputs, found.variance) for found in map(gaussian.linearised, each)]
         outputs, variance = map(np.concatenate, zip(*parts, strict=True))
         require_finite(outputs)

@@ -56,14 +56,15 @@ class DeepState:
         """See that what a file says is sound, before anything is allocated on its word."""
         fit, shape, calibration = self.laplace, self.example_shape, self.calibration
         blocks = fit.blocks if fit else ()
-        weights = max(sum(block.values.size for block in blocks), 2**16)
+        weights = sum(block.values.size for block in blocks)
         is_sound = (
             (fit is not None) == (self.method == "laplace")
             and 0 < self.noise < math.inf
-            and 0 < self.draws * weights <= _MAX_NUMBERS
+            and 0 < self.draws * max(weights, 2**16) <= _MAX_NUMBERS
             and self.seed >= 0
             and (shape is None or (self.probe is not None and 0 < math.prod(shape) < 2**28))
             and (fit is None or 0 < fit.prior_precision < math.inf)
+            and (fit is None or fit.shift is None or fit.shift.shape == (weights,))
             and all(b.rotation.fits(b.values.shape) and b.values.min() >= 0 for b in blocks)
             and (calibration is None or calibration.temperature > 0)
             and (calibration is None or len(calibration.conformal.scores) == 1)
@@ -80,7 +81,8 @@ _LAPLACE = record(
     prediction=TEXT,
     blocks=sequence(record(Block, values=ARRAY, rotation=ROTATION)),
     prior_precision=NUMBER,
-    log_evidence=NUMBER,
+    log_evidence=optional(NUMBER),
+    shift=optional(ARRAY),
 )
 DEEP_STATE = record(
     DeepState,

@@ -59,10 +59,10 @@ class Block:
     rotation: Rotation
 
     @classmethod
-    def of(cls, sums: Sums, rows: int, dtype: type = np.float32) -> Block:
+    def of(cls, sums: Sums, rows: float, dtype: type = np.float32) -> Block:
         """From sums over rows. The second factor is an average, or N would count twice."""
         if len(sums) == 1:
-            return cls(np.asarray(sums[0], dtype), Rotation())
+            return cls(np.maximum(np.asarray(sums[0], dtype), 0), Rotation())
         (first, left), (second, right) = map(np.linalg.eigh, (sums[0], sums[1] / max(rows, 1)))
         values = np.outer(np.maximum(first, 0), np.maximum(second, 0))
         # A full matrix's eigenvectors are most of a model file.

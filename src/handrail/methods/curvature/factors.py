@@ -89,19 +89,23 @@ class Factorisation:
             factors.append((jnp.ones((1, 1)), joined[:, None]))
         return outputs, factors
 
-    def sums(self, factors: Sequence[Factors]) -> list[Sums]:
-        """Some rows' part of each block, in NumPy or in JAX as the factors are."""
+    def sums(self, factors: Sequence[Factors], sample_weight: Array | None = None) -> list[Sums]:
+        """Some rows' part of each block, in NumPy or in JAX as the factors are.
+
+        `sample_weight` is for the second factor, an average over rows. `g` holds its own.
+        """
         sums: list[Sums] = []
         for index, (a, g) in enumerate(factors):
             is_loose = index == len(self.layers)
             if self._structure == "diag" or (self._structure == "kron" and is_loose):
                 sums.append((_diagonal(a, g),))
             else:  # KFAC for convolutions (Grosse and Martens, 2016) takes places as independent
+                a = a if sample_weight is None else a * sample_weight[:, None, None] ** 0.5
                 sums.append((_gram(g), _gram(a) / a.shape[1]))
         return sums
 
 
-def total(batches: Iterable[list[Sums]]) -> list[tuple[Floats, ...]]:
+def total(batches: Iterable[Sequence[Sums]]) -> list[tuple[Floats, ...]]:
     """Each block's sums over all batches, in float64."""
     totals: list[tuple[Floats, ...]] = []
     for sums in batches:

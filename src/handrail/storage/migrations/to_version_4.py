@@ -4,7 +4,7 @@ That network's intercept is no longer multiplied by the scale of its output. Rul
 partial orders, additive columns and values for blanks, and their grammar has more words. The
 summary of the training table gains leaks, the grouping, weights for its made-up rows and for the
 draws, and bounds for the exposure. The schema gains the outcome, and survival gains jumps and
-causes.
+causes. A trained network's Gaussian gains the shift of its mean.
 """
 
 from __future__ import annotations
@@ -34,7 +34,10 @@ def migrate(kind: str, content: Record) -> Record:
     _nested(content)
     if kind == "prior":
         _learnt_prior(content)
-    elif kind not in ("checkpoint", "deep"):
+    elif kind == "deep":
+        if content["laplace"]:
+            content["laplace"]["shift"] = None
+    elif kind != "checkpoint":
         model = content["model"]
         model["plan"], model["diagnosis"]["temperature"] = {"choices": []}, None
         model["predictor"]["encoder"] |= {"straight": [], "effects": []}
