@@ -104,6 +104,35 @@ def digits():
                 show(f"{design.__name__}, split {seed}, {name}", **figures)
 
 
+def resnet_constrained():
+    """Laplace on 1,000 crops, and then a rule on 500 upside-down ones too."""
+    network = pretrained_resnet()
+    with torch.no_grad():
+        labels = [network(torch.tensor(crops(20, seed))).argmax(1) for seed in range(50)]
+    unwanted = int(network(torch.tensor(crops(20, 99)).flip(2)).argmax(1).mode().values)
+
+    class Crops:
+        def __init__(self, seeds, flipped=False):
+            self.seeds, self.step = seeds, -1 if flipped else 1
+
+        def __iter__(self):
+            return (crops(20, seed)[:, :, :: self.step] for seed in self.seeds)
+
+    def rule(seeds):
+        return deep.Constraint(Crops(seeds, flipped=True), f"y != {unwanted}")
+
+    def training():
+        return zip(Crops(range(50)), labels, strict=True)
+
+    plain, plain_seconds = timed(deep.laplace, network, training(), weights="last_layer")
+    posterior, seconds = timed(deep.constrain, network, training(), None, [rule(range(50, 75))])
+    show("seconds", laplace=plain_seconds, constrain=seconds, ratio=seconds / plain_seconds)
+    before, after = (each.audit(rule(range(75, 85)))[0] for each in (plain, posterior))
+    same = np.mean(plain.predict(Crops(range(85, 95))) == posterior.predict(Crops(range(85, 95))))
+    broken = {"broken_before": before.violation_rate, "broken_after": after.violation_rate}
+    show("new crops", **broken, same_class_if_upright=same, peak_gb=peak_gb())
+
+
 def ours(folder):
     """In a process of its own, like the peer. Compilation is timed; imports are not."""
     import_module("torch._dynamo")  # torch.export needs it, and any PyTorch optimiser imports it
@@ -156,4 +185,4 @@ def compare(bias):
 
 
 if __name__ == "__main__":
-    run_named(digits, resnet, beside_laplace_torch)
+    run_named(digits, resnet, resnet_constrained, beside_laplace_torch)

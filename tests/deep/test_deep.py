@@ -120,6 +120,29 @@ def test_a_classifier_that_fits_its_rows_stays_sure_of_them(prediction, monkeypa
     assert cost() > 0.1
 
 
+def test_keeping_confidence_leaves_the_doubt_where_the_data_says_nothing(monkeypatch):
+    pair = (lambda weights, x: x @ weights), np.array([[-20.0, 20], [0, 0]], "f4")
+    rows = np.column_stack([np.sign(X[:, 0]) * 0.2 + X[:, 0] / 50, np.zeros(40)])
+
+    def variances():
+        return deep.laplace(pair, rows, rows[:, 0] > 0).output_variance(np.eye(2))[:, 0]
+
+    seen, unseen = variances()
+    monkeypatch.setattr("handrail.deep.confidence._ALLOWED_COST", np.inf)  # the evidence's choice
+    assert seen < 0.9 * variances()[0]
+    assert unseen == pytest.approx(variances()[1])
+
+
+def test_kfac_on_few_rows_finds_about_the_noise_that_the_full_curvature_does():
+    apply, params = network(1)
+    y = np.asarray(apply(params, X[:6]))[:, 0] + np.array([0.01, -0.01] * 3)
+    kron, full = (
+        deep.laplace((apply, params), X[:6], y, "regression", curvature=curvature).noise
+        for curvature in ("kron", "full")
+    )
+    assert 1 / 3 < kron / full < 3
+
+
 def test_kfac_is_exact_for_one_row_but_for_the_links_between_layers():
     pair = network(3)
     posterior = deep.laplace(pair, X[:1], CLASSES[:1], prior_precision=0.1)

@@ -156,6 +156,20 @@ def test_tokens_stay_whole_numbers():
         np.testing.assert_allclose(posterior.predict_proba(tokens), expected, atol=1e-5)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("weights", ["all", "last_layer"])
+def test_a_region_of_tokens_is_constrained_and_the_module_is_left_alone(weights):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Embedding(7, 4), nn.Flatten(), nn.Linear(16, 3))
+    tokens, sixes = np.random.default_rng(0).integers(6, size=(12, 4)), np.full((1, 4), 6)
+    before = module(torch.tensor(sixes)).detach()
+    rule = deep.Constraint(sixes, f"y == {int(before.argmin())}")
+    loader = torch.utils.data.DataLoader(list(zip(tokens, LABELS, strict=True)), batch_size=5)
+    posterior = deep.constrain(module, loader, constraints=[rule], weights=weights)
+    assert posterior.predict(sixes)[0] == before.argmin()
+    assert torch.equal(module(torch.tensor(sixes)), before)
+
+
 @pytest.mark.parametrize("weights", ["all", "last_layer"])
 @pytest.mark.parametrize("token", [7, -1])
 def test_a_token_outside_the_embedding_is_an_error(token, weights):
@@ -217,3 +231,15 @@ def test_the_digits_example():
     assert laplace["log-loss, rotated"] < plain["log-loss, rotated"]
     assert laplace["AUROC, unseen digits"] >= 0.95
     assert laplace["log-loss"] <= plain["log-loss"] + 0.1
+
+
+@pytest.mark.slow
+def test_the_example_of_constraints(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(folder := Path(__file__).parents[2] / "examples")
+    example = runpy.run_path(str(folder / "constraints.py"))
+    plain, constrained = example["compare"](tmp_path / "picture.png").values()
+    assert plain["negatives that break the rule"] > 0.1
+    assert constrained["negatives that break the rule"] <= 0.05
+    assert constrained["accuracy"] >= plain["accuracy"] - 0.01
+    assert plain["entropy on noise"] < 0.95 * np.log(10) < constrained["entropy on noise"]
+    assert (tmp_path / "picture.png").stat().st_size

@@ -118,6 +118,17 @@ def test_each_librarys_layers_are_found_and_only_its_dropout_is_turned_on(build)
     assert 0 < abs(odds.mean() - (logits[0, 1] - logits[0, 0])) < 4 * odds.std() / np.sqrt(1000)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("weights", ["all", "last_layer"])
+@pytest.mark.parametrize("build", [with_equinox, with_nnx, with_linen])
+def test_each_librarys_network_is_constrained(build, weights):
+    network, region = build()[0], IMAGES[:4] + 5
+    unwanted = deep.laplace(network, IMAGES, LABELS, weights="last_layer").predict(region)[0]
+    rule = deep.Constraint(region, f"y != {unwanted}")
+    posterior = deep.constrain(network, IMAGES, LABELS, [rule], weights, steps=300)
+    assert unwanted not in posterior.predict(region)
+
+
 def test_importing_handrail_imports_no_network_library():
     program = (
         "import sys, handrail; handrail.BNNRegressor, handrail.deep;"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -174,6 +175,12 @@ class Audit:
     """The findings for each of a model's rules, in order."""
 
     rules: tuple[RuleAudit, ...]
+
+    def __iter__(self) -> Iterator[RuleAudit]:
+        return iter(self.rules)
+
+    def __getitem__(self, position: int) -> RuleAudit:
+        return self.rules[position]
 
     @property
     def holds(self) -> bool:

@@ -39,8 +39,8 @@ class AllWeights(Weights):
             require_room_for_full(len(self.trained))
         self._factorisation = Factorisation(program, curvature)
         self.positions = self._factorisation.positions
-        self._is_exact = program.outputs <= heads.MAX_EXACT_OUTPUTS
-        directions = program.outputs if self._is_exact else heads.PROBES
+        self.is_exact = program.outputs <= heads.MAX_EXACT_OUTPUTS
+        directions = program.outputs if self.is_exact else heads.PROBES
         fitting = _NUMBERS_AT_ONCE // self._factorisation.numbers_per_row(directions)
         self.max_examples = self.max_rows = min(fitting, rows_at_once(examples[0]))
         self._arrays = jax.device_put(program.function.arrays)
@@ -48,7 +48,7 @@ class AllWeights(Weights):
         self._sum = compiled(self._batch_sums)
         self._sample = compiled(self._each_draw)
         self._linearise = compiled(
-            self._exact_variances if self._is_exact else self._sampled_variances
+            self._exact_variances if self.is_exact else self._sampled_variances
         )
 
     def shifted(self, shift: Floats) -> Self:
@@ -120,7 +120,7 @@ class AllWeights(Weights):
     def lineariser(
         self, blocks: Sequence[Block], variances: Sequence[Floats], draws: Sequence[Floats]
     ) -> Callable[[np.ndarray], LinearisedOutputs]:
-        if self._is_exact:
+        if self.is_exact:
             held = jax.device_put((blocks, variances, draws))
         else:
             held = self._offsets(blocks, draws)

@@ -93,6 +93,7 @@ class Stream:
 
     Attributes:
         floats: Whether whole numbers are converted too.
+        first_targets: Those of the source's first batch; for arrays, all of them.
     """
 
     def __init__(
@@ -104,6 +105,7 @@ class Stream:
             raise InputError("X holds no examples. A generator can be read only once.")
         self._batches = itertools.chain([first], rest)
         self._first, self.floats = np.array(first.examples[:4]), False
+        self.first_targets = first.targets
 
     @property
     def first(self) -> np.ndarray:

@@ -10,12 +10,15 @@ import jax
 import numpy as np
 
 from handrail.deep.batches import Stream
+from handrail.deep.conditioning import Conditioning
+from handrail.deep.constraints import MIN_POINTS, Constraint, as_list, require_consistent
 from handrail.deep.fitted_network import FittedNetwork
 from handrail.deep.fitting import Fitted, Settings, fit_laplace
 from handrail.deep.gaussian import WEIGHTS
 from handrail.deep.heads import HEADS, require_finite
 from handrail.deep.losses import LossAccumulator
 from handrail.deep.posterior import NetworkPosterior
+from handrail.deep.spool import Spool
 from handrail.deep.state import DEEP_STATE, DeepState
 from handrail.deep.weights import Weights
 from handrail.errors import (
@@ -109,6 +112,63 @@ def laplace(
     random = WEIGHTS[weights](adapter, stream.first, curvature, HEADS[task])
     fitted = fit_laplace(random, random.batches(stream), settings)
     return _gaussian_posterior(adapter, state, stream, random, fitted, settings)
+
+
+def constrain(
+    network: Any,
+    X: Any,
+    y: Any = None,
+    constraints: Iterable[Constraint] | Constraint = (),
+    weights: str = "last_layer",
+    *,
+    task: str | None = None,
+    curvature: str = "kron",
+    prior_precision: float | None = None,
+    noise: float | None = None,
+    steps: int = 1000,
+    draws: int | None = None,
+    random_state: int = 0,
+) -> NetworkPosterior:
+    """`laplace`'s posterior times each constraint's factor (thesis, eqs. 2.9 and 2.16).
+
+    The result is a Gaussian whose mean has moved from the trained weights. A region is only
+    sampled, so no rule is guaranteed: `audit` the result on new inputs.
+
+    Args:
+        X, y: The training data. It is read once, into a temporary file.
+        task: By default ``"regression"`` if the network has one output and `y` holds other values
+            than 0 and 1, and otherwise ``"classification"``.
+        steps: Gradient steps in each of up to four turns.
+
+    The other arguments are those of `laplace`.
+    """
+    settings = Settings(
+        weights, curvature, "linearised", prior_precision, noise, draws, random_state
+    )
+    require_count("steps", steps)
+    listed, adapter, stream = as_list(constraints), adapt(network), Stream(X, y, labelled=True)
+    state = _first_state("laplace", [adapter], task or _task_of(adapter, stream), noise, stream)
+    plain = FittedNetwork([adapter], state)
+    shape = plain.expectation_shape(stream.first)
+    demands = [each.demand(shape) for each in listed]
+
+    def regions(points: int) -> list[Stream]:
+        """With one seed, so that a function gives the same examples to each of its rules."""
+        return [each.stream(plain, points, (random_state, 0)) for each in listed]
+
+    require_consistent(listed, demands, regions(MIN_POINTS))
+    random = WEIGHTS[weights](adapter, stream.first, curvature, plain.head)
+    data = Spool(random.batches(stream))
+    spools = [Spool(random.batches(each)) for each in regions(max(len(data), MIN_POINTS))]
+    fitted = Conditioning(random, data, spools, demands, settings).fitted(steps)
+    return _gaussian_posterior(adapter, state, stream, random, fitted, settings)
+
+
+def _task_of(adapter: Adapter, stream: Stream) -> str:
+    stream.floats = not _takes_integers(adapter, stream.first)
+    has_one_output = adapter.outputs(stream.first).shape[1] == 1
+    is_number = has_one_output and not np.isin(stream.first_targets, [0, 1]).all()
+    return "regression" if is_number else "classification"
 
 
 def _gaussian_posterior(

@@ -94,6 +94,14 @@ class FittedNetwork:
         predictive = self.head.predictive(outputs, self.state.noise, self.state.seed)
         return self.state.calibration.apply(predictive) if self.state.calibration else predictive
 
+    def predictives(self, stream: Stream) -> Iterator[Predictive]:
+        """Each batch's distribution."""
+        return (self.predictive(outputs) for outputs, _ in self.outputs(stream))
+
+    def expectation_shape(self, examples: np.ndarray) -> tuple[int, ...]:
+        """(classes,), or () for a number."""
+        return self.head.expectation_shape(self._adapters[0].outputs(examples))
+
     def scored(self, X: Any, y: Any) -> Iterator[tuple[Predictive, Targets]]:
         """Each batch's distribution, with its targets."""
         for outputs, targets in self.outputs(self.stream(X, y, labelled=True)):

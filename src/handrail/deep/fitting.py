@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ class Fitted(NamedTuple):
     fit: LaplaceFit
     noise: float
     losses: LossAccumulator
-    sums: list[Sums]
+    sums: Sequence[Sums]
 
 
 def fit_laplace(weights: Weights, batches: Iterable[Batch], settings: Settings) -> Fitted:
@@ -68,7 +69,7 @@ def fit_laplace(weights: Weights, batches: Iterable[Batch], settings: Settings) 
             losses.add(outputs, targets)
             yield sums
 
-    sums: list[Sums] = [*total(each_sums())]
+    sums = total(each_sums())
     blocks, has_noise = blocks_of(sums, losses.rows), weights.head.has_noise
     precision, noise, log_evidence = _tuned(
         weights, blocks, losses, settings.prior_precision, settings.noise if has_noise else 1.0
@@ -84,7 +85,7 @@ def fit_laplace(weights: Weights, batches: Iterable[Batch], settings: Settings) 
     return Fitted(fit.narrowed(factor, precision), noise, losses, sums)
 
 
-def blocks_of(sums: list[Sums], rows: float) -> tuple[Block, ...]:
+def blocks_of(sums: Sequence[Sums], rows: float) -> tuple[Block, ...]:
     """The curvature, from its sums over that many rows."""
     if not all(np.isfinite(part).all() for block in sums for part in block):
         raise FitError("The network's gradients are not finite. Use weights='last_layer'.")
@@ -92,12 +93,12 @@ def blocks_of(sums: list[Sums], rows: float) -> tuple[Block, ...]:
 
 
 def _blocks_without(
-    weights: Weights, sums: list[Sums], rows: int, sample: Batch
+    weights: Weights, sums: Sequence[Sums], rows: int, sample: Batch
 ) -> tuple[Block, ...]:
     count = len(sample.targets)
     parts = (Batch(*(each[part] for each in sample)) for part in slices(count, weights.max_rows))
     negated = ([tuple(-part for part in b) for b in each] for *_, each in weights.sums(parts))
-    return blocks_of([*total([sums, total(negated)])], rows - count)
+    return blocks_of(total([sums, total(negated)]), rows - count)
 
 
 def _tuned(
@@ -109,6 +110,9 @@ def _tuned(
 ) -> tuple[float, float, float]:
     """The prior precision, the noise and the log evidence. Those given as None are chosen."""
     values = np.concatenate([np.ravel(block.values) for block in blocks]).astype(float)
+    # The true matrix has no greater rank than this. Kronecker factors can, and the evidence would
+    # then take more weights for determined than there are rows, and answer with a huge noise.
+    values = np.sort(values)[-losses.rows * max(math.prod(losses.shape) - 1, 1) :]
     squared_norm = float(np.sum(weights.mean.astype(float) ** 2))
     precision, noise = maximise_evidence(
         values, squared_norm, losses.rows, losses.rms_error, precision, noise

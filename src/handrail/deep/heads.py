@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from handrail.predictive.class_sets import ClassSets
 from handrail.predictive.intervals import Intervals
 from handrail.predictive.probit import probit
 from handrail.tables.targets import Targets
-from handrail.utils.arrays import Floats
+from handrail.utils.arrays import Floats, namespace
 from handrail.utils.jit import Array
 
 # With more outputs, a backward pass for each costs too much, and random directions stand in.
@@ -125,14 +125,16 @@ class NumberHead(Head):
         return Normal(np.asarray(noise)).predictive(draws, Intervals.everything(rows), ~rows, seed)
 
 
-def _logits(outputs: Floats) -> Floats:
+def logits_of(outputs: Any) -> Any:
     """Classes along the second axis. A single output is the log odds of class 1."""
-    return np.concatenate([0 * outputs, outputs], axis=1) if outputs.shape[1] == 1 else outputs
+    if outputs.shape[1] > 1:
+        return outputs
+    return namespace(outputs).concatenate([0 * outputs, outputs], axis=1)
 
 
 def pooled_logits(outputs: Floats, variance: Floats) -> Floats:
     """The probit approximation, from one variance for all of a row's logits."""
-    logits = _logits(outputs).astype(float)
+    logits = logits_of(outputs).astype(float)
     return np.asarray(probit(logits - logits.mean(axis=1, keepdims=True), variance.astype(float)))
 
 
@@ -156,14 +158,14 @@ class ClassHead(Head):
         return Targets(values)
 
     def loss(self, outputs: Floats, targets: Targets) -> float:
-        log_proba = special.log_softmax(_logits(outputs).astype(float), axis=1)
+        log_proba = special.log_softmax(logits_of(outputs).astype(float), axis=1)
         return -float(log_proba[np.arange(len(targets)), targets.codes].sum())
 
     def log_likelihood(self, loss: float, rows: int, noise: float) -> float:
         return -loss
 
     def hessian_terms(self, outputs: Floats) -> tuple[Floats, Floats]:
-        proba = special.softmax(_logits(outputs).astype(float), axis=1)[:, -outputs.shape[1] :]
+        proba = special.softmax(logits_of(outputs).astype(float), axis=1)[:, -outputs.shape[1] :]
         return proba, proba
 
     def fisher_root(self, outputs: Array, key: Array) -> Array:
@@ -176,9 +178,9 @@ class ClassHead(Head):
         return probes - probes.sum(axis=1, keepdims=True) * proba
 
     def predictive(self, outputs: OutputDraws, noise: float, seed: int) -> Predictive:
-        logits = _logits(outputs.draws)
+        logits = logits_of(outputs.draws)
         draws, allowed = (
-            Draws(logits.T, outputs.closed_form(_logits)),
+            Draws(logits.T, outputs.closed_form(logits_of)),
             np.ones(logits.shape[:2], bool),
         )
         family = Categorical(logits.shape[1])

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from handrail.audit.findings import Audit
+from handrail.deep.constraints import MIN_POINTS, Constraint, as_list
 from handrail.deep.fitted_network import FittedNetwork
 from handrail.deep.heads import OutputDraws, require_finite
 from handrail.deep.state import DEEP_STATE, DeepState
@@ -21,7 +23,7 @@ from handrail.utils.files import PathLike
 
 
 class NetworkPosterior:
-    """What `laplace`, `dropout`, `ensemble` and `temperature` return.
+    """What `laplace`, `constrain`, `dropout`, `ensemble` and `temperature` return.
 
     In every method, `X` and `y` are arrays, or `X` is an iterable of batches. Classes are positions
     among the network's outputs.
@@ -44,7 +46,7 @@ class NetworkPosterior:
 
     @property
     def log_evidence(self) -> float | None:
-        """Laplace's estimate of log p(y | X), in nats."""
+        """Laplace's estimate of log p(y | X), in nats. It is None under constraints."""
         return self._state.laplace.log_evidence if self._state.laplace else None
 
     @property
@@ -59,8 +61,7 @@ class NetworkPosterior:
 
     def _summarised(self, X: Any, summary: Callable[[Any], np.ndarray]) -> np.ndarray:
         fitted = self.fitted_model_
-        each = (fitted.predictive(outputs) for outputs, _ in fitted.outputs(fitted.stream(X)))
-        return np.concatenate([summary(predictive) for predictive in each])
+        return np.concatenate([summary(each) for each in fitted.predictives(fitted.stream(X))])
 
     def predict_dist(self, X: Any) -> Any:
         """A `ClassPredictive` or `RegressionPredictive`. It holds every draw for every row."""
@@ -93,6 +94,18 @@ class NetworkPosterior:
         """The scores of the estimators' `evaluate`, on rows that the network was not trained on."""
         fitted = self.fitted_model_
         return score_blocks(fitted.scored(X, y), fitted.task, self._state.baseline, level)
+
+    def audit(self, constraints: Iterable[Constraint] | Constraint) -> Audit:
+        """Each constraint's `violation_rate`: the share of its inputs whose prediction breaks it.
+
+        Give inputs that `constrain` has not seen. A function is asked for 1,024 new ones.
+        """
+        fitted, listed = self.fitted_model_, as_list(constraints)
+        streams = [each.stream(fitted, MIN_POINTS, (self._state.seed, 1)) for each in listed]
+        shape = fitted.expectation_shape(streams[0].first)
+        demands = [each.demand(shape) for each in listed]
+        pairs = zip(demands, streams, strict=True)
+        return Audit(tuple(demand.audit(fitted.predictives(each)) for demand, each in pairs))
 
     def calibrate(self, X: Any, y: Any = None) -> Self:
         """Fit a temperature to held-out rows, and make intervals and prediction sets conformal."""

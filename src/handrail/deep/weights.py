@@ -24,6 +24,7 @@ class Weights(ABC):
         positions: For each block of the curvature, units x inputs: where its weights are.
         shift: (size,) how far the posterior's mean lies from `trained`, if rules have moved it.
         max_examples, max_rows: How many examples, and how many rows of inputs, fit in a batch.
+        is_exact: Whether the outputs' variance has a closed form, or else comes from the draws.
     """
 
     is_linear: ClassVar[bool]  # whether the outputs are linear in these weights
@@ -34,6 +35,7 @@ class Weights(ABC):
     shift: Floats | None = None
     max_examples: int
     max_rows: int
+    is_exact: bool = True
 
     @property
     def mean(self) -> Floats:

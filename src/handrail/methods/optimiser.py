@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from handrail.methods.base import Method, Problem, require_finite
 from handrail.methods.runtime import Run
 from handrail.model import Data, Model
 from handrail.utils.arrays import Floats
-from handrail.utils.jit import Array
+from handrail.utils.jit import Array, compiled
 
 # (settings, parameters, key, model, data) to the objective and the direction that raises it.
 Direction = Callable[[Any, Array, Array, Model, Data], tuple[Array, Array]]
@@ -32,6 +32,23 @@ def _scaling(optimizer: str) -> Any:
     if optimizer == "adam":
         return optax.scale_by_adam(b2=0.99)
     return optax.scale_by_rss(initial_accumulator_value=0.0)
+
+
+def _first_moments(optimizer: str, parameters: Floats) -> Any:
+    moments = jax.eval_shape(_scaling(optimizer).init, parameters)
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments)
+
+
+def _change(
+    optimizer: str, gradient: Array, moments: Any, rate: Array, progress: Array
+) -> tuple[Array, Any]:
+    """One step's change of the parameters, and the new moments. `progress` runs from 0 to 1."""
+    import optax
+
+    update, moments = _scaling(optimizer).update(gradient, moments)
+    if optimizer == "adam":
+        rate *= optax.cosine_decay_schedule(1.0, 1, _FINAL_RATE)(progress)
+    return rate * update, moments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,23 +117,19 @@ def _step(
     key: Array,
     arguments: Any,
 ) -> _State:
-    import optax
-
     direction, settings, optimizer, batch_size = fixed
     model, data, steps, rate = arguments
     batch = dataclasses.replace(data, sample_weight=state.sample_weight).batch(
         jax.random.fold_in(key, 1), batch_size
     )
     value, gradient = direction(settings, state.parameters, key, model, batch)
-    update, moments = _scaling(optimizer).update(gradient, state.optimizer)
-    if optimizer == "adam":
-        rate *= optax.cosine_decay_schedule(1.0, 1, _FINAL_RATE)(index / steps)
+    change, moments = _change(optimizer, gradient, state.optimizer, rate, index / steps)
     history = (
         jnp.asarray(state.history)
         .at[:, index * _HISTORY_BINS // steps]
         .add(jnp.stack([value, 1.0]))
     )
-    return _State(state.parameters + rate * update, moments, history, state.sample_weight)
+    return _State(state.parameters + change, moments, history, state.sample_weight)
 
 
 def ascend(
@@ -135,8 +148,7 @@ def ascend(
     own, which is how rows are held out without a new shape to compile.
     """
     model, data, refine, _ = problem
-    moments = jax.eval_shape(_scaling(schedule.optimizer).init, starts[0])
-    moments = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments)
+    moments = _first_moments(schedule.optimizer, starts[0])
     history = np.zeros((2, _HISTORY_BINS), np.float32)
     weights = [data.sample_weight] * len(starts) if sample_weights is None else sample_weights
     data = data.padded(schedule.batch_size)
@@ -164,3 +176,39 @@ def find_modes(problem: Problem, run: Run, schedule: Schedule, count: int) -> As
     if not schedule.steps:
         return Ascent(problem.model, np.stack(starts), np.zeros((count, 0)))
     return ascend(problem, run, schedule, starts)
+
+
+class BatchAscent:
+    """Gradient ascent on data that is too large for `ascend` to hold, and so comes in batches.
+
+    Args:
+        log_density: Of the parameters, `held`, and a batch.
+        scale: For each parameter, the unit of the learning rate.
+    """
+
+    def __init__(
+        self, log_density: Callable[..., Array], held: Any, scale: Floats, schedule: Schedule
+    ) -> None:
+        def step(state: Any, progress: Array, scale: Array, held: Any, batch: Any) -> Any:
+            parameters, moments = state
+            gradient = scale * jax.grad(log_density)(parameters, held, batch)
+            rate = schedule.learning_rate * scale
+            change, moments = _change(schedule.optimizer, gradient, moments, rate, progress)
+            return parameters + change, moments
+
+        self._step, self._schedule = compiled(step), schedule
+        with jax.enable_x64(False):
+            self._fixed = jax.device_put((scale, held))
+
+    def climb(self, start: Floats, batches: Iterable[Any]) -> Floats:
+        """The parameters after the schedule's steps, each on the next batch."""
+        steps, state = (
+            self._schedule.steps,
+            (start, _first_moments(self._schedule.optimizer, start)),
+        )
+        for index, batch in zip(range(steps), batches, strict=False):
+            # Waiting for the step before keeps batches from piling up in JAX's queue.
+            state = jax.block_until_ready(state)
+            state = self._step(state, np.float32(index / steps), *self._fixed, batch)
+        require_finite(parameters := np.asarray(state[0]))
+        return parameters

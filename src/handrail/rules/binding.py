@@ -58,14 +58,15 @@ _FORMS_SHOWN = 5
 def bind(statement: Statement, schema: Schema) -> BoundRule:
     """Tie one parsed rule to a table."""
     try:
-        return _bound(statement, schema)
+        return bind_plainly(statement, schema)
     except RuleError as error:
         if error.suggestion or isinstance(statement.demand, Custom):
             raise
         raise _with_suggestion(error, statement.text, schema) from None
 
 
-def _bound(statement: Statement, schema: Schema) -> BoundRule:
+def bind_plainly(statement: Statement, schema: Schema) -> BoundRule:
+    """`bind`, whose errors suggest no other rule."""
     if isinstance(statement.demand, Unreadable):
         raise RuleError(statement.demand.message)
     binder = Binder(statement.text, schema)
@@ -98,6 +99,8 @@ def _with_suggestion(error: RuleError, text: str, schema: Schema) -> RuleError:
 def _in_standard_form(text: str, schema: Schema) -> str | None:
     """A line as the table would accept it, if it would."""
     try:
-        return "\n".join(_bound(statement, schema).standard_form for statement in read_line(text))
+        return "\n".join(
+            bind_plainly(statement, schema).standard_form for statement in read_line(text)
+        )
     except RuleError as error:
         return error.suggestion

@@ -12,7 +12,7 @@ from handrail.rules.kinds.base import Term
 from handrail.utils.arrays import Floats
 from handrail.utils.jit import Array, compiled
 
-_ROUNDS = 12
+ROUNDS = 12
 _NODES = np.linspace(-4, 4, 161, dtype=np.float32)
 _NODE_WEIGHTS = np.exp(-0.5 * _NODES**2) / np.exp(-0.5 * _NODES**2).sum()
 
@@ -27,8 +27,14 @@ def _statistics(model: Model, term: Term, weights: Array) -> tuple[Array, Array]
     return value, jax.lax.map(lambda unit: backward(unit)[0], units)
 
 
+def expected_log_weight(term: Term, mean: Array, std: Array) -> Array:
+    """E[g] for a Gaussian statistic, where g is the term's log factor."""
+    each = jax.vmap(lambda node: jnp.sum(term.log_weights(mean + node * std)))(_NODES)
+    return jnp.dot(_NODE_WEIGHTS, each)
+
+
 @compiled
-def _expected_curvature(term: Term, mean: Array, std: Array) -> Array:
+def expected_curvature(term: Term, mean: Array, std: Array) -> Array:
     """-E[g''] for a Gaussian statistic, from g' alone by Stein's lemma."""
     slope = jax.grad(lambda statistic: jnp.sum(term.log_weights(statistic)))
     slopes = jax.vmap(lambda node: slope(mean + node * std))(_NODES)
@@ -55,11 +61,11 @@ def add_rules(gaussian: Gaussian, model: Model) -> Gaussian:
         stds = np.split(np.sqrt(np.maximum(variance, 1e-8)), ends)
         each = zip(model.terms, means, stds, strict=True)
         return np.concatenate(
-            [np.ravel(_expected_curvature(t, m, s.reshape(m.shape))) for t, m, s in each]
+            [np.ravel(expected_curvature(t, m, s.reshape(m.shape))) for t, m, s in each]
         )
 
     curvature = curvature_given(np.diag(covariance)).astype(float)
-    for _ in range(_ROUNDS):
+    for _ in range(ROUNDS):
         root = np.sqrt(curvature)[:, None]
         reached = root * covariance
         explained = reached * np.linalg.solve(np.eye(len(root)) + reached * root.T, reached)

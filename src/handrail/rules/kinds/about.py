@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from handrail.families.tasks import CLASSIFICATION, Task
+from handrail.predictive.intervals import Intervals
 from handrail.rules.kinds.base import BoundRule, Predict, Term, TermContext, answers
 from handrail.rules.kinds.subjects import require_risks, require_target
 from handrail.rules.language.binder import Binder
@@ -74,6 +75,11 @@ class AboutRule(BoundRule):
 
     def defined(self, rows: Floats) -> np.ndarray:
         return ~np.isnan(self._targets(rows)[1])
+
+    def allowed(self, rows: Floats) -> Intervals:
+        """The values that are near enough."""
+        centres, tolerance = self._targets(rows)
+        return Intervals.of((centres - tolerance).T, (centres + tolerance).T)
 
     def term(self, rows: Floats, context: TermContext) -> Term:
         centres, tolerance = self._targets(rows)

@@ -67,6 +67,20 @@ class RangeProbabilityTerm(ProbabilityTerm):
         return jnp.log(chance + _MIN_PROBABILITY) - jnp.log(1 - chance + _MIN_PROBABILITY)
 
 
+@pytree
+class DistributionTerm(Term):
+    """`ProbabilityTerm` for every class at once: eq. 2.14, with alpha = 1 + (c - 1) `wanted`."""
+
+    wanted: Array  # classes x 1
+    strength: Array
+
+    def statistic(self, parameters: Array) -> Array:
+        return parameters
+
+    def log_weights(self, statistic: Array) -> Array:
+        return self.strength * self.wanted * statistic
+
+
 class ProbabilityRule(BoundRule):
     """An event's probability is near an expression, or between some. Each is cut to [0, 1]."""
 
