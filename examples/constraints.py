@@ -27,7 +27,7 @@ def compare(picture="constraints.png"):
     plain = deep.laplace(network, X, y)
     favourite = np.bincount(plain.predict(1 - X)).argmax()  # its commonest answer to a negative
     rule = f"y != {favourite}"
-    constraints = [deep.Constraint(1 - X, rule), deep.Constraint(noise, [0.1] * 10)]
+    constraints = [deep.Constraint(1 - X, rule), deep.Constraint(noise, [0.1] * 10, weight=10)]
     posteriors = {
         "Laplace": plain,
         "Constrained": deep.constrain(network, X, y, constraints, weights="all"),

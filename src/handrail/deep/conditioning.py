@@ -32,7 +32,9 @@ from handrail.utils.progress import long_work
 _MAX_TURNS = 4
 _SETTLED = 0.2  # the mean change in the log of a region's variances
 _MAX_ROWS = 128  # in a step: of the training rows, and of each region
-_LEARNING_RATE = 0.01  # as a share of the size of a layer's weights
+# As shares of the size of a layer's weights. Long steps can wreck hidden layers for good, but a
+# linear problem recovers from them, and needs them where its features are correlated.
+_LEARNING_RATE, _LINEAR_LEARNING_RATE = 0.01, 0.1
 _MIN_VARIANCE = 1e-30
 _MAX_QUIET_RATE = 0.05
 
@@ -92,7 +94,7 @@ class Conditioning:
         scale = np.ones(len(weights.trained), np.float32)
         for positions in weights.positions:
             scale[positions] = np.sqrt(np.mean(weights.trained[positions] ** 2)) or 1
-        schedule = Schedule(steps, _LEARNING_RATE)
+        schedule = Schedule(steps, _LINEAR_LEARNING_RATE if weights.is_linear else _LEARNING_RATE)
         return BatchAscent(objective.log_density, (weights.trained, terms), scale, schedule)
 
     def _minibatches(
