@@ -77,16 +77,6 @@ def resnet():
         largest_error=float(np.abs(apply(params, images) - expected).max()),
     )
 
-    def model_labelled():
-        for seed in range(1, 33):
-            batch = torch.tensor(crops(32, seed))
-            yield batch, network(batch).argmax(1)
-
-    posterior, fitting = timed(deep.laplace, network, model_labelled(), weights="last_layer")
-    dist, predicting = timed(posterior.predict_dist, crops(64, 0))
-    same = np.mean(dist.proba[:16].argmax(1) == expected.argmax(1))
-    show("last layer", fit_1024=fitting, predict_64=predicting, same_class=same, peak_gb=peak_gb())
-
 
 def perceptron():
     return nn.Sequential(
