@@ -168,6 +168,9 @@ def test_a_region_of_tokens_is_constrained_and_the_module_is_left_alone(weights)
     posterior = deep.constrain(module, loader, constraints=[rule], weights=weights)
     assert posterior.predict(sixes)[0] == before.argmin()
     assert torch.equal(module(torch.tensor(sixes)), before)
+    outside = deep.Constraint(np.vstack([tokens, sixes + 1]), "y == 0")
+    with pytest.raises(InputError, match=r"embedding|index out of range"):
+        deep.constrain(module, loader, constraints=[outside], weights=weights)
 
 
 @pytest.mark.parametrize("weights", ["all", "last_layer"])

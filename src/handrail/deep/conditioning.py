@@ -15,7 +15,7 @@ from handrail.deep.batches import batch_size, rows_at_once, slices
 from handrail.deep.demands import Demand
 from handrail.deep.fitting import Fitted, Settings, blocks_of, fit_laplace
 from handrail.deep.gaussian import GaussianOutputs, LaplaceFit
-from handrail.deep.heads import OutputDraws
+from handrail.deep.heads import OutputDraws, require_finite
 from handrail.deep.objective import ClassLikelihood, Minibatch, NumberLikelihood, Objective
 from handrail.deep.spool import Spool
 from handrail.deep.weights import Weights
@@ -149,7 +149,9 @@ class Conditioning:
         weights, settings = self._weights, self._settings
         draws = 1 if weights.is_exact else settings.draws_for(weights)
         gaussian = GaussianOutputs(weights, fit, self._plain.noise, draws, settings.random_state)
-        return (gaussian.outputs(inputs[part]) for part in slices(len(inputs), weights.max_rows))
+        for part in slices(len(inputs), weights.max_rows):
+            require_finite((found := gaussian.outputs(inputs[part])).draws)
+            yield found
 
     def _moments(self, fit: LaplaceFit, inputs: np.ndarray) -> tuple[Floats, Floats]:
         """Rows x outputs, and (rows,) the variance that the prediction uses."""

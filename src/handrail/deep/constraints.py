@@ -56,17 +56,16 @@ class Constraint:
 
     def stream(self, network: FittedNetwork, count: int, seed: Sequence[int]) -> Stream:
         """Its examples. A function is called until it has given at least `count`."""
-        is_drawn = callable(self.inputs)
+        source = self._drawn(count, seed) if callable(self.inputs) else self.inputs
         try:
-            stream = network.stream(self._drawn(count, seed) if is_drawn else self.inputs)
+            stream, expected = network.stream(source), network.state.example_shape
+            if expected not in (None, shape := stream.first.shape[1:]):
+                raise InputError(
+                    f"they must be a batch of examples of shape {expected}, not {shape}."
+                )
+            network.expectation_shape(stream.first)  # which fails if the network cannot take them
         except InputError as error:
             raise InputError(f"In the inputs of {self!r}: {error}") from error
-        shape, expected = stream.first.shape[1:], network.state.example_shape
-        if expected is not None and shape != expected:
-            raise InputError(
-                f"The inputs of {self!r} must be a batch of examples like the training ones, of "
-                f"shape {expected}, not {shape}."
-            )
         return stream
 
     def _drawn(self, count: int, seed: Sequence[int]) -> Iterator[Any]:

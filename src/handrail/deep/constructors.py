@@ -108,7 +108,7 @@ def laplace(
     settings = Settings(weights, curvature, prediction, prior_precision, noise, draws, random_state)
     adapter, stream = adapt(network), Stream(X, y, labelled=True)
     state = _first_state("laplace", [adapter], task, noise, stream)
-    HEADS[task].expectation_shape(adapter.outputs(stream.first))
+    HEADS[task].expectation_shape(adapter.outputs(stream.first))  # to refuse unsuitable outputs
     random = WEIGHTS[weights](adapter, stream.first, curvature, HEADS[task])
     fitted = fit_laplace(random, random.batches(stream), settings)
     return _gaussian_posterior(adapter, state, stream, random, fitted, settings)

@@ -98,7 +98,7 @@ class NetworkPosterior:
     def audit(self, constraints: Iterable[Constraint] | Constraint) -> Audit:
         """Each constraint's `violation_rate`: the share of its inputs whose prediction breaks it.
 
-        Give inputs that `constrain` has not seen. A function is asked for 1,024 new ones.
+        Give inputs that `constrain` has not seen. A function is asked for at least 1,024.
         """
         fitted, listed = self.fitted_model_, as_list(constraints)
         streams = [each.stream(fitted, MIN_POINTS, (self._state.seed, 1)) for each in listed]

@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
+import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from handrail.deep.batches import Batch, slices
-from handrail.errors import InputError
 
 
 class Spool:
     """The file has no name, and the system deletes it along with this object."""
 
     def __init__(self, batches: Iterable[Batch]) -> None:
-        targets = []
+        first, targets = next(rest := iter(batches)), []
+        dtype = first.examples.dtype
         with tempfile.TemporaryFile() as file:
-            for inputs, values in batches:
-                file.write(inputs.tobytes())
+            for inputs, values in itertools.chain([first], rest):
+                file.write(inputs.astype(dtype, casting="same_kind", copy=False).tobytes())
                 targets.append(values)
-            if not targets:
-                raise InputError("X holds no examples.")
             file.flush()
             self.targets = np.concatenate(targets)
-            shape = len(self.targets), *inputs.shape[1:]
-            self.inputs = np.asarray(np.memmap(file, inputs.dtype, "r", shape=shape))
+            shape = len(self.targets), *first.examples.shape[1:]
+            self.inputs = np.asarray(np.memmap(file, dtype, "r", shape=shape))
 
     def __len__(self) -> int:
         return len(self.targets)

@@ -202,10 +202,8 @@ class BatchAscent:
 
     def climb(self, start: Floats, batches: Iterable[Any]) -> Floats:
         """The parameters after the schedule's steps, each on the next batch."""
-        steps, state = (
-            self._schedule.steps,
-            (start, _first_moments(self._schedule.optimizer, start)),
-        )
+        steps = self._schedule.steps
+        state = start, _first_moments(self._schedule.optimizer, start)
         for index, batch in zip(range(steps), batches, strict=False):
             # Waiting for the step before keeps batches from piling up in JAX's queue.
             state = jax.block_until_ready(state)
