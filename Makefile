@@ -14,10 +14,10 @@ QUICK_TESTS = tests/deep/test_deep.py tests/networks/test_own_networks.py tests/
 # What leans most on pandas, Arrow, openpyxl, Typer, Optax and BlackJAX.
 LOWEST_TESTS = tests/tables/test_sources.py tests/tables/test_file_types.py tests/cli/test_cli.py tests/plots/test_plots.py \
 	tests/cli/test_processes.py -m "not slow" -k "not (published or blocks_of_rows)"
-EXTRAS_TESTS = tests/fitted/test_export.py tests/methods/test_cluster.py tests/diagnostics \
-	-k "(saved_model and v3) or other_rules or standard or cluster or arviz"
+EXTRAS_TESTS = tests/fitted/test_export.py tests/methods/test_cluster.py tests/diagnostics tests/server/test_server.py \
+	-k "(saved_model and v3) or other_rules or standard or cluster or arviz or request"
 LOWEST_PINS = import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
-	extras = [each for name in ('arviz', 'cluster', 'onnx') for each in project['optional-dependencies'][name]]; \
+	extras = [each for name in ('arviz', 'cluster', 'onnx', 'serve') for each in project['optional-dependencies'][name]]; \
 	print(*(each.replace('>=', '==') for each in project['dependencies'] + extras))
 
 .PHONY: demo test test-slow test-newest test-lowest lint torch benchmark-tools
@@ -76,7 +76,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e .
+	$(INSTALL) -e ".[serve]"
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python

@@ -1,9 +1,5 @@
-import os
-import shutil
-
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 from support import TRIVIAL, patients, with_rules
 
 from handrail import BNNClassifier, BNNRegressor, InputError
@@ -68,28 +64,28 @@ def test_repeated_rows_are_not_mistaken_for_training_rows():
 
 @pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
 @pytest.mark.slow
-def test_in_a_browser_the_page_fetches_nothing_and_users_text_stays_text(written, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium on PATH")
+def test_in_a_browser_the_page_fetches_nothing_and_users_text_stays_text(
+    written, tmp_path, browser
+):
     name, label = "<script>", '"><img src=absent.png onerror=document.write(1)>$\\x$'
     table = X.rename(columns={"age": name}).assign(ward=X.ward.replace("icu", label))
     y = DRUG.replace("none", label).rename("</title><b>")
     written(
-        BNNClassifier([f"if `{name}` > 500 then y == 'statin'"], **TRIVIAL).fit(table, y), table, y
+        BNNClassifier([f"if `{name}` > 500 then y == 'statin'"], **TRIVIAL).fit(table, y),
+        table,
+        y,
+        about={name: label, "title": y.name},
     )
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page(
-            viewport={"width": 375, "height": 700}
-        )
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "report.html").as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [page.url]
-        assert name in page.locator("#columns td").all_inner_texts()
-        assert label in page.inner_text("body")
-        assert page.locator("script, b").count() == 0
-        assert page.evaluate(
-            "document.images.length > 3 && [...document.images].every(i => i.naturalWidth)"
-        )
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    page = browser.new_page(viewport={"width": 375, "height": 700})
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert name in page.locator("#columns td").all_inner_texts()
+    assert label in page.inner_text("body")
+    assert page.locator("script, b").count() == 0
+    assert page.evaluate(
+        "document.images.length > 3 && [...document.images].every(i => i.naturalWidth)"
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert (page.title(), page.inner_text("#about dd")) == (y.name, label)

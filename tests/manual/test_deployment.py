@@ -1,23 +1,20 @@
 """The deployment page's service and runtime examples give the model's own answers."""
 
-import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
-import threading
-import urllib.error
-import urllib.request
 from pathlib import Path
-from wsgiref.simple_server import make_server
 
 import numpy as np
 import pandas as pd
 import pytest
+from serving import call, served
 from support import TRIVIAL, ignoring
 from test_docs import blocks
 
-from handrail import BNNRegressor
+from handrail import BNNRegressor, load
 
 pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
@@ -43,26 +40,12 @@ def manuals_model(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_the_manuals_service_answers(manuals_model, monkeypatch):
-    (folder, rows, wanted), names = manuals_model, {"__name__": "service"}
-    monkeypatch.chdir(folder)
-    exec(dict(blocks(MANUAL, "python"))["service"], names)
-    with make_server("127.0.0.1", 0, names["application"]) as server:
-
-        def post(body):
-            (serving := threading.Thread(target=server.handle_request)).start()
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            try:
-                reply = opener.open(f"http://127.0.0.1:{server.server_port}", body.encode())
-            except urllib.error.HTTPError as error:
-                reply = error
-            serving.join()
-            with reply:
-                return reply.status, json.load(reply)
-
-        assert post(rows.to_json(orient="records")) == (200, wanted.to_dict("records"))
-        for body in ('[{"cement": 1}]', "{", '"mixes.csv"', "3"):
-            assert post(body)[0] == 400, body
+def test_the_manuals_request_is_answered(manuals_model):
+    (folder, _, wanted), code = manuals_model, dict(blocks(MANUAL, "sh"))["service"]
+    with served(load(folder / "mixes.handrail")) as port:
+        *_, body, url = shlex.split(code.replace("\\\n", ""))
+        found = call(port, url.removeprefix("http://127.0.0.1:8000"), body).json
+    assert [row["prediction"] for row in found] == wanted["prediction"].tolist()
 
 
 @pytest.mark.slow

@@ -72,7 +72,9 @@ def test_each_rule_in_the_guide_fits_and_is_kept(target, text):
 def run_examples(page, names):
     for _, code in blocks(page, "python"):
         exec(code, names)
-    for line in (line for _, code in blocks(page, "sh") for line in code.splitlines()):
+    # A server never ends, so tests of its own run that.
+    commands = (code for tag, code in blocks(page, "sh") if tag != "service")
+    for line in (line for code in commands for line in code.splitlines()):
         if line.startswith("handrail "):
             with pytest.raises(SystemExit) as exit_:
                 main(shlex.split(line, comments=True)[1:])

@@ -1,12 +1,14 @@
 """The package works from outside the checkout. Dependencies come from this environment."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from serving import call, started
 
 pytestmark = pytest.mark.slow
 
@@ -57,3 +59,7 @@ def test_the_demo_runs_from_an_installed_copy(source, tmp_path):
         "utf-8"
     )
     assert len((tmp_path / "demo" / "predictions.csv").read_text().splitlines()) == 112
+    with started(*shlex.split(demo.stdout.splitlines()[-1]), **outside) as (_, port):
+        assert "Calculator: progression" in call(port, "/").text
+        assert call(port, "/calculator.js").status == 200
+        assert "progression &gt;= 0" in call(port, "/calculate", [{"bmi": 30}]).text

@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
 from handrail.errors import counted
 from handrail.tables.labels import Label
+from handrail.utils.display import Result
 
 Input = dict[str, Label | None]
 
+_NO_RULES = "This model has no rules."
+_COLUMNS = (
+    "verdict",
+    "holds",
+    "guaranteed",
+    "violation_rate",
+    "conflicting_rows",
+    "unchecked_rows",
+)
 _BASIS = {
     "guard": "guaranteed for every input by the guard",
     "structure": "guaranteed for every input by the network's structure",
@@ -31,8 +43,8 @@ class GroupRate:
     upper: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class RuleAudit:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RuleAudit(Result):
     """The findings for one rule. A figure that does not apply is None.
 
     Attributes:
@@ -85,6 +97,11 @@ class RuleAudit:
     def guaranteed(self) -> bool:
         """Whether the rule holds by construction, for every input."""
         return self.guarantee is not None
+
+    @property
+    def needs_attention(self) -> bool:
+        """Whether it is broken or unchecked, or some given rows contradict it or leave it open."""
+        return not self.holds or bool(self.conflicting_rows or self.unchecked_rows)
 
     @property
     def verdict(self) -> str:
@@ -155,6 +172,9 @@ class RuleAudit:
     def __str__(self) -> str:
         return "\n  ".join([self.text, self.verdict, *self.details()])
 
+    def _brief(self) -> Sequence[str]:
+        return [f"{self.text}: {self.verdict}"]
+
 
 def _at(worst: Input | tuple[Input, ...] | None) -> str:
     def cells(row: Input) -> str:
@@ -170,8 +190,8 @@ def _at(worst: Input | tuple[Input, ...] | None) -> str:
     return f" at {cells(worst)}" if worst else ""
 
 
-@dataclass(frozen=True)
-class Audit:
+@dataclass(frozen=True, repr=False)
+class Audit(Result):
     """The findings for each of a model's rules, in order."""
 
     rules: tuple[RuleAudit, ...]
@@ -191,5 +211,25 @@ class Audit:
         """Plain values, ready for JSON."""
         return {"holds": self.holds, "rules": [rule.to_dict() for rule in self.rules]}
 
+    def to_frame(self) -> pd.DataFrame:
+        """A line for each rule: the `rule`, its `verdict`, and the main figures of `RuleAudit`."""
+        cells = [[rule.text, *(getattr(rule, name) for name in _COLUMNS)] for rule in self.rules]
+        return pd.DataFrame(cells, columns=["rule", *_COLUMNS])
+
     def __str__(self) -> str:
-        return "\n\n".join(map(str, self.rules)) or "This model has no rules."
+        return "\n\n".join(map(str, self.rules)) or _NO_RULES
+
+    @property
+    def _headline(self) -> str:
+        broken = sum(rule.holds is False for rule in self.rules)
+        guaranteed = sum(rule.guaranteed for rule in self.rules)
+        counts = f"{counted(len(self.rules), 'rule')}: {guaranteed} guaranteed, {broken} broken."
+        return counts if self.rules else _NO_RULES
+
+    def _brief(self) -> Sequence[str]:
+        worst_first = sorted(self.rules, key=lambda r: (r.holds is not False, r.guaranteed))
+        return [self._headline, *(f"  {rule!r}" for rule in worst_first)]
+
+    def _parts(self) -> Sequence[str | pd.DataFrame]:
+        table = self.to_frame().drop(columns=["holds", "guaranteed"])
+        return [self._headline, *([table.dropna(axis="columns", how="all")] if self.rules else [])]

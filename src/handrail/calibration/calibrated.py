@@ -11,6 +11,7 @@ from handrail.calibration.conformal import Conformal
 from handrail.calibration.temperature import best_temperature
 from handrail.errors import InputError
 from handrail.predictive.base import Predictive
+from handrail.tables.source import Source
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Floats, Ints
 
@@ -53,6 +54,7 @@ class Calibration:
         risk_limit: The highest risk at which a row is answered, if `max_error` was given.
         shift: Corrects the level: see `Family.shifted`.
         sides: The scores of falling below and above, which let an interval be off-centre.
+        source: The file that a command read its rows from.
     """
 
     rows: int
@@ -65,6 +67,7 @@ class Calibration:
     risk_limit: float | None = None
     shift: tuple[float, ...] = ()
     sides: tuple[Conformal, ...] = ()
+    source: Source | None = None
 
     @property
     def group_column(self) -> str | None:

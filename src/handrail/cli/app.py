@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 import typer
 
 import handrail
+from handrail.cli import console
 from handrail.cli.cache import use_cache
 from handrail.cli.command import Command
-from handrail.cli.console import reporting
 from handrail.cli.fit_options import Fitting, Weight, fits_a_model
+from handrail.cli.report_options import Reporting, writes_a_report
 from handrail.cli.table_options import Reading, reads_a_table
 
 app = typer.Typer(
@@ -99,10 +100,12 @@ def fit(data: DataFile, output: NewModelFile, reading: Reading, fitting: Fitting
 @app.command(cls=Command)
 @reads_a_table
 @fits_a_model
+@writes_a_report
 def validate(
     data: DataFile,
     reading: Reading,
     fitting: Fitting,
+    reporting: Reporting,
     folds: Annotated[int, typer.Option(min=1, metavar="N", help="How many folds.")] = 5,
     by: Annotated[
         str | None, typer.Option(metavar="COL", help="Also check each group of this column.")
@@ -123,7 +126,9 @@ def validate(
     """Cross-validate a model beside simpler ones. Exits 1 if the verdict is a failure."""
     from handrail.cli import validate as command
 
-    if not command.run(data, reading, fitting, folds, by, time, each_rule, as_json, output):
+    if not command.run(
+        data, reading, fitting, reporting, folds, by, time, each_rule, as_json, output
+    ):
         raise typer.Exit(1)
 
 
@@ -327,12 +332,14 @@ def calibrate(
 
 @app.command(cls=Command)
 @reads_a_table
+@writes_a_report
 def report(
     model: ModelFile,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")
     ],
     reading: Reading,
+    reporting: Reporting,
     data: OptionalData = None,
     by: Annotated[
         str | None, typer.Option(metavar="COL", help="Also score each group of this column.")
@@ -342,7 +349,21 @@ def report(
     """Write one HTML file for a reviewer. Give held-out rows, if you have them."""
     from handrail.cli import checks
 
-    checks.report(model, data, reading, by, output, weight)
+    checks.report(model, data, reading, reporting, by, output, weight)
+
+
+@app.command(cls=Command)
+def serve(
+    model: ModelFile,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. The default is this machine alone.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+) -> None:
+    """Serve a calculator and a JSON endpoint. Stop it with Ctrl-C."""
+    from handrail.cli import serve as command
+
+    command.run(model, host, port)
 
 
 @app.command(cls=Command)
@@ -383,5 +404,5 @@ def reproduce(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit: 0 done, 1 a check did not pass, 2 bad input."""
     use_cache()
-    with reporting():
+    with console.reporting():
         app(arguments, prog_name="handrail")

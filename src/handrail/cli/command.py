@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -24,6 +25,7 @@ class Command(TyperCommand):
     """Left alone, Click keeps the last of a repeated option, and exits 1 on a broken pipe."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["command"] = shlex.join(["handrail", ctx.info_name, *args])
         given = self.make_parser(ctx).parse_args(list(args))[2]
         for option, times in Counter(given).items():
             if times > 1 and not (option.multiple or getattr(option, "is_flag", False)):

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from handrail.cli.inputs import check_output, open_fitted, open_table, typed_for
+from handrail.cli.inputs import check_output, open_fitted, open_table
 from handrail.cli.table_options import Reading
 from handrail.decisions import counterfactuals as search
 from handrail.decisions import effects as averages
@@ -17,6 +17,7 @@ from handrail.decisions import proposals
 from handrail.decisions.cells import with_answers
 from handrail.decisions.sentences import bind_where
 from handrail.errors import InputError, counted
+from handrail.fitted.inputs import typed_for
 from handrail.fitted.model import Estimator
 from handrail.tables.csv_writer import write_rows
 from handrail.tables.reading.reader import RawTable
@@ -64,7 +65,7 @@ def _vary(given: list[str], schema: Schema) -> dict[str, Any]:
 
 def _inputs(model: Estimator, table: RawTable, also: Collection[int]) -> pd.DataFrame:
     names = model.fitted_model_.schema.names
-    return typed_for(model, table, [names[index] for index in also])
+    return typed_for(model.fitted_model_, table, [names[index] for index in also])
 
 
 def _as_in_file(result: pd.DataFrame, X: pd.DataFrame, table: RawTable) -> pd.DataFrame:

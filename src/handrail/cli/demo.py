@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import shlex
+import sys
 from pathlib import Path
 
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 
-from handrail.cli.checks import scores_table
 from handrail.cli.console import aligned, say
 from handrail.cli.inputs import make_folder
-from handrail.cli.predict import prediction_blocks
 from handrail.estimators import BNNRegressor
+from handrail.fitted.answers import prediction_blocks
 from handrail.tables.writers import write_table
 from handrail.utils.files import atomic_write
 
@@ -37,7 +38,7 @@ def run(folder: Path) -> None:
     )
 
     say(f"\nScores on {len(test)} held-out patients, beside always answering the average:")
-    say(scores_table(model.evaluate(X, y)))
+    say(model.evaluate(X, y))
     lower, upper = model.predict_dist(X).interval(0.9)
     shown = X[["age", "bmi", "bp"]].assign(
         prediction=model.predict(X), lower=lower, upper=upper, observed=y
@@ -50,8 +51,13 @@ def run(folder: Path) -> None:
         write_table(folder / name, [list(part.items())])
     with atomic_write(folder / "rules.txt") as stream:
         stream.write("".join(f"{rule}\n" for rule in RULES).encode())
-    write_table(folder / "predictions.csv", prediction_blocks(model, X, 0.9, {}))
+    fitted = model.fitted_model_
+    write_table(folder / "predictions.csv", prediction_blocks(fitted, fitted.rows(X), None))
     model.save(folder / "diabetes.handrail")
     model.report(folder / "report.html", X, y)
     say(f"\nThe table, rules, model and predictions are in {folder}")
     say(f"Open the reviewer's report: {folder / 'report.html'}")
+    is_script = Path(sys.argv[0]).stem == "handrail"
+    program = [sys.argv[0]] if is_script else [sys.executable, "-m", "handrail"]
+    say("To use the calculator, run this and open the address that it prints:")
+    say(f"  {shlex.join([*program, 'serve', str(folder / 'diabetes.handrail')])}")

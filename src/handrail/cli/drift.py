@@ -8,10 +8,11 @@ from pathlib import Path
 import pandas as pd
 
 from handrail.cli.console import aligned, say
-from handrail.cli.inputs import open_fitted, open_table, typed_for
+from handrail.cli.inputs import open_fitted, open_table
 from handrail.cli.table_options import Reading
 from handrail.errors import HandrailWarning, warn
 from handrail.evaluation.drift.comparison import drift
+from handrail.fitted.inputs import typed_for
 
 
 def run(model_path: Path, data: str, reading: Reading, as_json: bool, weight: str | None) -> bool:
@@ -21,7 +22,7 @@ def run(model_path: Path, data: str, reading: Reading, as_json: bool, weight: st
     if weight is not None:
         table.find(weight, "--weight")
     used = [column.name for column in fitted.schema.columns if column.kind != "unused"]
-    X = typed_for(model, table, [*used, weight])
+    X = typed_for(fitted, table, [*used, weight])
     found = drift(fitted, X, None if weight is None else X[weight])
     for note in found.notes:
         warn(note, HandrailWarning)

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Collection
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from handrail.cli.table_options import Reading
+from handrail.cli.table_options import Reading, as_typed
 from handrail.errors import DataWarning, InputError, counted, warn
 from handrail.fitted.file_schema import decode_model
 from handrail.fitted.model import Estimator, FittedModel
 from handrail.storage import container
 from handrail.tables.reading.options import ReadOptions
 from handrail.tables.reading.reader import RawTable
+from handrail.tables.reading.sources import source_name
 from handrail.tables.schema import match_names
+from handrail.tables.source import Source
 from handrail.utils.files import require_writable, sha256_of
 from handrail.utils.threads import threads_for
 
@@ -68,9 +70,11 @@ def check_output(output: Path, *inputs: str | Path) -> None:
     require_writable(output)
 
 
-def digest_of(data: str | None) -> str | None:
-    """The SHA-256 of a file; None for standard input, or a pipe."""
-    return sha256_of(data) if data and data != "-" and Path(data).is_file() else None
+def source_of(data: str, reading: Reading) -> Source:
+    """A file's name, digest and reading options. Standard input and pipes get no digest."""
+    digest = sha256_of(data) if data != "-" and Path(data).is_file() else None
+    name = Path(source_name(data)).name.encode(errors="backslashreplace").decode()
+    return Source(name, digest, as_typed(reading))
 
 
 def make_folder(folder: Path) -> None:
@@ -87,19 +91,12 @@ def open_table(model: Estimator, data: str, reading: Reading) -> RawTable:
     return RawTable.open(data, ReadOptions(**reading), model.fitted_model_.known_columns)
 
 
-def typed_for(model: Estimator, table: RawTable, also: Collection[str | None] = ()) -> pd.DataFrame:
-    """Only the columns that are needed, so that a fault in another one does not matter."""
-    fitted = model.fitted_model_
-    names = fitted.schema.names
-    wanted = [names[index] for index in fitted.needed_columns]
-    wanted += filter(None, [*also, fitted.group_column, fitted.training.grouped_by])
-    found = match_names(dict.fromkeys(wanted), table.names)
-    frame = table.frame(set(found.values()), fitted.known_columns)
-    # The others stay as empty columns, so that a misspelt name can be pointed out.
-    spare = [name for name in table.names if name not in found.values() and name not in names]
-    return frame.rename(columns={theirs: ours for ours, theirs in found.items()}).reindex(
-        columns=[*found, *spare]
-    )
+def challenger_columns(table: RawTable, names: Iterable[str], targets: Iterable[str]) -> list[str]:
+    """The columns that `--challenger` names, in the table's spelling."""
+    found = list(dict.fromkeys(table.find(name, "--challenger") for name in names))
+    if clashing := match_names(targets, found):
+        raise InputError(f"{next(iter(clashing))!r} is the target, so it cannot be a challenger.")
+    return found
 
 
 def with_target(frame: pd.DataFrame, *names: str) -> tuple[pd.DataFrame, Any]:

@@ -4,67 +4,21 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from handrail.cli.inputs import check_output, open_fitted, open_table, typed_for
+from handrail.cli.inputs import check_output, open_fitted, open_table
 from handrail.cli.table_options import Reading
 from handrail.errors import InputError, require_between
 from handrail.families.tasks import REGRESSION, SURVIVAL
-from handrail.fitted.model import Estimator
-from handrail.fitted.referral import cost_vector, decisions, in_words, referrals
+from handrail.fitted.answers import prediction_blocks
+from handrail.fitted.inputs import typed_for
 from handrail.tables.csv_writer import write_rows
-from handrail.tables.writers import Block, rows_of, write_table
+from handrail.tables.writers import rows_of, write_table
 
 _ASKS = {"--above": (REGRESSION, "a model of a number"), "--at": (SURVIVAL, "a survival model")}
-
-
-def prediction_blocks(
-    model: Estimator,
-    X: pd.DataFrame,
-    level: float,
-    kept: Mapping[str, Sequence[Any]],
-    points: Sequence[float] = (),
-    costs: Mapping[str, float] | None = None,
-    reasons: int = 0,
-    direction: str | None = None,
-) -> Iterator[Block]:
-    """The output's columns, for some rows of `X` at a time."""
-    fitted = model.fitted_model_
-    rows, cost_of_missing = fitted.rows(X), cost_vector(fitted, costs)
-    if fitted.guard:
-        fitted.rules.guard(rows)  # so that a refusal comes before any output
-    flags = in_words(
-        ((flag.note, flag.rows) for flag in fitted.predictor.flags(rows, fitted.guard)), len(rows)
-    )
-    for block, predictive in fitted.blocks(rows, fitted.calibration_groups(X)):
-        reason = referrals(fitted, rows[block], predictive)
-        columns: list[tuple[str, Any]] = [
-            ("prediction", decisions(predictive, cost_of_missing)),
-            *predictive.summary(level)[1:],
-            ("refer", reason != ""),
-            ("reason", reason),
-            ("flags", flags[block]),
-        ]
-        last = predictive.further_summary(level, list(dict.fromkeys(points)))
-        if reasons:
-            from handrail.fitted.explanation import explain_rows
-
-            words = (
-                explain_rows(fitted, rows[block]).reasons(reasons, direction) if len(rows) else None
-            )
-            names = (f"reason_{rank + 1}" for rank in range(reasons))
-            last += [(name, np.zeros(0) if words is None else words[name]) for name in names]
-        taken = {name for name, _ in (*columns, *last)}
-        columns += [
-            (f"input_{name}" if name in taken else name, cells[block])
-            for name, cells in kept.items()
-        ]
-        yield columns + last
 
 
 def _costs(given: list[str]) -> dict[str, float] | None:
@@ -107,9 +61,11 @@ def run(
             raise InputError(f"{option} needs a finite number.")
     table = open_table(model, data, reading)
     kept = {name: table.verbatim(name) for name in (table.find(name, "--keep") for name in keep)}
+    X = typed_for(fitted := model.fitted_model_, table)
     blocks = prediction_blocks(
-        model,
-        typed_for(model, table),
+        fitted,
+        fitted.rows(X),
+        fitted.calibration_groups(X),
         level,
         kept,
         [*itertools.chain(*points.values())],

@@ -1,5 +1,6 @@
 """The options of every command that reads a table, declared once."""
 
+import shlex
 from typing import Annotated, Any, Literal
 
 import typer
@@ -50,6 +51,16 @@ def _options(
         "text": tuple(text or ()),
         "numbers": tuple(number or ()),
     }
+
+
+def as_typed(reading: Reading) -> str:
+    """The options that were given, as a shell would take them."""
+    words = ["--no-header"] * (reading["header_line"] == 0)
+    for name, value in reading.items():
+        option = "--number" if name == "numbers" else f"--{name.replace('_', '-')}"
+        if value and value != _options()[name]:
+            words += [f"{option}={each}" for each in (value if type(value) is tuple else [value])]
+    return shlex.join(words)
 
 
 reads_a_table = with_options_of(_options, "reading")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from handrail.cli.console import aligned, say
 from handrail.cli.fit_options import Fitting
-from handrail.cli.inputs import with_target
+from handrail.cli.inputs import challenger_columns, with_target
 from handrail.cli.table_options import Reading
 from handrail.errors import DataWarning, InputError, counted, listing, warn
 from handrail.estimators.base import BNN
@@ -31,7 +32,7 @@ from handrail.training.identifiers import (
 )
 from handrail.training.task_inference import stated_task, task_for
 
-_ROLES = ("the group", "the weight", "the exposure")
+_ROLES, _CHALLENGER = ("the group", "the weight", "the exposure"), "a challenger"
 _FOUND_GROUP, _TIME = "an ID that repeats, so rows are grouped by it", "the time"
 
 
@@ -85,10 +86,15 @@ class Training(NamedTuple):
     groups: pd.Series | None
     sample_weight: pd.Series | None
     beside: dict[str, pd.Series]
+    challengers: dict[str, pd.Series]
 
 
 def read_training_table(
-    data: str, reading: Reading, fitting: Fitting, **also: str | None
+    data: str,
+    reading: Reading,
+    fitting: Fitting,
+    challengers: Sequence[str] = (),
+    **also: str | None,
 ) -> Training:
     """Read the table, choose its columns and its task, and say what was chosen.
 
@@ -100,6 +106,8 @@ def read_training_table(
     table = RawTable.open(data, ReadOptions(**reading), [roles.target])
     roles = roles.found_in(table)
     hidden = {name: role for name, role in roles.unseen.items() if name not in roles.random}
+    rivals = challenger_columns(table, challengers, roles.targets)
+    hidden |= dict.fromkeys(rivals, _CHALLENGER)
     names = names_of(statements)
     in_rules = {found for name in names for found in match_names([name], table.names).values()}
     named = {option: table.find(name, f"--{option}") for option, name in also.items() if name}
@@ -145,7 +153,7 @@ def read_training_table(
         random_effects=roles.random or None,
         **arguments,
     )
-    return Training(estimator, X[needed], y, groups, weights, beside)
+    return Training(estimator, X[needed], y, groups, weights, beside, dict(X[rivals].items()))
 
 
 def _require_plain_classes(y: Any) -> None:
@@ -170,7 +178,7 @@ def _summary(
 ) -> str:
     def described(name: str) -> tuple[str, str, str]:
         if name in hidden:
-            if hidden[name] in _ROLES:
+            if hidden[name] in (*_ROLES, _CHALLENGER):
                 return name, "not an input", hidden[name]
             return name, "for rules only" if name in in_rules else "left out", hidden[name]
         column, gaps = columns[name], int(X[name].isna().sum())
@@ -187,6 +195,6 @@ def _summary(
         f"Target: {' and '.join(targets)}. Task: {named}.{other}",
         aligned([described(name) for name in table.names if name not in targets]),
     ]
-    if set(hidden.values()) - {"dropped", *_ROLES}:
+    if set(hidden.values()) - {"dropped", _CHALLENGER, *_ROLES}:
         lines.append("To use a column that was left out, give --use.")
     return "\n".join(lines)

@@ -15,6 +15,7 @@ from handrail.errors import DataWarning, InputError, listing, require_between, w
 from handrail.fitted.model import FittedModel
 from handrail.tables.columns import Column
 from handrail.utils.arrays import Floats
+from handrail.utils.display import as_html
 from handrail.utils.progress import long_work
 
 CAUTION = (
@@ -39,7 +40,7 @@ class Effects(pd.DataFrame):
 
     def _repr_html_(self) -> str | None:
         table = super()._repr_html_()
-        return table and f"{table}<p>{CAUTION}</p>"
+        return table and table + as_html(CAUTION)
 
 
 def average_prediction(model: FittedModel, rows: Floats) -> tuple[Floats, Floats]:

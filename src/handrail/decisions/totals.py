@@ -12,11 +12,12 @@ from handrail.errors import InputError, require_between
 from handrail.families.tasks import REGRESSION
 from handrail.fitted.model import FittedModel
 from handrail.utils.arrays import Floats, Ints
+from handrail.utils.display import Result
 from handrail.utils.progress import long_work
 
 
-@dataclass(frozen=True)
-class Total:
+@dataclass(frozen=True, repr=False)
+class Total(Result):
     """In the target's units, or in cases. The sum lies from `low` to `high` with chance `level`."""
 
     mean: float

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from scipy import special
 
-from handrail.diagnostics.problem import Result, fitted_of, gaussian_of, rebuild, run_of
+from handrail.diagnostics.problem import CheckResult, fitted_of, gaussian_of, rebuild, run_of
 from handrail.errors import require_count
 from handrail.estimators.base import BNN
 from handrail.methods.curvature.gaussian import Gaussian
@@ -21,8 +21,8 @@ from handrail.utils.jit import Array, compiled
 _MAX_K_HAT = 0.7
 
 
-@dataclass(frozen=True)
-class ImportanceCheck(Result):
+@dataclass(frozen=True, repr=False)
+class ImportanceCheck(CheckResult):
     """An estimate. `effective_draws` is that of the smoothed importance weights.
 
     `limit` is the largest `k_hat` that so many draws can be trusted at (Vehtari et al., 2024).

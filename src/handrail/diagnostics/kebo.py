@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 
 from handrail.diagnostics.importance import importance_draws, importance_mean
-from handrail.diagnostics.problem import Result, fitted_of, gaussian_of, rebuild, run_of
+from handrail.diagnostics.problem import CheckResult, fitted_of, gaussian_of, rebuild, run_of
 from handrail.errors import InputError, require_between, require_count
 from handrail.estimators.base import BNN
 from handrail.fitted.model import FittedModel
@@ -19,8 +19,8 @@ from handrail.networks.mlp import MLP
 from handrail.utils.arrays import Floats
 
 
-@dataclass(frozen=True)
-class Kebo(Result):
+@dataclass(frozen=True, repr=False)
+class Kebo(CheckResult):
     """Figures for the largest error of the predictive mean, over all inputs.
 
     They are in the target's units; for a classifier, in logits. The bounds need draws from the

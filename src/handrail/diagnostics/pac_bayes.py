@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from handrail.diagnostics.problem import Result, fitted_of, gaussian_of, run_of
+from handrail.diagnostics.problem import CheckResult, fitted_of, gaussian_of, run_of
 from handrail.errors import InputError, require_between, require_count
 from handrail.estimators.base import BNN
 from handrail.families.tasks import REGRESSION
@@ -20,8 +20,8 @@ from handrail.methods.posterior import Posterior
 from handrail.priors.gaussian import GaussianPrior
 
 
-@dataclass(frozen=True)
-class PacBayes(Result):
+@dataclass(frozen=True, repr=False)
+class PacBayes(CheckResult):
     """Bounds on the Gibbs risk: the error rate, on new rows, of one network drawn afresh for each.
 
     Attributes:

@@ -19,10 +19,11 @@ from handrail.training.arguments import request_for, run_for
 from handrail.training.pipeline import encoded, shaping_rules, term_context
 from handrail.training.rule_points import RulePoints
 from handrail.training.variational_objective import LEARNABLE_RULES
+from handrail.utils.display import Result
 
 
-@dataclass(frozen=True)
-class Result:
+@dataclass(frozen=True, repr=False)
+class CheckResult(Result):
     """The base of every check's result."""
 
     def to_dict(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from handrail.diagnostics.problem import Result, fitted_of, rebuild, run_of
+from handrail.diagnostics.problem import CheckResult, fitted_of, rebuild, run_of
 from handrail.errors import ConvergenceWarning, InputError, require_between, require_count, warn
 from handrail.estimators.base import BNN
 from handrail.fitted.predictor import Predictor
@@ -27,8 +27,8 @@ _MAX_ROUNDS = 7  # the last does 64 times the work of the first
 _Interval = tuple[float, float]
 
 
-@dataclass(frozen=True)
-class ApproximationError(Result):
+@dataclass(frozen=True, repr=False)
+class ApproximationError(CheckResult):
     """An estimate, never a bound, in the target's units or in probability.
 
     Attributes:

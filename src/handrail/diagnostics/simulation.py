@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from handrail.diagnostics.problem import Result, fitted_of, run_of
+from handrail.diagnostics.problem import CheckResult, fitted_of, run_of
 from handrail.errors import InputError, require_between, require_count
 from handrail.estimators.base import BNN
 from handrail.methods.base import Problem
@@ -23,8 +23,8 @@ _WATCHED_ROWS = 4
 _LEVEL = 0.01
 
 
-@dataclass(frozen=True)
-class SimulationCheck(Result):
+@dataclass(frozen=True, repr=False)
+class SimulationCheck(CheckResult):
     """A test, at level 0.01. Passing shows no fault; it does not show that there is none.
 
     Attributes:

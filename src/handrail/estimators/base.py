@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -18,12 +19,20 @@ from handrail.decisions.counterfactuals import Question, counterfactuals
 from handrail.decisions.effects import effects
 from handrail.decisions.proposals import propose
 from handrail.decisions.totals import Total, total
-from handrail.errors import ConvergenceWarning, HandrailError, HandrailWarning, require_flag, warn
+from handrail.errors import (
+    ConvergenceWarning,
+    HandrailError,
+    HandrailWarning,
+    InputError,
+    require_flag,
+    warn,
+)
 from handrail.estimators.recoding import CallersClasses, callers_classes, require_own_classes
 from handrail.evaluation.assessment import Assessment
 from handrail.evaluation.drift.comparison import drift
 from handrail.evaluation.findings import Verdict
-from handrail.evaluation.scores import evaluate
+from handrail.evaluation.report.cover import Cover, Report
+from handrail.evaluation.scores import Evaluation, evaluate
 from handrail.evaluation.suggestions.result import Suggestions
 from handrail.evaluation.suggestions.search import suggest_rules
 from handrail.families.tasks import Task
@@ -36,9 +45,9 @@ from handrail.fitted.referral import decide
 from handrail.fitted.vocp import VOCP
 from handrail.methods import Method
 from handrail.methods.convergence.diagnosis import Diagnosis
-from handrail.predictive.scores import Scores
 from handrail.priors import Conditional
 from handrail.tables.frames import frame_digest, require_aligned
+from handrail.tables.source import Source
 from handrail.training.preview import check_rules
 from handrail.training.trainer import training
 from handrail.utils.files import PathLike
@@ -156,9 +165,9 @@ class BNN(BaseEstimator):
         """
         return self._infer(X, y, groups, sample_weight)
 
-    def _fit_and_save(self, path: PathLike, X: Any, y: Any, **given: Any) -> Self:
+    def _fit_and_save(self, path: PathLike, source: Source, X: Any, y: Any, **given: Any) -> Self:
         """As `fit` and then `save`, but the checkpoint outlives a save that fails."""
-        return self._infer(X, y, **given, path=path)
+        return self._infer(X, y, **given, path=path, source=source)
 
     def check_rules(self, X: Any, y: Any) -> pd.DataFrame:
         """Read the rules against a table, without fitting. It raises and warns as `fit` would.
@@ -184,11 +193,13 @@ class BNN(BaseEstimator):
         sample_weight: Any,
         prior_only: bool = False,
         path: PathLike | None = None,
+        source: Source | None = None,
     ) -> Self:
         arguments = self.get_params(deep=False)
         require_own_classes(self.rules, y, self._callers_classes)
         with training(arguments, self._task, X, y, groups, sample_weight, prior_only) as model:
-            self._adopt(model)
+            summary = dataclasses.replace(model.training, source=source)
+            self._adopt(dataclasses.replace(model, training=summary))
             if path is not None:
                 self.save(path)
         for message in self._model.diagnosis.warnings:
@@ -240,6 +251,13 @@ class BNN(BaseEstimator):
         afresh = self._with_outcome(afresh)
         model = afresh.with_settings(self.guard, threads_for(self.n_jobs), type(self).__name__)
         self._adopt(calibrate(model, X, y, by, max_error, confidence, sample_weight))
+        return self
+
+    def _name_calibration(self, source: Source) -> Self:
+        """Record the file that `calibrate` was just given the rows of."""
+        if calibration := self._model.calibration:
+            named = dataclasses.replace(calibration, source=source)
+            self._adopt(dataclasses.replace(self._model, calibration=named))
         return self
 
     def decide(self, X: Any, costs: Mapping[Any, float] | None = None) -> pd.DataFrame:
@@ -358,7 +376,7 @@ class BNN(BaseEstimator):
 
     def evaluate(
         self, X: Any, y: Any, *, by: Any = None, level: float = 0.9, sample_weight: Any = None
-    ) -> Scores:
+    ) -> Evaluation:
         """Score the model on rows that it was not fitted to.
 
         Args:
@@ -407,30 +425,40 @@ class BNN(BaseEstimator):
 
     def report(
         self,
-        path: PathLike,
+        path: PathLike | None = None,
         X: Any = None,
         y: Any = None,
         *,
         by: str | None = None,
         sample_weight: Any = None,
-        data_digest: str | None = None,
-    ) -> None:
+        about: Mapping[str, str] | None = None,
+        challengers: Mapping[str, Any] | None = None,
+    ) -> Report | None:
         """Write one self-contained HTML file for a reviewer. Give held-out rows, if you have them.
 
         Args:
+            path: Without one, the report is returned, and a notebook shows it.
             by: A column whose groups get their own scores, beside those that the report picks.
-            data_digest: Shown in the place of that of the table's values, such as its file's.
+            about: Headings and their text, for the head of the report. ``"title"`` is its title.
+            challengers: Other models, by name: fitted estimators, or predictions as in `validate`.
         """
-        from handrail.evaluation.report.page import write_report  # Matplotlib is slow to import
+        if not isinstance(path, str | os.PathLike | None):
+            raise InputError("report takes a path first. To show it in a notebook, use X=X, y=y.")
+        return self._report(path, Cover.of(about), X, y, by, sample_weight, challengers)
+
+    def _report(
+        self, path: PathLike | None, cover: Cover, X: Any, y: Any, *more: Any
+    ) -> Report | None:
+        """`more` are the last arguments of `Assessment.of`."""
+        from handrail.evaluation.report.page import report  # Matplotlib is slow to import
 
         model = self.fitted_model_
-        if X is not None and data_digest is None:
+        if X is not None:
             frame = model.frame(X)
-            data_digest = frame_digest(
-                frame, *([] if y is None else [model.task.cells(y, len(frame))])
-            )
-        gather = functools.partial(Assessment.of, model, X, y, by, sample_weight)
-        write_report(path, gather, self.get_params(deep=False), data_digest)
+            targets = [] if y is None else [model.task.cells(y, len(frame))]
+            cover = cover.with_digest(lambda: frame_digest(frame, *targets))
+        gather = functools.partial(Assessment.of, model, X, y, *more)
+        return report(path, gather, self.get_params(deep=False), cover)
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically. It holds no code and no training rows; `load` reads it."""

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from sklearn.base import RegressorMixin
 
+from handrail.errors import require_flag
 from handrail.estimators.base import BNN
 from handrail.families.tasks import REGRESSION
 from handrail.fitted.vocp import VOCP
@@ -14,7 +16,6 @@ from handrail.methods import Method
 from handrail.predictive import RegressionPredictive
 from handrail.priors import Conditional
 from handrail.tables.frames import require_aligned
-from handrail.utils.arrays import Floats
 from handrail.utils.files import PathLike
 
 
@@ -116,9 +117,17 @@ class BNNRegressor(RegressorMixin, BNN):
         self.likelihood = likelihood
         self.exposure = exposure
 
-    def predict(self, X: Any) -> Floats:
-        """(rows,): the function's posterior mean, moved to the nearest allowed value if need be."""
-        return self.fitted_model_.summarised(X, lambda predictive: predictive.prediction)
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """(rows,): the function's posterior mean, moved to the nearest allowed value if need be.
+
+        With `return_std`, it is a pair of that and the outcome's standard deviation, noise
+        included. Both are in the target's units.
+        """
+        require_flag("return_std", return_std)
+        if not return_std:
+            return self.fitted_model_.summarised(X, lambda each: each.prediction)
+        both = self.fitted_model_.summarised(X, lambda each: np.c_[each.prediction, each.std])
+        return tuple(both.T.copy())
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`."""

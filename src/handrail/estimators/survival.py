@@ -9,14 +9,13 @@ import numpy as np
 
 from handrail.errors import InputError, require_between
 from handrail.estimators.base import BNN
-from handrail.evaluation.scores import evaluate
+from handrail.evaluation.scores import Evaluation, evaluate
 from handrail.families.tasks import SURVIVAL
 from handrail.fitted.model import FittedModel
 from handrail.fitted.vocp import VOCP
 from handrail.methods import Method
 from handrail.predictive import SurvivalPredictive
 from handrail.predictive.censoring import concordance
-from handrail.predictive.scores import Scores
 from handrail.priors import Conditional
 from handrail.tables.frames import require_aligned
 from handrail.utils.arrays import Floats
@@ -143,7 +142,7 @@ class BNNSurvival(BNN):
         level: float = 0.9,
         sample_weight: Any = None,
         at: float | None = None,
-    ) -> Scores:
+    ) -> Evaluation:
         """As for the other estimators, with scores that allow for censoring.
 
         Args:

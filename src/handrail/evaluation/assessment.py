@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,12 +14,15 @@ from handrail.audit import Audit
 from handrail.audit.auditor import audit as audit_rules
 from handrail.errors import InputError, counted
 from handrail.evaluation.checks import findings_of
+from handrail.evaluation.comparisons import compared
 from handrail.evaluation.drift.comparison import drift_of_rows
 from handrail.evaluation.drift.result import Drift
 from handrail.evaluation.findings import Finding, Verdict
 from handrail.evaluation.forecasts import Forecasts, forecasts_of
 from handrail.evaluation.groupings import Groupings, groupings_of
+from handrail.evaluation.rivals import read_rivals, scores_of
 from handrail.fitted.model import FittedModel
+from handrail.predictive.scores import RowScores
 from handrail.tables.schema import find_name, match_names
 from handrail.training.cleaning import copy_codes
 from handrail.training.identifiers import identifier_codes, repeating_identifier
@@ -33,6 +36,7 @@ class Assessment:
     Attributes:
         from_training: Whether the scored rows include training rows; None if that cannot be told.
         further: Findings that only the caller could make.
+        rivals: The scores of the user's challengers, on the rows of `forecasts`.
         compare: Sets the rows against the training rows, if they are new ones.
     """
 
@@ -43,14 +47,25 @@ class Assessment:
     groupings: Groupings = field(default_factory=dict)
     from_training: bool | None = False
     further: tuple[Finding, ...] = ()
+    rivals: Mapping[str, RowScores] = field(default_factory=dict)
     compare: Callable[[], Drift] | None = None
 
     @classmethod
-    def of(cls, model: FittedModel, X: Any, y: Any, by: Any, sample_weight: Any) -> Assessment:
+    def of(
+        cls,
+        model: FittedModel,
+        X: Any,
+        y: Any,
+        by: Any,
+        sample_weight: Any,
+        challengers: Any = None,
+    ) -> Assessment:
         """From one model's predictions for a table."""
         rows = None if X is None else model.rows(X)
         if rows is not None and not len(rows):
             raise InputError("X holds no rows.")
+        if challengers and (rows is None or y is None):
+            raise InputError("A challenger can be scored only on rows whose target is given.")
         clusters = None if X is None else _clusters(model, model.frame(X))
         audit = audit_rules(model, X, y, sample_weight=sample_weight, clusters=clusters)
         if rows is None:
@@ -65,11 +80,16 @@ class Assessment:
         kept = np.flatnonzero(targets.weight)
         forecasts = forecasts_of(model, rows, targets, model.calibration_groups(X))
         clusters = copy_codes(rows, targets) if clusters is None else clusters
+        forecasts = replace(forecasts, clusters=None if clusters is None else clusters[kept])
+        rivals = {
+            name: scores_of(name, rival, model, model.frame(X), kept, forecasts)
+            for name, rival in read_rivals(challengers, X, len(rows)).items()
+        }
         return cls(
-            *(model, rows, audit),
-            replace(forecasts, clusters=None if clusters is None else clusters[kept]),
+            *(model, rows, audit, forecasts),
             groupings_of(model, X, by, kept),
             model.was_trained_on(rows, targets),
+            rivals=rivals,
             compare=compare,
         )
 
@@ -95,6 +115,8 @@ class Assessment:
             yield Finding("evidence", "caution", f"{text} Score it on new rows.")
         profile = self.model.training.profile
         yield from findings_of(self.forecasts, self.groupings, profile.referred if profile else 0.0)
+        for name, scores in self.rivals.items():
+            yield compared("challenger", f"“{name}”", scores, self.forecasts)
 
 
 def _clusters(model: FittedModel, frame: pd.DataFrame) -> Ints | None:

@@ -20,7 +20,7 @@ from handrail.fitted.model import FittedModel
 from handrail.predictive.censoring import AalenJohansen
 from handrail.predictive.hazards import FirstEvent
 from handrail.predictive.intervals import Intervals
-from handrail.predictive.scores import ClassScores, RowScores
+from handrail.predictive.scores import ClassScores, RegressionScores, RowScores
 from handrail.predictive.survival import Horizons, SurvivalPredictive
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Floats
@@ -67,7 +67,7 @@ def _with_labels_encoded(model: FittedModel, train: Rows, test: Rows) -> tuple[R
     return train, test
 
 
-def challengers(
+def challenger_scores(
     model: FittedModel, train: Rows, test: Rows, ours: RowScores
 ) -> dict[str, RowScores]:
     """Each one's scores on the test rows, where `ours` are the model's."""
@@ -127,9 +127,22 @@ def _of_classes(name: str, model: FittedModel, train: Rows, test: Rows, ours: An
         can_hold_out = np.unique(y, return_counts=True)[1].min() >= _MIN_CLASS_ROWS
         settings = _boosting(len(y), can_hold_out)
         fit = ensemble.HistGradientBoostingClassifier(**settings).fit(X, y, weight)
-    proba = fit.predict_proba(test.inputs)
-    chosen = np.maximum(proba[np.arange(len(proba)), test.targets.codes], 1e-15)
-    return ClassScores(ours.y, np.log(chosen), proba, ours.positive, ours.threshold)
+    return class_scores(ours, fit.predict_proba(test.inputs))
+
+
+def class_scores(ours: ClassScores, proba: Floats) -> ClassScores:
+    """Those of other probabilities, rows x classes, for the rows that `ours` are of."""
+    chosen = np.maximum(proba[np.arange(len(proba)), ours.y.astype(int)], 1e-15)
+    log_prob = np.where(ours.log_prob == -np.inf, -np.inf, np.log(chosen))  # on the same rows
+    return dataclasses.replace(ours, log_prob=log_prob, proba=proba)
+
+
+def number_scores(ours: RegressionScores, mean: Floats) -> RegressionScores:
+    """Those of other means, which come with no distribution, for the rows that `ours` are of."""
+    unknown = np.full(len(mean), np.nan)
+    return dataclasses.replace(
+        ours, mean=mean, log_prob=unknown, crps=unknown, lower=unknown, upper=unknown
+    )
 
 
 def _rate_model(name: str, power: float, X: Floats, rate: Floats, weight: Floats) -> Any:
@@ -152,9 +165,7 @@ def _of_number(name: str, model: FittedModel, train: Rows, test: Rows, ours: Any
     else:
         fit = ensemble.HistGradientBoostingRegressor(**_boosting(len(X))).fit(X, y, weight)
         mean = fit.predict(test.inputs)
-    unknown = dict.fromkeys(["log_prob", "crps", "lower", "upper"], np.full(len(mean), np.nan))
-    scores: RowScores = dataclasses.replace(ours, mean=mean, **unknown)
-    return scores
+    return number_scores(ours, mean)
 
 
 def _of_time(name: str, model: FittedModel, train: Rows, test: Rows, ours: Any) -> RowScores:

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
+
+import pandas as pd
+
+from handrail.utils.display import Result
 
 Level = Literal["fail", "caution", "pass"]
 HEADLINES: dict[Level, str] = {
@@ -16,8 +20,8 @@ HEADLINES: dict[Level, str] = {
 _TAGS = {"fail": "Problem", "caution": "Caution", "pass": "Good"}
 
 
-@dataclass(frozen=True)
-class Finding:
+@dataclass(frozen=True, repr=False)
+class Finding(Result):
     """The result of one check, in a sentence or two. A note speaks neither for nor against."""
 
     check: str
@@ -34,8 +38,8 @@ class Finding:
         return f"{self.tag}: {self.text}"
 
 
-@dataclass(frozen=True)
-class Verdict:
+@dataclass(frozen=True, repr=False)
+class Verdict(Result):
     """`findings` has the worst first, and `level` is that one's."""
 
     findings: tuple[Finding, ...]
@@ -64,4 +68,12 @@ class Verdict:
     def __str__(self) -> str:
         return "\n".join([self.headline, *(f"  {finding}" for finding in self.findings)])
 
-    __repr__ = __str__
+    def to_frame(self) -> pd.DataFrame:
+        """A line for each finding: its `check`, `level`, `text`, and whether it `is_note`."""
+        return pd.DataFrame(self.to_dict()["findings"])
+
+    def _brief(self) -> Sequence[str]:
+        return [self.headline, *(f"  {each}" for each in self.findings if each.level != "pass")]
+
+    def _parts(self) -> Sequence[str | pd.DataFrame]:
+        return [self.headline, *map(str, self.findings)]

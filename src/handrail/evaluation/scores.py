@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from handrail.errors import InputError, RuleWarning, counted, require_between, warn
 from handrail.families.tasks import Task
@@ -17,6 +18,36 @@ from handrail.tables.labels import Label
 from handrail.tables.outcome import Threshold
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Ints
+from handrail.utils.display import Result, figure
+
+
+class Evaluation(Result, Scores):
+    """A dict of scores, which shows as a table."""
+
+    def to_frame(self) -> pd.DataFrame:
+        """A line for each score, and a column for the `model`, the `baseline` and each group."""
+        columns = [("model", self), ("baseline", self["baseline"]), *self.get("groups", {}).items()]
+        names = ["rows", *(name for name in self["baseline"] if name != "reliability")]
+        names += ["rule_conflicts"] if self["rule_conflicts"] else []
+        cells = [[figures.get(name) for _, figures in columns] for name in names]
+        return pd.DataFrame(cells, names, [title for title, _ in columns], dtype=float)
+
+    def _labelled(self) -> pd.DataFrame:
+        labels = {"coverage": f"coverage of {self.get('level', 0):.0%} intervals"}
+        if "at" in self:
+            timed = "brier", "observed", "expected"
+            labels |= {name: f"{name} at {self['at']:.6g}" for name in timed}
+        return self.to_frame().rename(index=labels)
+
+    def __str__(self) -> str:
+        return str(self._labelled().to_string(float_format=figure, na_rep=""))
+
+    def _brief(self) -> Sequence[str]:
+        table = self._labelled().iloc[:, :2].to_string(float_format=figure, na_rep="")
+        return str(table).splitlines()
+
+    def _parts(self) -> Sequence[str | pd.DataFrame]:
+        return [self._labelled()]
 
 
 def evaluate(
@@ -27,7 +58,7 @@ def evaluate(
     level: float = 0.9,
     sample_weight: Any = None,
     at: float | None = None,
-) -> Scores:
+) -> Evaluation:
     """See `BNN.evaluate`. `at` is the time by which a risk is scored."""
     groups = None if by is None else model.groups(X, by)
     blocks = model.scored(X, y, sample_weight)
@@ -46,7 +77,7 @@ def score_blocks(
     groups: tuple[list[Label], Ints] | None = None,
     positive: int = 1,
     threshold: Threshold | None = None,
-) -> Scores:
+) -> Evaluation:
     """Without a `baseline`, it is that of these targets."""
     require_between("level", level, 0, 1)
     parts = [
@@ -85,4 +116,4 @@ def score_blocks(
             label: (groups[1] == code) & (weight > 0) for code, label in enumerate(groups[0])
         }
         result["groups"] = {label: scores(rows) for label, rows in members.items() if rows.any()}
-    return result
+    return Evaluation(result)

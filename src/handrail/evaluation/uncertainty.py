@@ -10,13 +10,38 @@ from scipy import special, stats
 
 from handrail.evaluation.forecasts import Forecasts
 from handrail.predictive.metrics import share_interval
-from handrail.predictive.scores import RowScores
+from handrail.predictive.scores import RowScores, common_losses
+from handrail.utils.arrays import Bools, Floats
 
 _PARTS = 50
 _SHARES = {"accuracy", "auc", "concordance", "coverage", "expected", "f1", "ks", "observed"}
 _SIGNED = {"calibration_intercept", "calibration_slope", "log_likelihood"}
 _BELOW_ONE = {"gini", "r2"}
+_SCORE_OF_LOSS = {"Brier score": "brier", "deviance": "deviance", "squared error": "rmse"}
 Interval = tuple[float, float]
+
+
+def _parts(forecasts: Forecasts) -> tuple[list[Bools], int]:
+    """The rows that are left by each part that the jackknife drops; and the independent rows."""
+    units = np.arange(len(forecasts)) if forecasts.clusters is None else forecasts.clusters
+    units = np.unique(units, return_inverse=True)[1]
+    count = min(_PARTS, units.max() + 1)
+    part = np.random.default_rng(0).permutation(units.max() + 1)[units] % count
+    return [part != k for k in range(count if count >= 3 else 0)], units.max() + 1
+
+
+def _replicates(scores: RowScores, weight: Floats, parts: list[Bools]) -> pd.DataFrame:
+    """The scores of all the rows, and then of each of the `parts`. NaN is unknown."""
+    found = [scores[rows].averages(weight[rows]) for rows in (weight > 0, *parts)]
+    names = [name for name, value in found[0].items() if not isinstance(value, dict)]
+    return pd.DataFrame(found, columns=names).astype(float)
+
+
+def _half_widths(replicates: pd.DataFrame) -> pd.Series:
+    count = len(replicates) - 1
+    with np.errstate(invalid="ignore"):
+        spread = replicates.iloc[1:].std(ddof=0, skipna=False)
+    return stats.t.ppf(0.975, count - 1) * np.sqrt(max(count - 1, 0)) * spread
 
 
 def score_intervals(forecasts: Forecasts) -> dict[str, Interval]:
@@ -24,21 +49,32 @@ def score_intervals(forecasts: Forecasts) -> dict[str, Interval]:
 
     They allow for the choice of these rows, and not for that of the training rows.
     """
-    units = np.arange(len(forecasts)) if forecasts.clusters is None else forecasts.clusters
-    units = np.unique(units, return_inverse=True)[1]
-    if (count := min(_PARTS, units.max() + 1)) < 3:
-        return {}
-    part = np.random.default_rng(0).permutation(units.max() + 1)[units] % count
-    whole, *others = (
-        forecasts.scores[part != k].averages(forecasts.weight[part != k]) for k in range(-1, count)
-    )
-    intervals = {}
-    for name, value in whole.items():
-        if isinstance(value, float) and all(each[name] is not None for each in others):
-            half = stats.t.ppf(0.975, count - 1) * np.sqrt(count - 1)
-            half *= np.std([each[name] for each in others])
-            intervals[name] = _around(name, value, float(half), units.max() + 1)
-    return intervals
+    parts, rows = _parts(forecasts)
+    found = _replicates(forecasts.scores, forecasts.weight, parts)
+    halves = _half_widths(found).dropna()
+    return {name: _around(name, found.loc[0, name], half, rows) for name, half in halves.items()}
+
+
+def difference_table(forecasts: Forecasts, others: Mapping[str, RowScores]) -> pd.DataFrame | None:
+    """For each challenger and score, the model's less the challenger's, with a 95% interval.
+
+    Both drop the same rows in the jackknife, so the interval is that of a paired comparison.
+    """
+    if not others:
+        return None
+    parts, tables = _parts(forecasts)[0], {}
+    ours = _replicates(forecasts.scores, forecasts.weight, parts)
+    for name, scores in others.items():
+        gaps = ours - _replicates(scores, forecasts.weight, parts)
+        gap, half = gaps.iloc[0], _half_widths(gaps)
+        loss, losses = common_losses(forecasts.scores, scores, forecasts.baseline)
+        paired = losses[0] - losses[1]
+        if forecasts.mean(paired):  # the verdict's own interval, so that the two cannot disagree
+            key, (low, high) = _SCORE_OF_LOSS[loss], forecasts.interval(paired)
+            half[key] = (high - low) / 2 * abs(gap[key] / forecasts.mean(paired))
+        table = pd.DataFrame({"difference": gap, "low": gap - half, "high": gap + half})
+        tables[name] = table.dropna(subset="difference")
+    return pd.concat(tables, names=["challenger", "score"])
 
 
 def _around(name: str, value: float, half: float, rows: int) -> Interval:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,13 +18,16 @@ from handrail.audit.auditor import audit as audit_rules
 from handrail.audit.groups import audit_parity
 from handrail.errors import HandrailWarning, InputError, RuleError, require_count
 from handrail.evaluation.assessment import Assessment
-from handrail.evaluation.challengers import CHALLENGERS, Rows, challengers
+from handrail.evaluation.challengers import CHALLENGERS, Rows, challenger_scores
+from handrail.evaluation.comparisons import compared
 from handrail.evaluation.cross_validation import FoldFit, Table
 from handrail.evaluation.findings import Finding, Verdict
 from handrail.evaluation.folds import Fold, forward_folds, read_moments, shuffled_folds
 from handrail.evaluation.forecasts import Forecasts
 from handrail.evaluation.groupings import groupings_of
-from handrail.evaluation.uncertainty import score_table
+from handrail.evaluation.report.cover import Cover, Report
+from handrail.evaluation.rivals import cross_validated, read_rivals
+from handrail.evaluation.uncertainty import difference_table, score_table
 from handrail.fitted.model import FittedModel
 from handrail.predictive.scores import RowScores
 from handrail.rules.kinds.parity import ParityRule
@@ -36,22 +39,28 @@ from handrail.tables.schema import find_name, match_names
 from handrail.training.arguments import names_in
 from handrail.training.cleaning import copy_codes
 from handrail.training.identifiers import identifier_codes
+from handrail.utils.display import Result
 from handrail.utils.files import PathLike
 
+_TABLES = ("scores", "differences", "rule_effects")
 
-@dataclass(frozen=True, eq=False)
-class Validation:
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation(Result):
     """What `validate` found.
 
     Attributes:
         scores: Indexed by `evaluate`'s keys: the `model`'s, from `low` to `high` with 95%
-            confidence, and those of `linear` and `boosting` where they have one.
+            confidence, and those of `linear`, `boosting` and your challengers where they have one.
+        differences: For each of your challengers and each score, the model's less the
+            challenger's: the `difference`, from `low` to `high`. None without any.
         model: The estimator, fitted to all the rows.
         design: How the rows were divided, in words.
         rule_effects: If asked for, how much each rule lowers the loss, with a 95% interval.
     """
 
     scores: pd.DataFrame
+    differences: pd.DataFrame | None
     model: Any
     design: str
     rule_effects: pd.DataFrame | None
@@ -63,30 +72,51 @@ class Validation:
         """On the held-out predictions of all the folds together."""
         return self._assessment.verdict
 
-    def report(self, path: PathLike, *, data_digest: str | None = None) -> None:
-        """Write one HTML file for a reviewer. `data_digest` replaces that of the table's values."""
-        from handrail.evaluation.report.page import write_report  # Matplotlib is slow to import
+    def report(
+        self, path: PathLike | None = None, *, about: Mapping[str, str] | None = None
+    ) -> Report | None:
+        """Write one HTML file for a reviewer, or return it to be shown: see `BNN.report`."""
+        return self._report(path, Cover.of(about))
 
-        digest = data_digest or self._data_digest
-        write_report(path, lambda: self._assessment, self.model.get_params(), digest, self)
+    def _report(self, path: PathLike | None, cover: Cover) -> Report | None:
+        from handrail.evaluation.report.page import report  # Matplotlib is slow to import
+
+        cover = cover.with_digest(lambda: self._data_digest)
+        return report(path, lambda: self._assessment, self.model.get_params(), cover, self)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A copy of `scores`."""
+        return self.scores.copy()
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
-        frames = {"scores": self.scores, "rule_effects": self.rule_effects}
-        plain = {
-            name: None
-            if frame is None
-            else json.loads(frame.to_json(orient="index", double_precision=15))
-            for name, frame in frames.items()
-        }
-        return {"design": self.design, "verdict": self.verdict.to_dict(), **plain}
+
+        def plain(frame: pd.DataFrame | None) -> Any:
+            if frame is None:
+                return None
+            if frame.index.nlevels > 1:
+                return {name: plain(frame.loc[name]) for name in frame.index.unique(0)}
+            return json.loads(frame.to_json(orient="index", double_precision=15))
+
+        tables = {name: plain(getattr(self, name)) for name in _TABLES}
+        return {"design": self.design, "verdict": self.verdict.to_dict(), **tables}
+
+    def _parts(self) -> Sequence[str | pd.DataFrame]:
+        return [self.design, *self._tables, *str(self.verdict).splitlines()]
+
+    @property
+    def _tables(self) -> list[pd.DataFrame]:
+        frames = (getattr(self, name) for name in _TABLES)
+        return [frame for frame in frames if frame is not None]
+
+    def _brief(self) -> Sequence[str]:
+        return [self.design, *repr(self.verdict).splitlines()]
 
     def __str__(self) -> str:
-        frames = (frame for frame in (self.scores, self.rule_effects) if frame is not None)
-        tables = (frame.to_string(float_format="{:.4g}".format, na_rep="") for frame in frames)
+        tables = (
+            frame.to_string(float_format="{:.4g}".format, na_rep="") for frame in self._tables
+        )
         return "\n\n".join([self.design, *tables, str(self.verdict)])
-
-    __repr__ = __str__
 
 
 def validate(
@@ -100,6 +130,7 @@ def validate(
     by: Any = None,
     sample_weight: Any = None,
     each_rule: bool = False,
+    challengers: Mapping[str, Any] | None = None,
 ) -> Validation:
     """Cross-validate an estimator, which is left as it is. It takes `folds` + 1 fits.
 
@@ -112,6 +143,9 @@ def validate(
             a rule or `use` names it.
         by: A column's name, or (rows,) labels, whose groups are also checked apart.
         each_rule: Whether to cross-validate again without each rule, to see what it gains.
+        challengers: Other models, by name. A scikit-learn estimator is fitted to the same folds.
+            (rows,) predictions are scored as they are: numbers, probabilities of the class of
+            interest, or risks by the horizon.
     """
     if not hasattr(type(model), "fitted_model_"):
         raise InputError("validate needs a BNNRegressor, a BNNClassifier or a BNNSurvival.")
@@ -119,6 +153,7 @@ def validate(
     frame = as_frame(X)[0]
     moments = None if time is None else read_moments(frame, time)
     group_codes(frame, by, len(frame))  # so that a wrong name is refused before any fit
+    rivals = read_rivals(challengers, X, len(frame))
     model = _without_time(model, frame, time)
     final = clone(model).fit(X, y, groups=groups, sample_weight=sample_weight)
     whole: FittedModel = final.fitted_model_
@@ -126,19 +161,25 @@ def validate(
     divided, design = _folds(table, folds, moments, whole.training.grouped_by)
     table.require_every_class(whole, divided)
     template = _template(model, whole)
+    with warnings.catch_warnings():  # first, so that a faulty one is refused before the folds
+        warnings.simplefilter("ignore", HandrailWarning)
+        yours = cross_validated(rivals, whole, table, divided)
     fits = table.fits(template, divided)
     forecasts, tested = table.pooled(fits), np.concatenate([test for _, test in divided])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", HandrailWarning)
         others = _challengers(table, fits)
         audit = _audit(whole, table, fits)
-    further = (*_comparisons(forecasts, others), *_convergence(fits))
+    comparisons = (compared(name, CHALLENGERS[name], others[name], forecasts) for name in others)
+    further = (*comparisons, *_convergence(fits))
     assessment = Assessment(
-        whole, rows, audit, forecasts, groupings_of(whole, X, by, tested), False, further
+        whole, rows, audit, forecasts, groupings_of(whole, X, by, tested), False, further, yours
     )
     effects = _rule_effects(template, whole, table, divided, forecasts) if each_rule else None
     digest = frame_digest(table.X, table.y)
-    return Validation(score_table(forecasts, others), final, design, effects, assessment, digest)
+    scores = score_table(forecasts, others | yours)
+    differences = difference_table(forecasts, yours)
+    return Validation(scores, differences, final, design, effects, assessment, digest)
 
 
 def _without_time(model: Any, frame: pd.DataFrame, time: Any) -> Any:
@@ -208,7 +249,7 @@ def _challengers(table: Table, fits: list[FoldFit]) -> dict[str, RowScores]:
     for model, (fitted, tested), forecasts in fits:
         fold = table.without_copies(fitted), tested
         train, test = (Rows.of(model, *table.rows(model, chosen)) for chosen in fold)
-        parts.append(challengers(model, train, test, forecasts.scores))
+        parts.append(challenger_scores(model, train, test, forecasts.scores))
     return {name: parts[0][name].joined([part[name] for part in parts[1:]]) for name in CHALLENGERS}
 
 
@@ -225,26 +266,6 @@ def _audit(whole: FittedModel, table: Table, fits: list[FoldFit]) -> Audit:
             weight = table.targets.weight[tested]
             found[position] = audit_parity(rule, rows, blocks, weight, clusters)
     return Audit(tuple(found))
-
-
-def _comparisons(forecasts: Forecasts, others: dict[str, RowScores]) -> Iterator[Finding]:
-    name, ours = forecasts.scores.point_losses
-    for check, scores in others.items():
-        theirs, rival = scores.point_losses[1], CHALLENGERS[check]
-        low, high = forecasts.interval(theirs - ours)
-        figures = (
-            f"(whose {name} is {forecasts.mean(theirs):.4g}, against {forecasts.mean(ours):.4g})"
-        )
-        if low > 0 and forecasts.mean(theirs) >= forecasts.mean(forecasts.baseline.point_losses[1]):
-            text = f"{rival.capitalize()} {figures} learnt nothing here, so it sets no standard."
-            yield Finding(check, "pass", text, is_note=True)
-        elif low > 0:
-            yield Finding(check, "pass", f"It does better than {rival} {figures}.")
-        elif high < -0.01 * abs(forecasts.mean(ours)):
-            yield Finding(check, "caution", f"It does worse than {rival} {figures}.")
-        else:
-            text = f"{rival.capitalize()} {figures} is as good, as far as these rows show."
-            yield Finding(check, "pass", text, is_note=True)
 
 
 def _convergence(fits: list[FoldFit]) -> Iterator[Finding]:

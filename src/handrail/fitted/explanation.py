@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +15,14 @@ from handrail.fitted.model import FittedModel
 from handrail.fitted.shapley import Shapley
 from handrail.tables.schema import find_name
 from handrail.utils.arrays import Floats, Ints
+from handrail.utils.display import Result
 
 MAX_BACKGROUND_ROWS, MAX_COLUMNS = 200, 500
 _SIGNS = {"up": 1, "down": -1}
 
 
-@dataclass(frozen=True, eq=False)
-class Explanation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Result):
     """`base` + `values.sum(axis=1)` is `prediction`. It describes the model, not causes.
 
     Attributes:
@@ -108,7 +109,13 @@ class Explanation:
     def __str__(self) -> str:
         return f"Average size of each column's push:\n{self.importance.to_string()}"
 
-    __repr__ = __str__
+    def to_frame(self) -> pd.DataFrame:
+        """Rows x columns: a copy of `values`."""
+        return self.values.copy()
+
+    def _parts(self) -> Sequence[str | pd.DataFrame]:
+        heading = "How far each column pushes each prediction. It describes the model, not causes."
+        return [heading, self.values[self.importance.index]]
 
 
 def background_for(model: FittedModel) -> Background:
@@ -144,7 +151,7 @@ def explain_rows(
     if len(model.needed_columns) > MAX_COLUMNS:
         raise InputError(f"Explanations take at most {MAX_COLUMNS} columns. Use plots.effect.")
     schema, target = model.schema, model.schema.target
-    is_fixed = len(schema.classes) <= 2 or model.arguments.get("positive_class") is not None
+    is_fixed = explains_one_class(model)
     outputs = np.full(len(rows), model.positive) if is_fixed else _likeliest_classes(model, rows)
     typical = background_for(model) if background is None else Background.evenly(background)
     found = Shapley(model, typical).of(rows, outputs)
@@ -160,6 +167,11 @@ def explain_rows(
         pd.Series(subjects[outputs], index),
         pd.DataFrame(cells, index, schema.names, dtype=object),
     )
+
+
+def explains_one_class(model: FittedModel) -> bool:
+    """Whether all rows explain the same figure, and not each its own likeliest class."""
+    return len(model.schema.classes) <= 2 or model.arguments.get("positive_class") is not None
 
 
 def _likeliest_classes(model: FittedModel, rows: Floats) -> Ints:

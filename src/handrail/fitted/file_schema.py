@@ -111,6 +111,8 @@ _TRAINING = record(
     background=optional(record(Background, rows=_WITH_GAPS, weight=ARRAY)),
     profile=optional(_PROFILE),
     draw_weight=optional(ARRAY),
+    scores=named(NUMBER),
+    source=parts.SOURCE,
 )
 
 

@@ -43,6 +43,7 @@ from handrail.tables.labels import Label
 from handrail.tables.outcome import Outcome
 from handrail.tables.reading.formats import Format, formats_of, require_same_unit
 from handrail.tables.schema import Schema, find_name
+from handrail.tables.source import Source
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, Ints
 
@@ -61,6 +62,8 @@ class TrainingSummary:
         leaks: The inputs that seemed to give the target away.
         grouped_by: The column that told which rows are of one person, if there was one.
         draw_weight: (draws,) how much each counts in a sum over many rows; None if all alike.
+        scores: The fit's own scores on its training rows, before any calibration.
+        source: The file that a command fitted it to.
     """
 
     rows: int
@@ -77,6 +80,8 @@ class TrainingSummary:
     background: Background | None = None
     profile: Profile | None = None
     draw_weight: Floats | None = None
+    scores: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    source: Source | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,11 +153,17 @@ class FittedModel:
         rules, baseline = self.rules.with_outcome(outcome), self.training.baseline
         if isinstance(baseline, FamilyBaseline):
             baseline = FamilyBaseline(baseline.family.for_outcome(outcome))
+        is_same_time = outcome.horizon == self.schema.outcome.horizon
+        scores = {
+            name: value
+            for name, value in self.training.scores.items()
+            if name == "log_likelihood" or (is_same_time and name not in ("accuracy", "f1"))
+        }
         return replace(
             self,
             arguments={**self.arguments, **arguments},
             predictor=replace(self.predictor, rules=rules, posterior=posterior),
-            training=replace(self.training, baseline=baseline),
+            training=replace(self.training, baseline=baseline, scores=scores),
             file_digest=None,
         )
 
@@ -241,6 +252,15 @@ class FittedModel:
         frame = self.schema.align(*as_frame(X), self.name)
         rows = self.schema.rows(frame, self.needed_columns | also)
         self._require_percentages(rows, formats_of(X))
+        self.require_sound_exposure(rows)
+        for note, flagged, advice, category in self.predictor.flags(rows, self.guard):
+            if category is not None:
+                count, first = counted(int(flagged.sum()), "row"), int(flagged.argmax()) + 1
+                warn(f"In {count} (first: row {first}), {note}. {advice}", category)
+        return rows
+
+    def require_sound_exposure(self, rows: Floats) -> None:
+        """Refuse a negative exposure, or one that would overflow."""
         if (exposure := self.encoder.exposure) is not None:
             values, name = rows[:, exposure.column], self.schema.names[exposure.column]
             for fault, wrong in ("negative", values < 0), ("too large", values > MAX_VALUE):
@@ -249,11 +269,6 @@ class FittedModel:
                         f"The exposure, {name!r}, is {fault} in row {int(wrong.argmax()) + 1}. "
                         "Correct it."
                     )
-        for note, flagged, advice, category in self.predictor.flags(rows, self.guard):
-            if category is not None:
-                count, first = counted(int(flagged.sum()), "row"), int(flagged.argmax()) + 1
-                warn(f"In {count} (first: row {first}), {note}. {advice}", category)
-        return rows
 
     def _require_percentages(self, rows: Floats, given: Mapping[str, Format]) -> None:
         """A frame has no signs, so shares show only by being too small, or too many for chance."""

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import pandas as pd
+
+from handrail.utils.display import Result
 
 PARTS = ("data", "family", "network", "budget")
 
@@ -17,8 +21,8 @@ class Choice(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Plan:
+@dataclass(frozen=True, repr=False)
+class Plan(Result):
     """Each choice that a fit made, with its reason. Print it, or loop over its `choices`."""
 
     choices: tuple[Choice, ...] = ()
@@ -33,6 +37,16 @@ class Plan:
             for part in PARTS
         }
 
-    def __repr__(self) -> str:
+    def to_frame(self) -> pd.DataFrame:
+        """A line for each choice: its `part`, the `choice` and the `reason`."""
+        return pd.DataFrame(self.choices, columns=Choice._fields)
+
+    def _brief(self) -> Sequence[str]:
+        return [f"{part:<8}{choice}" for part, choice, _ in self] or [str(self)]
+
+    def _parts(self) -> Sequence[str | pd.DataFrame]:
+        return [self.to_frame() if self.choices else str(self)]
+
+    def __str__(self) -> str:
         lines = (f"{part:<8}{choice}\n{'':<10}{reason}" for part, choice, reason in self)
         return "\n".join(lines) or "The release that fitted this model recorded no plan."

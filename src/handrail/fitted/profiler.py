@@ -1,4 +1,4 @@
-"""Summarising the training rows, and the model's answers for them, to find drift later."""
+"""Summarising the training rows, and the model's answers for them, to compare new rows with."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from handrail.calibration.weights import effective_weights
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import unfamiliar
 from handrail.fitted.shapley import expectations
+from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, Ints
 
-_PREDICTED_ROWS = 2048
+_PREDICTED_ROWS, _SCORED_ROWS = 2048, 20_000
 
 
 def with_profile(
@@ -42,6 +43,22 @@ def with_profile(
         referred=float(np.average(is_referred, weights=weight[some])),
     )
     return dataclasses.replace(model, training=dataclasses.replace(model.training, profile=profile))
+
+
+def with_scores(model: FittedModel, rows: Floats, targets: Targets) -> FittedModel:
+    """A copy of the model with its scores on these rows, or on a sample of a long table."""
+    usable = np.flatnonzero((targets.weight > 0) & model.answerable(rows))
+    if not len(some := np.sort(np.random.default_rng(0).permutation(usable)[:_SCORED_ROWS])):
+        return model
+    rows, targets = rows[some], targets[some]
+    if exposure := model.encoder.exposure:
+        targets = targets.with_extras(exposure=exposure.relative(rows))
+    first, *later = (each.point_scores(targets[block]) for block, each in model.blocks(rows))
+    found = first.joined(later).about(model.positive, model.schema.outcome.threshold)
+    averages = found.averages(targets.weight).items()
+    # Rounded, since the last digits of a sum over rows can give away those rows' targets.
+    scores = {k: float(f"{v:.3g}") for k, v in averages if isinstance(v, float) and np.isfinite(v)}
+    return dataclasses.replace(model, training=dataclasses.replace(model.training, scores=scores))
 
 
 def with_background(model: FittedModel, rows: Floats, weight: Floats) -> FittedModel:

@@ -8,11 +8,16 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+import pandas as pd
 
+from handrail.errors import InputError
 from handrail.predictive.scores import RowScores
 from handrail.tables.outcome import Threshold
 from handrail.tables.targets import Targets
 from handrail.utils.arrays import Bools, Floats, Ints
+from handrail.utils.display import as_html
+
+_MAX_SHOWN_ROWS = 2_000  # intervals for more would keep a notebook waiting
 
 
 class Thresholds(Protocol):
@@ -123,6 +128,10 @@ class Predictive(ABC):
     def row_scores(self, targets: Targets, level: float) -> RowScores:
         """The figures from which `evaluate` averages its scores."""
 
+    def point_scores(self, targets: Targets) -> RowScores:
+        """`row_scores` without those that need intervals or samples, which take far longer."""
+        return self.row_scores(targets, 0.9)
+
     @abstractmethod
     def confidence_checks(self, targets: Targets) -> ConfidenceChecks:
         """What a reliability diagram is drawn from."""
@@ -134,6 +143,18 @@ class Predictive(ABC):
     @abstractmethod
     def further_summary(self, level: float, points: list[float]) -> list[tuple[str, np.ndarray]]:
         """The columns that it writes last. `points` are values of the target to ask about."""
+
+    def to_frame(self, level: float = 0.9) -> pd.DataFrame:
+        """A line for each row, with the figures that `handrail predict` writes."""
+        return pd.DataFrame(dict([*self.summary(level), *self.further_summary(level, [])]))
+
+    def _repr_html_(self) -> str:
+        if len(self) > _MAX_SHOWN_ROWS:
+            return as_html(f"{self!r}. For its figures, call to_frame().")
+        try:
+            return as_html(f"{self!r}, with 90% intervals:", self.to_frame())
+        except InputError as error:  # intervals may need a column that these rows lack
+            return as_html(repr(self), str(error))
 
     def exported(self, level: float) -> dict[str, Any]:
         """The outputs of an exported model, but for `refer`. Each has rows along its first axis."""

@@ -161,8 +161,10 @@ class SurvivalScores(RowScores):
     @property
     def losses(self) -> tuple[str, Floats]:
         """The likelihood would also reward predicting the competing causes."""
-        if not (self.event > 1).any():
-            return super().losses
+        return self.point_losses if (self.event > 1).any() else super().losses
+
+    @property
+    def point_losses(self) -> tuple[str, Floats]:
         curves = AalenJohansen.of(self.y, self.event, np.ones(len(self.y)))
         return "Brier score", self._squared_errors(curves)
 

@@ -226,6 +226,11 @@ class RegressionPredictive(Predictive):
         figures = self.log_prob(y), self.mean, crps, lower, upper
         return RegressionScores(y, *figures, level, self._deviance_power)
 
+    def point_scores(self, targets: Targets) -> RowScores:
+        y, unknown = targets.values, np.full(len(self), np.nan)
+        figures = self.log_prob(y), self.mean, unknown, unknown, unknown
+        return RegressionScores(y, *figures, np.nan, self._deviance_power)
+
     def confidence_checks(self, targets: Targets) -> ConfidenceChecks:
         lower, upper = np.stack([self.interval(level) for level in _CHECKED_LEVELS], axis=1)
         bins = np.repeat(np.arange(len(_CHECKED_LEVELS)), len(self))

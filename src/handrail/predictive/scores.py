@@ -199,3 +199,14 @@ class ClassScores(RowScores):
             **(self._of_one_risk(auc, weight) if is_binary else {}),
             "reliability": reliability_curve(proba, y, **weighted),
         }
+
+
+def common_losses(*scores: RowScores) -> tuple[str, list[Floats]]:
+    """The name of a loss that is fair to all of some models, and each one's for each row.
+
+    A deviance has no value for a mean of 0 or less, which another kind of model may predict.
+    """
+    numbers = [each for each in scores if isinstance(each, RegressionScores)]
+    if any(np.any((each.mean <= 0) & (each.y > 0)) for each in numbers):
+        scores = tuple(dataclasses.replace(each, power=None) for each in numbers)
+    return scores[0].point_losses[0], [each.point_losses[1] for each in scores]

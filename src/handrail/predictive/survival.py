@@ -202,6 +202,8 @@ class SurvivalPredictive(RegressionPredictive):
         figures = targets.extras["event"], ranking, self.risk(horizon), horizon
         return SurvivalScores(targets.values, self.log_likelihood(targets), *figures)
 
+    point_scores = Predictive.point_scores
+
     def confidence_checks(self, targets: Targets) -> ConfidenceChecks:
         risk = self.expectation
         return ConfidenceChecks(confidence_bins(risk), risk, self._outcomes(targets))

@@ -47,6 +47,7 @@ from handrail.tables.encoding import (
 )
 from handrail.tables.outcome import Outcome, Threshold
 from handrail.tables.schema import Schema
+from handrail.tables.source import Source
 from handrail.utils.codecs import (
     ARRAY,
     BOOLEAN,
@@ -308,6 +309,7 @@ BASELINE = one_of(
 _CONFORMAL = record(
     Conformal, groups=COLUMN, scores=sequence(ARRAY), ranks=optional(sequence(ARRAY))
 )
+SOURCE = optional(record(Source, name=TEXT, digest=optional(TEXT), options=TEXT))
 CALIBRATION = record(
     Calibration,
     rows=INTEGER,
@@ -320,4 +322,5 @@ CALIBRATION = record(
     risk_limit=optional(NUMBER),
     shift=sequence(NUMBER),
     sides=sequence(_CONFORMAL),
+    source=SOURCE,
 )

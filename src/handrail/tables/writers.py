@@ -76,7 +76,8 @@ def _write_json_lines(stream: BinaryIO, blocks: Iterable[Block]) -> None:
     stream.writelines(record + b"\n" for record in _json_records(blocks))
 
 
-def _write_json(stream: BinaryIO, blocks: Iterable[Block]) -> None:
+def write_json(stream: BinaryIO, blocks: Iterable[Block]) -> None:
+    """A list with a record for each row."""
     stream.write(b"[")
     for position, record in enumerate(_json_records(blocks)):
         stream.write((b",\n" if position else b"\n") + record)
@@ -108,6 +109,6 @@ def _write_parquet(stream: BinaryIO, blocks: Iterable[Block]) -> None:
 _WRITERS = {
     ".jsonl": _write_json_lines,
     ".ndjson": _write_json_lines,
-    ".json": _write_json,
+    ".json": write_json,
     ".parquet": _write_parquet,
 }

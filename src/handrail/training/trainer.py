@@ -27,7 +27,7 @@ from handrail.fitted.file_schema import LIVE_ARGUMENTS, arguments_codec
 from handrail.fitted.interest import class_code, class_of_interest, threshold_for
 from handrail.fitted.model import FittedModel, TrainingSummary
 from handrail.fitted.plan import PARTS, Choice, Plan
-from handrail.fitted.profiler import with_background, with_profile
+from handrail.fitted.profiler import with_background, with_profile, with_scores
 from handrail.methods.runtime import Run
 from handrail.methods.runtime.cluster import connected
 from handrail.predictive.baselines import SharesBaseline
@@ -126,6 +126,7 @@ def training(
     model = with_background(model, table.rows, table.targets.weight)
     if not prior_only:
         model = with_draw_weights(model, table.rows, table.targets.weight)
+        model = with_scores(model, table.rows, table.targets)
     yield with_profile(model, given.rows, given.targets.weight, given_groups)
     if checkpoint is not None:
         checkpoint.finish()

@@ -9,22 +9,24 @@ from collections.abc import Callable, Mapping
 from importlib import metadata
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from handrail.errors import HandrailWarning, warn
 from handrail.evaluation.assessment import Assessment
 from handrail.evaluation.forecasts import Forecasts
-from handrail.evaluation.report import figures, tables
+from handrail.evaluation.report import class_tables, figures, tables
 from handrail.evaluation.report.charts import CHARTS
+from handrail.evaluation.report.cover import Cover, Report
 from handrail.evaluation.report.wording import shown
-from handrail.evaluation.uncertainty import score_table
+from handrail.evaluation.uncertainty import difference_table, score_table
 from handrail.fitted.explanation import background_for
 from handrail.fitted.file_schema import LIVE_ARGUMENTS, file_digest
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import referrals
 from handrail.networks.mlp import MLP
+from handrail.tables.outcome import Outcome
 from handrail.utils.files import PathLike, atomic_write, require_writable
+from handrail.utils.pages import templates
 
 _UNSHOWN = (
     "rules",
@@ -40,14 +42,24 @@ _UNSHOWN = (
 def _about_outcomes(
     assessment: Assessment, forecasts: Forecasts, validation: Any
 ) -> dict[str, Any]:
-    positive = assessment.model.positive
+    model, rivals, positive = assessment.model, assessment.rivals, assessment.model.positive
     column = positive if len(forecasts.names) > 1 else 0
     if validation is None:
-        scores = score_table(forecasts, {"baseline": forecasts.baseline})
+        others = {"baseline": forecasts.baseline, **rivals}
+        scores = score_table(forecasts, others)
+        differences: Any = difference_table(forecasts, rivals)
     else:
-        scores = validation.scores
+        scores, differences = validation.scores, validation.differences
+    decisions = None
+    if classes := model.schema.classes:
+        decisions = {
+            "confusion": class_tables.confusion(forecasts, classes, model.schema.target.order),
+            "cut_offs": class_tables.cut_offs(forecasts, column, model.schema.outcome.threshold),
+        }
     return {
-        "scores": tables.scores(scores),
+        "scores": tables.scores(scores, rivals, model.training.scores),
+        "differences": {name: tables.differences(differences.loc[name]) for name in rivals},
+        "decisions": decisions,
         "subject": forecasts.names[column],
         "horizon": forecasts.scores.settings.get("at"),
         "charts": [
@@ -73,8 +85,13 @@ def _settings(model: FittedModel) -> dict[str, Any]:
     }
 
 
-def _title(target: str, event: str | None = None) -> str:
-    return target if event is None else f"the risk of “{event}”, with the time in “{target}”"
+def _title(outcome: Outcome) -> str:
+    if outcome.is_observed:
+        return outcome.target.name
+    time, event = outcome.columns
+    return (
+        f"the risk of “{outcome.causes[0] if outcome.causes else event}”, with the time in “{time}”"
+    )
 
 
 def _content(assessment: Assessment, validation: Any) -> dict[str, Any]:
@@ -86,7 +103,7 @@ def _content(assessment: Assessment, validation: Any) -> dict[str, Any]:
         reasons = [referrals(model, rows[block], each) for block, each in model.blocks(rows)]
         content["referral"] = tables.referral(np.concatenate(reasons), None)
     return content | {
-        "target": _title(*model.schema.outcome.columns),
+        "target": _title(model.schema.outcome),
         "model": model,
         "evidence": assessment,
         "validation": validation,
@@ -99,33 +116,48 @@ def _content(assessment: Assessment, validation: Any) -> dict[str, Any]:
     }
 
 
-def write_report(
-    path: PathLike,
+def _sources(model: FittedModel, cover: Cover, is_validation: bool) -> dict[str, Any]:
+    """Each use of rows, with the table that they came from if that is known."""
+    if is_validation:
+        return {"Fitted and validated on": cover.source}
+    sources = {"Fitted to": model.training.source}
+    sources |= {"Calibrated on": model.calibration.source} if model.calibration else {}
+    return sources | ({"Checked on": cover.source} if cover.source else {})
+
+
+def report(
+    path: PathLike | None,
     gather: Callable[[], Assessment],
     arguments: Mapping[str, Any],
-    data_digest: str | None,
+    cover: Cover,
     validation: Any = None,
-) -> None:
+) -> Report | None:
     """See `BNN.report`. The warnings that `gather` gives go into the page too.
 
     `arguments` are the estimator's present ones.
     """
-    require_writable(path)
+    if path is not None:
+        require_writable(path)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", HandrailWarning)
         content = _content(gather(), validation)
     notes = {str(w.message): w.category for w in caught if issubclass(w.category, HandrailWarning)}
     for note, category in notes.items():
         warn(note, category)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("handrail.evaluation.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
+    model = content["model"]
+    page = (
+        templates("handrail.evaluation.report", shown=shown)
+        .get_template("page.html")
+        .render(
+            content,
+            notes=list(notes),
+            model_digest=file_digest(model, {name: arguments[name] for name in LIVE_ARGUMENTS}),
+            cover=cover,
+            sources=_sources(model, cover, validation is not None),
+        )
     )
-    environment.filters["shown"] = shown
-    model_digest = file_digest(content["model"], {name: arguments[name] for name in LIVE_ARGUMENTS})
-    page = environment.get_template("page.html").render(
-        content, notes=list(notes), model_digest=model_digest, data_digest=data_digest
-    )
+    if path is None:
+        return Report(content["evidence"].verdict.headline, page)
     with atomic_write(path) as stream:
         stream.write(page.encode(errors="replace"))
+    return None

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from handrail.evaluation.forecasts import Forecasts
-from handrail.evaluation.report.wording import GROUP_SCORES, SCORE_NAMES, shown
+from handrail.evaluation.report.wording import BETTER_SIDE, GROUP_SCORES, SCORE_NAMES, shown, signed
 from handrail.evaluation.scales import RISK, Scale
 from handrail.fitted.model import FittedModel
 from handrail.predictive.censoring import SurvivalScores
@@ -34,21 +35,36 @@ def _estimate(forecasts: Forecasts, values: np.ndarray, scale: Scale) -> Cell:
     return Cell(scale.written(forecasts.mean(values)), f"{low} to {high}")
 
 
-def scores(table: pd.DataFrame) -> Table:
-    """From `score_table`."""
+def _with_interval(figures: pd.Series, write: Callable[[float], str] = shown) -> Cell:
+    value, low, high = figures
+    return Cell(write(value), "" if np.isnan(low) else f"{write(low)} to {write(high)}")
+
+
+def scores(table: pd.DataFrame, rivals: Collection[str], training: Mapping[str, float]) -> Table:
+    """From `score_table`. The titles of the user's `rivals` stay as they are written."""
     others = [title for title in table.columns if title not in ("model", "low", "high")]
+    titles = {title: f"“{title}”" if title in rivals else title.capitalize() for title in others}
     return [
         {
             "Score": Cell(name),
-            "Model": Cell(
-                shown(row["model"]),
-                "" if np.isnan(row["low"]) else f"{shown(row['low'])} to {shown(row['high'])}",
-            ),
-            **{title.capitalize(): Cell(shown(row[title])) for title in others},
+            "Model": _with_interval(table.loc[key, ["model", "low", "high"]]),
+            **({"Model in training": Cell(shown(training.get(key)))} if training else {}),
+            **{title: Cell(shown(table.loc[key, column])) for column, title in titles.items()},
         }
         for key, name in SCORE_NAMES.items()
-        if key in table.index and (row := table.loc[key]) is not None
+        if key in table.index
     ]
+
+
+def differences(table: pd.DataFrame) -> Table:
+    """From one challenger's lines of `difference_table`, for scores that have a better side."""
+    lines = []
+    for key in (key for key in SCORE_NAMES if key in table.index and key in BETTER_SIDE):
+        low, high = sorted(BETTER_SIDE[key] * table.loc[key, ["low", "high"]])
+        better = "the model" if low > 0 else "the challenger" if high < 0 else "cannot tell"
+        cells = Cell(SCORE_NAMES[key]), _with_interval(table.loc[key], signed), Cell(better)
+        lines.append(dict(zip(("Score", "Model less challenger", "Better"), cells, strict=True)))
+    return lines
 
 
 def _observed_and_expected(part: Forecasts, column: int) -> dict[str, Cell]:
@@ -62,7 +78,10 @@ def deciles(forecasts: Forecasts, column: int) -> Table:
     """The highest predictions first."""
     observed, table, passed = forecasts.weight * forecasts.outcomes[0][:, column], [], 0.0
     for rank, rows in enumerate(forecasts.bands(10, column)[::-1], 1):
-        table.append({"Band": Cell(str(rank)), **_observed_and_expected(forecasts[rows], column)})
+        expected = forecasts.outcomes[1][rows, column]
+        ends = Cell(" to ".join(map(forecasts.scale.written, [expected.min(), expected.max()])))
+        figures = _observed_and_expected(forecasts[rows], column)
+        table.append({"Band": Cell(str(rank)), "Predictions": ends, **figures})
         if observed.min() >= 0 < observed.sum():
             passed += observed[rows].sum() / observed.sum()
             table[-1]["Share so far"] = Cell(f"{passed:.0%}")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 SCORE_NAMES = {
     "rmse": "Typical error (RMSE; lower is better)",
     "mae": "Average error (MAE; lower is better)",
@@ -25,6 +27,10 @@ SCORE_NAMES = {
     "f1": "F1 (higher is better)",
     "log_likelihood": "Log-likelihood (higher is better)",
 }
+BETTER_SIDE = {
+    **dict.fromkeys(["rmse", "mae", "deviance", "crps", "brier"], -1),
+    **dict.fromkeys(["concordance", "auc", "gini", "ks", "accuracy", "f1", "log_likelihood"], 1),
+}
 GROUP_SCORES = {"rmse": "RMSE", "coverage": "Coverage", "auc": "AUC", "concordance": "Concordance"}
 
 
@@ -35,3 +41,8 @@ def shown(value: float | None) -> str:
     if abs(value) >= 10_000:
         return f"{value:,.0f}" if abs(value) < 1e12 else f"{value:.4g}"
     return f"{value:.3f}" if 0.01 <= abs(value) < 1 or not value else f"{value:.4g}"
+
+
+def signed(value: float) -> str:
+    """A difference, to two significant digits."""
+    return np.format_float_positional(value, 2, fractional=False, sign=True, trim="-")

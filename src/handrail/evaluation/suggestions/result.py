@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Sequence
 from typing import Any, Self
 
 import pandas as pd
+
+from handrail.utils.display import Result
 
 REMINDER = (
     "A pattern is not a cause. Keep a rule only if you would defend it without this table, since "
     "a hard rule holds for every row from then on."
 )
+_NONE = "The data support no rule beyond those that the model has."
 
 
 class Suggestion(str):
@@ -39,7 +43,7 @@ class Suggestion(str):
         return {"rule": self.text, "kind": self.kind, "evidence": self.evidence}
 
 
-class Suggestions(list[Suggestion]):
+class Suggestions(Result, list[Suggestion]):
     """A list of sentences. It prints as a rules file, with the evidence in comments."""
 
     reminder = REMINDER
@@ -52,9 +56,15 @@ class Suggestions(list[Suggestion]):
         """A line for each, with the columns `rule`, `kind` and `evidence`."""
         return pd.DataFrame(self.to_dict()["suggestions"], columns=["rule", "kind", "evidence"])
 
-    def __repr__(self) -> str:
+    def _brief(self) -> Sequence[str]:
+        return [each.text for each in self] or [_NONE]
+
+    def _parts(self) -> Sequence[str | pd.DataFrame]:
+        return [self.reminder, self.to_frame()] if self else [_NONE]
+
+    def __str__(self) -> str:
         if not self:
-            return _comment("The data support no rule beyond those that the model has.")
+            return _comment(_NONE)
         parts = (f"{_comment(each.evidence)}\n{each}" for each in self)
         return "\n\n".join([_comment(self.reminder), *parts])
 

@@ -13,6 +13,7 @@ from handrail.methods.base import Method
 from handrail.methods.convergence.chains import effective_size, halves, r_hat
 from handrail.methods.posterior import Posterior, Trace
 from handrail.utils.arrays import Floats
+from handrail.utils.display import Result
 
 MAX_R_HAT = 1.1
 MAX_DISAGREEMENT = 0.5
@@ -24,8 +25,8 @@ _MIN_DRAWS = 4
 _STUCK = 0.05  # a chain's spread, as a share of what it should be
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+@dataclass(frozen=True, repr=False)
+class Diagnosis(Result):
     """Whether a fit converged and reproduces its targets. A figure that does not apply is None.
 
     Attributes:

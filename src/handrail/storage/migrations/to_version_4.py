@@ -3,8 +3,9 @@
 That network's intercept is no longer multiplied by the scale of its output. Rules gain gates,
 partial orders, additive columns and values for blanks, and their grammar has more words. The
 summary of the training table gains leaks, the grouping, weights for its made-up rows and for the
-draws, and bounds for the exposure. The schema gains the outcome, and survival gains jumps and
-causes. A trained network's Gaussian gains the shift of its mean.
+draws, bounds for the exposure, and scores; it and the calibration name their files. The schema
+gains the outcome, and survival gains jumps and causes. A trained network's Gaussian gains the shift
+of its mean.
 """
 
 from __future__ import annotations
@@ -37,6 +38,8 @@ def migrate(kind: str, content: Record) -> Record:
     elif kind == "deep":
         if content["laplace"]:
             content["laplace"]["shift"] = None
+        if content["calibration"]:
+            content["calibration"]["source"] = None
     elif kind != "checkpoint":
         model = content["model"]
         model["plan"], model["diagnosis"]["temperature"] = {"choices": []}, None
@@ -44,8 +47,10 @@ def migrate(kind: str, content: Record) -> Record:
         model["predictor"]["sampling_seed"] = model["predictor"]["seed"]
         _training(model["training"], model["predictor"]["encoder"]["exposure"])
         _posterior(model["predictor"]["posterior"])
-        if (calibration := model["calibration"]) and calibration["risk_limit"] is not None:
-            calibration["risk_limit"] += _TIE_MARGIN
+        if calibration := model["calibration"]:
+            calibration["source"] = None
+            if calibration["risk_limit"] is not None:
+                calibration["risk_limit"] += _TIE_MARGIN
         for prior in (model["learnt_prior"], model["arguments"]["rule_prior"]):
             if isinstance(prior, dict) and "encoder" in prior:
                 _learnt_prior(prior)
@@ -108,7 +113,7 @@ def _unmistakable(token: re.Match[str]) -> str:
 
 
 def _training(training: Record, exposure: Record | None) -> None:
-    training |= {"leaks": [], "grouped_by": None, "draw_weight": None}
+    training |= {"leaks": [], "grouped_by": None, "draw_weight": None, "scores": [], "source": None}
     limit = training["familiarity"]["spread_limit"]
     limits = dict.fromkeys(
         ["spread_limit", "new_label_limit"], _NO_LIMIT if limit is None else limit

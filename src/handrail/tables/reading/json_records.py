@@ -64,31 +64,18 @@ def json_records(content: bytes, expected: Collection[str]) -> Records:
     text, rows = content.decode(), 0
     columns: dict[str, list[Any]] = {}
     key_sets: dict[tuple[str, ...], None] = {}
-    try:
-        for record in _records(text):
-            key_sets[tuple(record)] = None
-            for key, cell in record.items():
-                if len(cells := columns.setdefault(key, [])) < rows:
-                    cells += [None] * (rows - len(cells))
-                cells.append(cell)
-            rows += 1
-            if len(columns) > MAX_COLUMNS or max(len(columns), 1) * rows > MAX_JSON_CELLS:
-                raise InputError(
-                    f"it has more than {MAX_COLUMNS:,} keys, or {MAX_JSON_CELLS:,} cells (records "
-                    "times keys). Split it, or save it as Parquet or CSV."
-                )
-    except json.JSONDecodeError as error:
-        problem = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise InputError(
-            f"it is not valid JSON at line {error.lineno}, column {error.colno} ({problem}). "
-            "Correct it."
-        ) from None
-    except InputError:
-        raise
-    except RecursionError:
-        raise InputError(f"it has a deeply nested value. {_SHAPE}") from None
-    except ValueError:
-        raise InputError("it has a number with thousands of digits. Correct it.") from None
+    for record in flat_records(text):
+        key_sets[tuple(record)] = None
+        for key, cell in record.items():
+            if len(cells := columns.setdefault(key, [])) < rows:
+                cells += [None] * (rows - len(cells))
+            cells.append(cell)
+        rows += 1
+        if len(columns) > MAX_COLUMNS or max(len(columns), 1) * rows > MAX_JSON_CELLS:
+            raise InputError(
+                f"it has more than {MAX_COLUMNS:,} keys, or {MAX_JSON_CELLS:,} cells (records "
+                "times keys). Split it, or save it as Parquet or CSV."
+            )
     if not columns and (rows or not expected):
         raise InputError(f"it holds no values. {_SHAPE}")
     values = {
@@ -114,6 +101,24 @@ def _texts(cells: list[Any]) -> pa.Array:
         for cell in cells
     )
     return pa.array(texts, pa.string(), size=len(cells))
+
+
+def flat_records(text: str) -> Iterator[dict[str, Any]]:
+    """Each record in turn. An error's message goes on from "Cannot read the file:"."""
+    try:
+        yield from _records(text)
+    except json.JSONDecodeError as error:
+        problem = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise InputError(
+            f"it is not valid JSON at line {error.lineno}, column {error.colno} ({problem}). "
+            "Correct it."
+        ) from None
+    except InputError:
+        raise
+    except RecursionError:
+        raise InputError(f"it has a deeply nested value. {_SHAPE}") from None
+    except ValueError:
+        raise InputError("it has a number with thousands of digits. Correct it.") from None
 
 
 def _records(text: str) -> Iterator[dict[str, Any]]:
