@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from handrail.fitted.explanation import explain_rows
 from handrail.fitted.model import FittedModel
 from handrail.fitted.referral import cost_vector, decisions, in_words, referrals
 from handrail.tables.writers import Block
@@ -43,6 +42,8 @@ def prediction_blocks(
         ]
         last = predictive.further_summary(level, list(dict.fromkeys(points)))
         if reasons:
+            from handrail.fitted.explanation import explain_rows  # it is slow to import
+
             words = (
                 explain_rows(fitted, rows[block]).reasons(reasons, direction) if len(rows) else None
             )

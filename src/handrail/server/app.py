@@ -43,11 +43,8 @@ def create_app(model: FittedModel, digest: str | None, workers: Executor) -> Fas
         workers: They read and answer the requests, so that a slow one delays no other route.
     """
     fields = fields_of(model)
-    reader, calculator, typical = (
-        RecordReader(model, fields),
-        Calculator(model, fields),
-        example(model, fields),
-    )
+    reader, calculator = RecordReader(model, fields), Calculator(model, fields)
+    typical = example(model, fields)
 
     def predictions(body: bytes, reasons: int, direction: str | None) -> bytes:
         rows, groups = reader.rows(body, MAX_EXPLAINED_ROWS if reasons else MAX_ROWS)
