@@ -14,7 +14,7 @@ import handrail
 from handrail.evaluation.checks import findings_of
 from handrail.evaluation.findings import Verdict
 from handrail.evaluation.forecasts import Forecasts
-from handrail.evaluation.uncertainty import score_intervals
+from handrail.evaluation.uncertainty import score_tables
 from handrail.families import Count, Normal
 from handrail.families.base import Draws, FamilyOptions
 from handrail.families.tasks import CLASSIFICATION, REGRESSION
@@ -130,7 +130,9 @@ def intervals():
         population = make(rng, 100_000)
         truth = population.scores.averages(population.weight)
         for _ in range(RUNS):
-            found = score_intervals(population[rng.integers(len(population), size=1000)])
+            sample = population[rng.integers(len(population), size=1000)]
+            ends = score_tables(sample, {}, {})[0][["low", "high"]].dropna()
+            found = dict(zip(ends.index, ends.to_numpy(), strict=True))
             covered.update({k: int(low <= truth[k] <= high) for k, (low, high) in found.items()})
         show(make.__name__, **{name: count / RUNS for name, count in covered.items()})
 

@@ -19,7 +19,7 @@ from handrail.server.running import listening
 def served(model):
     """The port of a server in this process, which starts sooner than the command."""
     with listening("127.0.0.1", 0) as listener, ThreadPoolExecutor(2) as workers:
-        app = Guarded(create_app(model.fitted_model_, None, workers), "127.0.0.1")
+        app = Guarded(create_app(model.fitted_model_, workers), "127.0.0.1")
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", ws="none"))
         (thread := threading.Thread(target=server.run, args=[[listener]])).start()
         try:

@@ -21,7 +21,7 @@ from support import QUICK, TRIVIAL, ignoring, outcome, swap_default
 from handrail import BNNClassifier, BNNRegressor, BNNSurvival, InputError, load, validate
 from handrail.evaluation.assessment import Assessment
 from handrail.evaluation.report import class_tables
-from handrail.evaluation.uncertainty import difference_table
+from handrail.evaluation.uncertainty import score_tables
 
 pytestmark = pytest.mark.filterwarnings("ignore::handrail.HandrailWarning")
 
@@ -51,7 +51,7 @@ def words(page):
 
 def test_differences_are_paired(lender):
     found = assessed(lender, weak=(weak := stats.logistic.cdf(0.5 * X.x + X.shoe / 20 - 3)))
-    table = difference_table(found.forecasts, found.rivals).loc["weak"]
+    table = score_tables(found.forecasts, {}, found.rivals)[1].loc["weak"]
     ours, is_bad = lender.predict_proba(X)[:, 0], (Y == "bad").to_numpy()
     paired = stats.ttest_rel((ours - is_bad) ** 2, (weak - is_bad) ** 2).confidence_interval()
     np.testing.assert_allclose(table.loc["brier", ["low", "high"]], paired)

@@ -44,8 +44,12 @@ def test_the_manuals_request_is_answered(manuals_model):
     (folder, _, wanted), code = manuals_model, dict(blocks(MANUAL, "sh"))["service"]
     with served(load(folder / "mixes.handrail")) as port:
         *_, body, url = shlex.split(code.replace("\\\n", ""))
-        found = call(port, url.removeprefix("http://127.0.0.1:8000"), body).json
-    assert [row["prediction"] for row in found] == wanted["prediction"].tolist()
+        path = url.removeprefix("http://127.0.0.1:8000")
+        reply = call(port, path, body)
+        decisions = [{name: row[name] for name in wanted} for row in reply.json]
+        assert (reply.status, decisions) == (200, wanted.to_dict("records"))
+        for body in ('[{"cement": 1}]', "{", '"mixes.csv"', "3"):
+            assert call(port, path, body).status == 400, body
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """The endpoint, over real connections on loopback."""
 
+import hashlib
 import json
 import logging
 import signal
@@ -222,7 +223,9 @@ def test_labels_that_may_name_people_are_never_sent():
 def test_the_command_logs_no_row_and_stops_cleanly(stop):
     path = Path(__file__).parents[1] / "saved" / "v3" / "count.handrail"
     with started(sys.executable, "-m", "handrail", "serve", path) as (process, port):
-        columns = call(port, "/model").json["columns"]
+        about = call(port, "/model").json
+        assert about["digest"] == hashlib.sha256(path.read_bytes()).hexdigest()
+        columns = about["columns"]
         row = {each["name"]: "secret" if each["labels"] else each["low"] for each in columns}
         [found] = call(port, "/predict", [row]).json
         assert found["prediction"] == load(path).predict([row])[0]

@@ -7,9 +7,8 @@ import sys
 from pathlib import Path
 
 from handrail.cli.console import say
-from handrail.cli.inputs import open_fitted
+from handrail.cli.inputs import open_model
 from handrail.errors import HandrailError
-from handrail.utils.files import sha256_of
 
 
 def run(model_path: Path, host: str, port: int) -> None:
@@ -26,5 +25,4 @@ def run(model_path: Path, host: str, port: int) -> None:
         say(f"Programs can POST to {address}predict. Stop it with Ctrl-C.")
         sys.stdout.flush()
 
-    model = open_fitted(model_path).fitted_model_
-    serve(model, sha256_of(model_path) if model_path.is_file() else None, host, port, announce)
+    serve(open_model(model_path).fitted_model_, host, port, announce)

@@ -43,7 +43,7 @@ def run(
             data, reading, fitting, reporting.challengers, by=by, time=time
         )
     aside.flush()
-    cover = Cover.of(reporting.about, source_of(data, reading), reporting.command)
+    source = None if output is None else source_of(data, reading)  # before the file can change
     found = validate(
         model,
         X,
@@ -57,6 +57,7 @@ def run(
     )
     say(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else f"\n{found}")
     if output is not None:
+        cover = Cover.of(reporting.about, source, reporting.command)
         found._report(output, cover)  # noqa: SLF001
         say(f"Wrote {output}", aside)
     return found.verdict.level != "fail"

@@ -11,6 +11,7 @@ from scipy import stats
 from handrail.predictive.metrics import share_interval
 from handrail.predictive.risk_scores import log_odds_of, logistic_fit
 from handrail.utils.arrays import Floats
+from handrail.utils.display import figure
 
 _LOG_ODDS, _NOISE, _SHARE = 0.2, 0.2, 0.1  # the tolerances of a level
 
@@ -86,7 +87,7 @@ class NumberScale(Scale):
     def written(self, value: float) -> str:
         if not np.isfinite(value):
             return "n/a"
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+        return figure(value, separator=",")
 
     def compared(self, name: str, expected: float, observed: float) -> str:
         return f"an average {name} of {self.written(expected)}, and it was {self.written(observed)}"

@@ -11,7 +11,7 @@ from scipy import special, stats
 from handrail.evaluation.forecasts import Forecasts
 from handrail.predictive.metrics import share_interval
 from handrail.predictive.scores import RowScores, common_losses
-from handrail.utils.arrays import Bools, Floats
+from handrail.utils.arrays import Ints
 
 _PARTS = 50
 _SHARES = {"accuracy", "auc", "concordance", "coverage", "expected", "f1", "ks", "observed"}
@@ -21,18 +21,22 @@ _SCORE_OF_LOSS = {"Brier score": "brier", "deviance": "deviance", "squared error
 Interval = tuple[float, float]
 
 
-def _parts(forecasts: Forecasts) -> tuple[list[Bools], int]:
-    """The rows that are left by each part that the jackknife drops; and the independent rows."""
+def _units(forecasts: Forecasts) -> Ints:
+    """Each row's number among the independent rows or clusters."""
     units = np.arange(len(forecasts)) if forecasts.clusters is None else forecasts.clusters
-    units = np.unique(units, return_inverse=True)[1]
+    return np.unique(units, return_inverse=True)[1]
+
+
+def _replicates(scores: RowScores, forecasts: Forecasts) -> pd.DataFrame:
+    """The scores of all the rows, and then without each of some random parts. NaN is unknown.
+
+    The parts depend on `forecasts` alone, so every model's scores lose the same rows.
+    """
+    units = _units(forecasts)
     count = min(_PARTS, units.max() + 1)
     part = np.random.default_rng(0).permutation(units.max() + 1)[units] % count
-    return [part != k for k in range(count if count >= 3 else 0)], units.max() + 1
-
-
-def _replicates(scores: RowScores, weight: Floats, parts: list[Bools]) -> pd.DataFrame:
-    """The scores of all the rows, and then of each of the `parts`. NaN is unknown."""
-    found = [scores[rows].averages(weight[rows]) for rows in (weight > 0, *parts)]
+    dropped = range(-1, count if count >= 3 else 0)
+    found = [scores[part != k].averages(forecasts.weight[part != k]) for k in dropped]
     names = [name for name, value in found[0].items() if not isinstance(value, dict)]
     return pd.DataFrame(found, columns=names).astype(float)
 
@@ -44,37 +48,21 @@ def _half_widths(replicates: pd.DataFrame) -> pd.Series:
     return stats.t.ppf(0.975, count - 1) * np.sqrt(max(count - 1, 0)) * spread
 
 
-def score_intervals(forecasts: Forecasts) -> dict[str, Interval]:
-    """By the jackknife, which leaves out each of some random parts of the rows or clusters.
-
-    They allow for the choice of these rows, and not for that of the training rows.
-    """
-    parts, rows = _parts(forecasts)
-    found = _replicates(forecasts.scores, forecasts.weight, parts)
-    halves = _half_widths(found).dropna()
-    return {name: _around(name, found.loc[0, name], half, rows) for name, half in halves.items()}
+def _intervals(ours: pd.DataFrame, forecasts: Forecasts) -> dict[str, Interval]:
+    halves, rows = _half_widths(ours).dropna(), _units(forecasts).max() + 1
+    return {name: _around(name, ours.loc[0, name], half, rows) for name, half in halves.items()}
 
 
-def difference_table(forecasts: Forecasts, others: Mapping[str, RowScores]) -> pd.DataFrame | None:
-    """For each challenger and score, the model's less the challenger's, with a 95% interval.
-
-    Both drop the same rows in the jackknife, so the interval is that of a paired comparison.
-    """
-    if not others:
-        return None
-    parts, tables = _parts(forecasts)[0], {}
-    ours = _replicates(forecasts.scores, forecasts.weight, parts)
-    for name, scores in others.items():
-        gaps = ours - _replicates(scores, forecasts.weight, parts)
-        gap, half = gaps.iloc[0], _half_widths(gaps)
-        loss, losses = common_losses(forecasts.scores, scores, forecasts.baseline)
-        paired = losses[0] - losses[1]
-        if forecasts.mean(paired):  # the verdict's own interval, so that the two cannot disagree
-            key, (low, high) = _SCORE_OF_LOSS[loss], forecasts.interval(paired)
-            half[key] = (high - low) / 2 * abs(gap[key] / forecasts.mean(paired))
-        table = pd.DataFrame({"difference": gap, "low": gap - half, "high": gap + half})
-        tables[name] = table.dropna(subset="difference")
-    return pd.concat(tables, names=["challenger", "score"])
+def _differences(ours: pd.DataFrame, theirs: RowScores, forecasts: Forecasts) -> pd.DataFrame:
+    gaps = ours - _replicates(theirs, forecasts)
+    gap, half = gaps.iloc[0], _half_widths(gaps)
+    loss, losses = common_losses(forecasts.scores, theirs, forecasts.baseline)
+    paired = losses[0] - losses[1]
+    if forecasts.mean(paired):  # the verdict's own interval, so that the two cannot disagree
+        key, (low, high) = _SCORE_OF_LOSS[loss], forecasts.interval(paired)
+        half[key] = (high - low) / 2 * abs(gap[key] / forecasts.mean(paired))
+    table = pd.DataFrame({"difference": gap, "low": gap - half, "high": gap + half})
+    return table.dropna(subset="difference")
 
 
 def _around(name: str, value: float, half: float, rows: int) -> Interval:
@@ -95,14 +83,25 @@ def _around(name: str, value: float, half: float, rows: int) -> Interval:
     return float(ends[0]), float(ends[1])
 
 
-def score_table(forecasts: Forecasts, others: Mapping[str, RowScores]) -> pd.DataFrame:
-    """The model's scores with their intervals, and those of other models. NaN is unknown."""
-    columns = {"model": forecasts.scores.averages(forecasts.weight)}
-    names = [name for name, value in columns["model"].items() if not isinstance(value, dict)]
-    intervals = score_intervals(forecasts)
+def score_tables(
+    forecasts: Forecasts, others: Mapping[str, RowScores], rivals: Mapping[str, RowScores]
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The scores, and the differences from any `rivals`. NaN is unknown.
+
+    Intervals come from the jackknife. They allow for the choice of these rows, and not for that of
+    the training rows.
+
+    Returns:
+        The model's scores with their intervals, beside those of the `others` and the `rivals`; and
+        for each rival and score, the model's less the rival's, with a paired 95% interval.
+    """
+    ours = _replicates(forecasts.scores, forecasts)
+    columns, intervals = {"model": ours.iloc[0].to_dict()}, _intervals(ours, forecasts)
     for end, title in enumerate(("low", "high")):
         columns[title] = {name: interval[end] for name, interval in intervals.items()}
-    for title, scores in others.items():
+    for title, scores in {**others, **rivals}.items():
         columns[title] = scores.averages(forecasts.weight)
-    cells = [[each.get(name) for each in columns.values()] for name in names]
-    return pd.DataFrame(cells, names, list(columns), dtype=float)
+    cells = [[each.get(name) for each in columns.values()] for name in ours]
+    gaps = {name: _differences(ours, scores, forecasts) for name, scores in rivals.items()}
+    table = pd.DataFrame(cells, list(ours), list(columns), dtype=float)
+    return table, pd.concat(gaps, names=["challenger", "score"]) if gaps else None

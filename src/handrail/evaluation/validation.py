@@ -27,7 +27,7 @@ from handrail.evaluation.forecasts import Forecasts
 from handrail.evaluation.groupings import groupings_of
 from handrail.evaluation.report.cover import Cover, Report
 from handrail.evaluation.rivals import cross_validated, read_rivals
-from handrail.evaluation.uncertainty import difference_table, score_table
+from handrail.evaluation.uncertainty import score_tables
 from handrail.fitted.model import FittedModel
 from handrail.predictive.scores import RowScores
 from handrail.rules.kinds.parity import ParityRule
@@ -177,8 +177,7 @@ def validate(
     )
     effects = _rule_effects(template, whole, table, divided, forecasts) if each_rule else None
     digest = frame_digest(table.X, table.y)
-    scores = score_table(forecasts, others | yours)
-    differences = difference_table(forecasts, yours)
+    scores, differences = score_tables(forecasts, others, yours)
     return Validation(scores, differences, final, design, effects, assessment, digest)
 
 

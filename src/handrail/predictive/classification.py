@@ -100,9 +100,7 @@ class ClassPredictive(Predictive):
         It is the central interval of the draws, widened where needed to hold `proba`.
         """
         require_between("level", level, 0, 1)
-        levels = [(1 - level) / 2, (1 + level) / 2]
-        lower, upper = np.quantile(np.exp(self._log_draws), levels, axis=2)
-        return np.minimum(lower, self._proba), np.maximum(upper, self._proba)
+        return interval_holding(self._proba, np.exp(self._log_draws), level)
 
     def prediction_set(self, level: float = 0.9) -> Bools:
         """(rows, classes): a set of classes that holds the true one with this probability.
@@ -204,3 +202,9 @@ class ClassPredictive(Predictive):
         return ClassPredictive(
             logits, self.classes, self._allowed, self.unchecked, pooled, self._limits
         )
+
+
+def interval_holding(proba: Floats, draws: Floats, level: float) -> tuple[Floats, Floats]:
+    """The central interval of `draws`, along their last axis, widened to hold `proba`."""
+    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=-1)
+    return np.minimum(lower, proba), np.maximum(upper, proba)

@@ -35,12 +35,10 @@ _FILES = {"calculator.js": "text/javascript", "calculator.css": "text/css"}
 _JSON, _HTML = "application/json", "text/html"
 
 
-def create_app(model: FittedModel, digest: str | None, workers: Executor) -> FastAPI:
+def create_app(model: FittedModel, workers: Executor) -> FastAPI:
     """The application, once it has compiled all that it needs.
 
-    Args:
-        digest: The SHA-256 of the model's file.
-        workers: They read and answer the requests, so that a slow one delays no other route.
+    The `workers` read and answer the requests, so that a slow one delays no other route.
     """
     fields = fields_of(model)
     reader, calculator = RecordReader(model, fields), Calculator(model, fields)
@@ -103,10 +101,10 @@ def create_app(model: FittedModel, digest: str | None, workers: Executor) -> Fas
     ) -> Response:
         return Response(await answered(request, calculation, along), media_type=_HTML)
 
-    about = json.dumps(description.describe(model, fields, digest)).encode()
+    about = json.dumps(description.describe(model, fields)).encode()
     app.get("/health", name="health")(_constant(b'{"status": "ok"}', _JSON))
     app.get("/model", name="model")(_constant(about, _JSON))
-    page = _encoded(calculator.page(typical, digest))
+    page = _encoded(calculator.page(typical))
     app.get("/", include_in_schema=False)(_constant(page, _HTML))
     for name, media_type in _FILES.items():
         content = resources.files(__package__).joinpath(name).read_bytes()

@@ -38,14 +38,13 @@ class Calculator:
         self._model, self._fields, self._view = model, fields, view_of(model)
         self._templates = templates("handrail.server")
 
-    def page(self, example: Record, digest: str | None) -> str:
+    def page(self, example: Record) -> str:
         """The whole page, with an empty form."""
         return self._templates.get_template("page.html").render(
             title=self._view.title,
             model=self._model,
             fields=self._fields,
             example=example,
-            digest=digest,
         )
 
     def answer(self, record: Record, along: int | None) -> str:

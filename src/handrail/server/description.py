@@ -36,8 +36,8 @@ ANSWERS_SCHEMA = {
 }
 
 
-def describe(model: FittedModel, fields: list[Field], digest: str | None) -> dict[str, Any]:
-    """The answer to `GET /model`. `digest` is that of the model's file."""
+def describe(model: FittedModel, fields: list[Field]) -> dict[str, Any]:
+    """The answer to `GET /model`."""
     outcome, classes = model.schema.outcome, model.schema.classes
     return {
         "target": outcome.target.name,
@@ -51,7 +51,7 @@ def describe(model: FittedModel, fields: list[Field], digest: str | None) -> dic
         "level": LEVEL,
         "calibrated": model.calibration is not None,
         "warnings": list(model.diagnosis.warnings),
-        "digest": digest,
+        "digest": model.file_digest,
         "columns": [field.described() for field in fields],
         "rules": [
             {

@@ -15,6 +15,7 @@ from handrail.tables.labels import Label
 from handrail.tables.schema import find_name
 from handrail.training.arguments import names_in
 from handrail.training.identifiers import is_key_name
+from handrail.utils.display import figure
 
 _MAX_LISTED_LABELS = 1_000
 
@@ -60,7 +61,7 @@ class Field:
         if self.column.kind == "boolean":
             return "yes" if value else "no"
         if self.column.kind == "number":
-            return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.6g}"
+            return figure(value, digits=6, separator=",")
         return str(self.column.cell(value))
 
     @property

@@ -11,6 +11,7 @@ import numpy as np
 from handrail.families.tasks import CLASSIFICATION, REGRESSION, SURVIVAL, Task
 from handrail.fitted.explanation import explains_one_class
 from handrail.fitted.model import FittedModel
+from handrail.predictive.classification import interval_holding
 from handrail.server.charts import Axis, Chart, Estimate
 from handrail.server.description import LEVEL
 from handrail.utils.arrays import Floats
@@ -154,12 +155,9 @@ class GradeView(ClassView):
 
     def varied(self, predictive: Any, output: int) -> tuple[Floats, Floats, Floats]:
         grades = self._upper_grades(output)
-        chance, draws = (
-            each[..., grades].sum(axis=-1) for each in (predictive.proba, predictive.draws)
-        )
-        low, high = np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
-        ends = np.minimum(low, chance), np.maximum(high, chance)
-        return np.minimum(chance, 1), np.minimum(ends[0], 1), np.minimum(ends[1], 1)
+        chance = predictive.proba[:, grades].sum(axis=1)
+        low, high = interval_holding(chance, predictive.draws[..., grades].sum(axis=2).T, LEVEL)
+        return np.minimum(chance, 1), np.minimum(low, 1), np.minimum(high, 1)
 
 
 class SurvivalView(OutcomeView):
@@ -167,14 +165,10 @@ class SurvivalView(OutcomeView):
 
     @property
     def title(self) -> str:
-        outcome, family = self._model.schema.outcome, self._family
-        time, event = outcome.columns
-        cause = outcome.causes[0] if outcome.causes else event
-        return f"risk of {cause} by time {family.horizon:.6g}" + f" ({time})" * (time != "time")
-
-    @property
-    def _family(self) -> Any:
-        return self._model.family
+        family: Any = self._model.family
+        outcome = self._model.schema.outcome
+        unit = "" if outcome.columns[0] == "time" else f" ({outcome.columns[0]})"
+        return f"risk of {outcome.event} by time {family.horizon:.6g}{unit}"
 
     def subject(self, output: int) -> str:
         return f"the {self.title}"

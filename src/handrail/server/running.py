@@ -33,9 +33,7 @@ def listening(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(
-    model: FittedModel, digest: str | None, host: str, port: int, announce: Callable[[str], None]
-) -> None:
+def serve(model: FittedModel, host: str, port: int, announce: Callable[[str], None]) -> None:
     """`announce` gets the page's address once the model is warm. SIGINT and SIGTERM end it."""
     with listening(host, port) as listener, ThreadPoolExecutor(_WORKERS) as workers:
         address, port = listener.getsockname()[:2]
@@ -48,7 +46,7 @@ def serve(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # they may quote a row, whose answer has its flags
             config = uvicorn.Config(
-                Guarded(create_app(model, digest, workers), host if is_local else None),
+                Guarded(create_app(model, workers), host if is_local else None),
                 log_level="warning",
                 access_log=False,
                 server_header=False,

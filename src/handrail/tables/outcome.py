@@ -64,3 +64,8 @@ class Outcome:
     def is_observed(self) -> bool:
         """Whether `y` holds the target itself, which it does not for a risk."""
         return self.columns == (self.target.name,)
+
+    @property
+    def event(self) -> Label:
+        """What a risk is of: the chosen cause, or else the event's column."""
+        return self.causes[0] if self.causes else self.columns[1]

@@ -44,9 +44,9 @@ def _shortened(line: str) -> str:
     return line if len(line) <= _MAX_WIDTH else f"{line[:half]} ... {line[-half:]}"
 
 
-def figure(value: float) -> str:
-    """Four significant digits, or all of a larger number's whole part."""
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+def figure(value: float, digits: int = 4, separator: str = "") -> str:
+    """So many significant digits; or a large number's whole part, with its thousands separated."""
+    return f"{value:{separator}.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
 def as_html(*parts: str | pd.DataFrame) -> str:

@@ -18,7 +18,7 @@ from handrail.evaluation.report import class_tables, figures, tables
 from handrail.evaluation.report.charts import CHARTS
 from handrail.evaluation.report.cover import Cover, Report
 from handrail.evaluation.report.wording import shown
-from handrail.evaluation.uncertainty import difference_table, score_table
+from handrail.evaluation.uncertainty import score_tables
 from handrail.fitted.explanation import background_for
 from handrail.fitted.file_schema import LIVE_ARGUMENTS, file_digest
 from handrail.fitted.model import FittedModel
@@ -44,10 +44,9 @@ def _about_outcomes(
 ) -> dict[str, Any]:
     model, rivals, positive = assessment.model, assessment.rivals, assessment.model.positive
     column = positive if len(forecasts.names) > 1 else 0
+    differences: Any
     if validation is None:
-        others = {"baseline": forecasts.baseline, **rivals}
-        scores = score_table(forecasts, others)
-        differences: Any = difference_table(forecasts, rivals)
+        scores, differences = score_tables(forecasts, {"baseline": forecasts.baseline}, rivals)
     else:
         scores, differences = validation.scores, validation.differences
     decisions = None
@@ -88,10 +87,7 @@ def _settings(model: FittedModel) -> dict[str, Any]:
 def _title(outcome: Outcome) -> str:
     if outcome.is_observed:
         return outcome.target.name
-    time, event = outcome.columns
-    return (
-        f"the risk of “{outcome.causes[0] if outcome.causes else event}”, with the time in “{time}”"
-    )
+    return f"the risk of “{outcome.event}”, with the time in “{outcome.columns[0]}”"
 
 
 def _content(assessment: Assessment, validation: Any) -> dict[str, Any]:

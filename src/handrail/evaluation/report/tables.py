@@ -41,7 +41,7 @@ def _with_interval(figures: pd.Series, write: Callable[[float], str] = shown) ->
 
 
 def scores(table: pd.DataFrame, rivals: Collection[str], training: Mapping[str, float]) -> Table:
-    """From `score_table`. The titles of the user's `rivals` stay as they are written."""
+    """From `score_tables`. The titles of the user's `rivals` stay as they are written."""
     others = [title for title in table.columns if title not in ("model", "low", "high")]
     titles = {title: f"“{title}”" if title in rivals else title.capitalize() for title in others}
     return [
@@ -57,7 +57,7 @@ def scores(table: pd.DataFrame, rivals: Collection[str], training: Mapping[str, 
 
 
 def differences(table: pd.DataFrame) -> Table:
-    """From one challenger's lines of `difference_table`, for scores that have a better side."""
+    """From one challenger's differences in `score_tables`, for scores that have a better side."""
     lines = []
     for key in (key for key in SCORE_NAMES if key in table.index and key in BETTER_SIDE):
         low, high = sorted(BETTER_SIDE[key] * table.loc[key, ["low", "high"]])

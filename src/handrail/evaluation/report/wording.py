@@ -6,6 +6,8 @@ import math
 
 import numpy as np
 
+from handrail.utils.display import figure
+
 SCORE_NAMES = {
     "rmse": "Typical error (RMSE; lower is better)",
     "mae": "Average error (MAE; lower is better)",
@@ -38,9 +40,7 @@ def shown(value: float | None) -> str:
     """A figure in a table."""
     if value is None or not math.isfinite(value):
         return "n/a"
-    if abs(value) >= 10_000:
-        return f"{value:,.0f}" if abs(value) < 1e12 else f"{value:.4g}"
-    return f"{value:.3f}" if 0.01 <= abs(value) < 1 or not value else f"{value:.4g}"
+    return f"{value:.3f}" if 0.01 <= abs(value) < 1 or not value else figure(value, separator=",")
 
 
 def signed(value: float) -> str:
