@@ -155,6 +155,17 @@ def test_a_negative_prediction_of_a_count_is_judged_by_its_squared_error():
 
 
 @pytest.mark.slow
+def test_a_density_is_not_set_beside_a_pile_on_a_bound():
+    X, y = outcome("normal")
+    X, y = X[["x", "shoe"]], y.clip(upper=11)
+    fitted = BNNRegressor("y <= 11", likelihood="normal", **TRIVIAL).fit(X, y).fitted_model_
+    found = Assessment.of(fitted, X, y, None, None, {"ridge": BayesianRidge().fit(X, y)})
+    compared = score_tables(found.forecasts, {}, found.rivals)[1].loc["ridge"].index
+    assert "crps" in compared
+    assert "log_likelihood" not in compared
+
+
+@pytest.mark.slow
 def test_a_cox_model_can_challenge():
     X, y = outcome("survival")
     cox = {"cox": CoxPHSurvivalAnalysis()}

@@ -183,10 +183,9 @@ def _of_number(model: FittedModel, ours: Any, mean: Floats, std: Floats | None =
     std = np.maximum(std, 1e-100)
     z, (lower, upper) = (ours.y - mean) / std, stats.norm.interval(ours.level, mean, std)
     crps = std * (z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5)
-    # A density cannot be set beside the probability that a count, or a pile, is given.
-    is_comparable = model.family.name in ("normal", "student", "mixture")
-    log_prob = stats.norm.logpdf(ours.y, mean, std) if is_comparable else scores.log_prob
-    log_prob = np.where(ours.log_prob == -np.inf, -np.inf, log_prob)
+    # A density cannot be set beside the probability that a count, or a rule's bound, is given.
+    is_density = model.family.name in ("normal", "student", "mixture") and not model.rules.guards
+    log_prob = stats.norm.logpdf(ours.y, mean, std) if is_density else scores.log_prob
     return dataclasses.replace(scores, log_prob=log_prob, crps=crps, lower=lower, upper=upper)
 
 
